@@ -1,0 +1,1 @@
+"""A fast i-vector / PLDA toolkit."""

@@ -1,0 +1,1 @@
+"""The experiment folder, its settings, and running its stages."""

@@ -1,0 +1,1 @@
+"""Models of arrays: GMM, total variability, PLDA, calibration."""
