@@ -1,0 +1,63 @@
+"""Error rates and the DET plot of speaker-verification trials."""
+
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ivec import metrics
+from ivec.errors import IvecError
+from ivec.report.context import Context
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DET_PERCENTAGES = (0.1, 0.5, 2, 5, 10, 20, 40, 60, 80)
+
+
+def evaluate_trials(targets: ArrayLike, scores: ArrayLike) -> dict[str, Any]:
+    """`eer` in percent and `min_dcf`; both are None unless there are target and nontarget trials."""
+    targets = np.asarray(targets) == 1
+    if not np.isfinite(scores).all():
+        trial = np.isfinite(scores).argmin() + 1
+        raise IvecError(f"The score of trial {trial} is not finite. Check the features of its two recordings.")
+    both_kinds = targets.any() and not targets.all()
+    return {
+        "eer": metrics.eer(targets, scores) if both_kinds else None,
+        "min_dcf": metrics.min_dcf(targets, scores) if both_kinds else None,
+        "trials": len(targets),
+        "targets": int(targets.sum()),
+        "nontargets": int((~targets).sum()),
+    }
+
+
+def _deviates(rates: ArrayLike) -> np.ndarray:
+    """Rates on the normal-deviate scale, through a table: a curve may have millions of points."""
+    deviates = np.linspace(-5, 5, 2001)
+    return np.interp(np.asarray(rates), [NormalDist().cdf(deviate) for deviate in deviates], deviates)
+
+
+def det_plot(targets: ArrayLike, scores: ArrayLike, context: Context, format: str = "png") -> bytes:
+    """Misses against false alarms, on axes that make normally distributed scores a straight line."""
+    from ivec.report import drawing  # evaluate_trials should not wait for matplotlib
+
+    rate = evaluate_trials(targets, scores)["eer"]
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.add_axes((0.14, 0.13, 0.82, 0.8))
+        ticks, names = _deviates(np.divide(DET_PERCENTAGES, 100)), [f"{tick:g}" for tick in DET_PERCENTAGES]
+        limits = (ticks[0] - 0.1, ticks[-1])
+        axes.plot(limits, limits, color=drawing.FAINT, linestyle="--", linewidth=1)
+        if rate is None:
+            axes.set_title("A curve needs both target and nontarget trials")
+        else:
+            axes.plot(*_deviates(metrics.det_points(targets, scores)), color=drawing.ACCENT, linewidth=2)
+            axes.plot(*_deviates([rate / 100] * 2), "o", color=drawing.POSITIVE)
+            axes.set_title(f"Equal error rate {rate:.2f}%")
+        axes.set_xticks(ticks, names)
+        axes.set_yticks(ticks, names)
+        axes.set(xlim=limits, ylim=limits, xlabel="false alarms (%)", ylabel="misses (%)")
+        axes.grid(color=drawing.FAINT, alpha=0.4)
+
+    return drawing.render(draw, context, format, (4.6, 4.4))
