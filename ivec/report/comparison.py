@@ -8,13 +8,13 @@ from ivec.errors import IvecError
 from ivec.report import bootstrap
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.evaluation import METRICS
-from ivec.report.labels import ABSENT, HEADLINE, counted, listed, metric_name, split_name, with_interval
+from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, counted, listed, metric_name, split_name, with_interval
 from ivec.report.predictions import Predictions, Scored, has_truth
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
 Repeats = Sequence[Sequence[Scored]]
 
-KEY = "Brackets hold 95% intervals over speakers; those of differences are paired."
+KEY = f"{BRACKETS} Those of differences are paired."
 
 
 @dataclass(frozen=True)

@@ -74,3 +74,9 @@ def draw_intervals(
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color=FAINT, alpha=0.4)
+
+
+def draw_diagonal(axes: Axes, low: float, high: float) -> None:
+    """Give both axes the same range, and mark where they are equal."""
+    axes.plot((low, high), (low, high), color=FAINT, linestyle="--", linewidth=1)
+    axes.set(xlim=(low, high), ylim=(low, high))

@@ -18,6 +18,7 @@ METRIC_NAMES = {
 HEADLINE = ("auc", "macro_f1", "cllr", "rmse")
 GENDERS = {"f": "female", "m": "male"}
 ABSENT = "-"
+BRACKETS = "Brackets hold 95% intervals over speakers."
 
 
 def metric_name(metric: str) -> str:
@@ -30,6 +31,10 @@ def split_name(split: str) -> str:
 
 def number(value: float | None, digits: int = 2, sign: str = "") -> str:
     return ABSENT if value is None else f"{value:{sign}z.{digits}f}"
+
+
+def percent(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:.2f}%"
 
 
 def with_interval(result: Mapping[str, Any], metric: str, digits: int = 2, sign: str = "") -> str:

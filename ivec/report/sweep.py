@@ -5,7 +5,7 @@ from typing import Any
 
 from ivec.report.context import Context
 from ivec.report.evaluation import METRICS
-from ivec.report.labels import ABSENT, HEADLINE, metric_name, number, printable, with_interval
+from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, metric_name, number, printable, with_interval
 from ivec.report.predictions import LOWER_IS_BETTER
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
@@ -44,7 +44,7 @@ def sweep_text(points: Sequence[Point], ranked_by: str, nested: Mapping[str, Any
     metric = metric_name(ranked_by)
     sentences = [
         f"Best by cross-validated {metric}: {_described(points[0][0])}",
-        "Its figure is optimistic, because the same folds chose it. Brackets hold 95% intervals over speakers.",
+        "Its figure is optimistic, because the same folds chose it.",
     ]
     if nested is None:
         sentences.append("Run the sweep with --nested for the figure to publish.")
@@ -55,7 +55,7 @@ def sweep_text(points: Sequence[Point], ranked_by: str, nested: Mapping[str, Any
             if nested.get(name) is not None
         )
         sentences += [f"The nested figures are the ones to publish: {figures}.", *nested["verdict"]]
-    return terminal_text([table.text(), prose(sentences)], context)
+    return terminal_text([table.text(), prose([BRACKETS, *sentences])], context)
 
 
 def sweep_csv(points: Sequence[Point], context: Context | None = None) -> str:

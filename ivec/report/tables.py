@@ -5,7 +5,18 @@ from typing import Any
 
 from ivec.metrics import TARGET_PRIOR
 from ivec.report.context import Context
-from ivec.report.labels import ABSENT, GENDERS, METRIC_NAMES, counted, metric_name, number, split_name, with_interval
+from ivec.report.labels import (
+    ABSENT,
+    BRACKETS,
+    GENDERS,
+    METRIC_NAMES,
+    counted,
+    metric_name,
+    number,
+    percent,
+    split_name,
+    with_interval,
+)
 from ivec.report.table import Table, csv_text, prose, terminal_text
 from ivec.scores import FIELDS, SessionScore
 
@@ -49,7 +60,7 @@ def _split_blocks(split: str, result: Result, context: Context) -> Iterator[str]
         return
     for table in (metric_table(result), class_table(result, context), rule_table(result), control_table(result)):
         yield table.text()
-    yield prose(["Brackets hold 95% intervals over speakers.", *result["verdict"]])
+    yield prose([BRACKETS, *result["verdict"]])
 
 
 def sample_size(result: Result, context: Context) -> str:
@@ -102,7 +113,7 @@ def control_table(result: Result) -> Table:
 
 def trial_table(result: Result) -> Table:
     rows = [
-        ["equal error rate", ABSENT if result["eer"] is None else f"{result['eer']:.2f}%"],
+        ["equal error rate", percent(result["eer"])],
         [f"minDCF (target prior {TARGET_PRIOR})", number(result["min_dcf"], 3)],
     ]
     return Table(["metric", "value"], rows)

@@ -14,6 +14,11 @@ def beats_chance(result: Mapping[str, Any]) -> bool:
     return p_value is not None and p_value < SIGNIFICANCE
 
 
+def is_convincing(result: Mapping[str, Any]) -> bool:
+    """Whether the system beats chance and every control that it could be set against."""
+    return beats_chance(result) and all(control["beaten"] is not False for control in result["controls"].values())
+
+
 def verdict(result: Mapping[str, Any]) -> list[str]:
     """The first sentence is about chance; the rest about the controls, the calibration and the sample's size."""
     sentences = [_against_chance(result)]

@@ -47,8 +47,7 @@ def det_plot(targets: ArrayLike, scores: ArrayLike, context: Context, format: st
     def draw(figure: "Figure") -> None:
         axes = figure.add_axes((0.14, 0.13, 0.82, 0.8))
         ticks, names = _deviates(np.divide(DET_PERCENTAGES, 100)), [f"{tick:g}" for tick in DET_PERCENTAGES]
-        limits = (ticks[0] - 0.1, ticks[-1])
-        axes.plot(limits, limits, color=drawing.FAINT, linestyle="--", linewidth=1)
+        drawing.draw_diagonal(axes, ticks[0] - 0.1, ticks[-1])
         if rate is None:
             axes.set_title("A curve needs both target and nontarget trials")
         else:
@@ -57,7 +56,7 @@ def det_plot(targets: ArrayLike, scores: ArrayLike, context: Context, format: st
             axes.set_title(f"Equal error rate {rate:.2f}%")
         axes.set_xticks(ticks, names)
         axes.set_yticks(ticks, names)
-        axes.set(xlim=limits, ylim=limits, xlabel="false alarms (%)", ylabel="misses (%)")
+        axes.set(xlabel="false alarms (%)", ylabel="misses (%)")
         axes.grid(color=drawing.FAINT, alpha=0.4)
 
     return drawing.render(draw, context, format, (4.6, 4.4))
