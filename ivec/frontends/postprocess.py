@@ -1,0 +1,72 @@
+"""Deltas and mean normalisation, as in Kaldi's `add-deltas` and `apply-cmvn-sliding --center=true`."""
+
+from functools import cache
+
+import numpy as np
+
+from ivec.kernels import kernel
+
+DELTA_REACH = 2
+
+
+@cache
+def _delta_filters(order: int) -> np.ndarray:
+    """One filter per order, each applied to the static features: a delta of deltas would differ at the edges."""
+    slope = np.arange(-DELTA_REACH, DELTA_REACH + 1.0)
+    filters = [np.ones(1)]
+    for _ in range(order):
+        filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
+    return np.array([np.pad(taps, (order - at) * DELTA_REACH) for at, taps in enumerate(filters)], np.float32)
+
+
+@kernel
+def _filter_segments(static: np.ndarray, ends: np.ndarray, filters: np.ndarray, out: np.ndarray) -> None:
+    dims, reach, start = static.shape[1], filters.shape[1] // 2, 0
+    for end in ends:
+        # Flat copies turn each tap into one long loop, which vectorises whatever the dimension.
+        padded = np.empty((end - start + 2 * reach) * dims, np.float32)
+        for row in range(end - start + 2 * reach if end > start else 0):
+            source, target = static[min(max(start + row - reach, start), end - 1)], padded[row * dims :]
+            for dim in range(dims):
+                target[dim] = source[dim]
+        for order in range(len(filters)):
+            total = np.zeros((end - start) * dims, np.float32)
+            for tap in range(filters.shape[1]):
+                weight, shifted = filters[order, tap], padded[tap * dims :]
+                for index in range(len(total) if weight else 0):
+                    total[index] += weight * shifted[index]
+            for row in range(end - start):
+                source, target = total[row * dims :], out[start + row, order * dims :]
+                for dim in range(dims):
+                    target[dim] = source[dim]
+        start = end
+
+
+def join_with_deltas(segments: list[np.ndarray], order: int) -> np.ndarray:
+    """The segments' frames, one after another, with deltas that never reach across a segment's edge."""
+    static = np.concatenate(segments, dtype=np.float32)
+    out = np.empty((len(static), static.shape[1] * (order + 1)), np.float32)
+    ends = np.cumsum([len(segment) for segment in segments])
+    _filter_segments(np.ascontiguousarray(static), ends, _delta_filters(order), out)
+    return out
+
+
+@kernel
+def subtract_sliding_mean(frames: np.ndarray, window: int) -> np.ndarray:
+    """The window is centred; near an edge it slides inward and keeps its length."""
+    count, dims = frames.shape
+    window = min(window, count)
+    out, total, start = np.empty_like(frames), np.zeros(dims), 0
+    for row in range(window):
+        for dim in range(dims):
+            total[dim] += frames[row, dim]
+    scale = 1 / window
+    for row in range(count):
+        if row - window // 2 > start and start + window < count:
+            entering, leaving = frames[start + window], frames[start]
+            for dim in range(dims):
+                total[dim] += np.float64(entering[dim]) - leaving[dim]
+            start += 1
+        for dim in range(dims):
+            out[row, dim] = frames[row, dim] - total[dim] * scale
+    return out

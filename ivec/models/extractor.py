@@ -1,0 +1,115 @@
+"""The total-variability model, and the posterior of an i-vector under it.
+
+A frame that the UBM gives to component c is x ~ N(m_c + T_c w, Σ_c), with one w ~ N(0, I) for the whole splice.
+With counts N_c and first-order statistics F_c = Σ_t γ_tc (x_t - m_c), the posterior of w has
+
+    precision  L = I + Σ_c N_c T_cᵀ Σ_c⁻¹ T_c,      mean  L⁻¹ b,  where  b = Σ_c T_cᵀ Σ_c⁻¹ F_c,
+
+and the splice's log-likelihood exceeds that at w = 0 by (bᵀ L⁻¹ b - log |L|) / 2. The mean is the i-vector.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ivec.kernels import kernel
+from ivec.models import lapack
+from ivec.models.baum_welch import BATCH_SPLICES, COMPONENTS_PER_TASK, Batch, Chunk, batches
+from ivec.models.tiles import add_weighted_sums, pack, stack_shape, unpack, zero_stack
+from ivec.parallel import for_slices, serial_blas
+
+SPLICES_PER_TASK = 16
+
+
+@dataclass(frozen=True)
+class Extractor:
+    means: np.ndarray
+    """(components, dims): m."""
+    loadings: np.ndarray
+    """(components, dims, rank), float32: T."""
+    precisions: np.ndarray
+    """(components, dims, dims), float32: the inverses of the residual covariances Σ."""
+
+    @property
+    def rank(self) -> int:
+        return self.loadings.shape[2]
+
+
+class Posteriors(NamedTuple):
+    batch: Batch
+    ivectors: np.ndarray
+    gains: np.ndarray
+    """Each splice's log-likelihood, less that at w = 0."""
+    second_moments: np.ndarray
+    """E[w wᵀ] of each splice, as a stack of tiles, where they were asked for."""
+
+
+@kernel
+def _quadratic_terms(
+    loadings: np.ndarray, precisions: np.ndarray, start: int, stop: int, weighted: np.ndarray, stack: np.ndarray
+) -> None:
+    product = np.empty((loadings.shape[2], loadings.shape[2]), np.float32)
+    for component in range(start, stop):
+        np.dot(precisions[component], loadings[component], weighted[component])
+        np.dot(loadings[component].T, weighted[component], product)
+        pack(product, stack, component)
+
+
+@kernel
+def _solve(stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int, stop: int, moments: bool) -> None:
+    """Turns each b into its i-vector and, with `moments`, each L - I into E[w wᵀ]."""
+    rank = vectors.shape[1]
+    matrix = np.empty((rank, rank), np.float32)
+    for splice in range(start, stop):
+        unpack(stack, splice, matrix)
+        for row in range(rank):
+            matrix[row, row] += 1
+        lapack.cholesky(matrix)
+        vector, linear = vectors[splice], vectors[splice].copy()
+        lapack.solve_rows(matrix, vectors[splice : splice + 1])
+        gains[splice] = 0
+        for row in range(rank):
+            gains[splice] += 0.5 * linear[row] * vector[row] - np.log(matrix[row, row])
+        if moments:
+            lapack.invert(matrix)
+            for row in range(rank):
+                for column in range(row + 1):
+                    matrix[row, column] += vector[row] * vector[column]
+            pack(matrix, stack, splice)
+
+
+class Inference:
+    """An extractor with its derived terms, which are large: Σ⁻¹T, and TᵀΣ⁻¹T for each component."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self.extractor = extractor
+        self._weighted = np.empty_like(extractor.loadings)
+        self._quadratic = zero_stack(len(extractor.means), extractor.rank)
+        for_slices(
+            lambda part: _quadratic_terms(
+                extractor.loadings, extractor.precisions, part.start, part.stop, self._weighted, self._quadratic
+            ),
+            len(extractor.means),
+            COMPONENTS_PER_TASK,
+        )
+
+    def _posteriors(self, batch: Batch, room: np.ndarray, moments: bool) -> Posteriors:
+        shape = stack_shape(len(batch.counts), self.extractor.rank)
+        stack = room[: np.prod(shape)].reshape(shape)
+        for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
+        add_weighted_sums(batch.counts, self._quadratic, stack)
+        vectors, gains = batch.project(self._weighted), np.empty(len(batch.counts))
+        for_slices(lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK)
+        return Posteriors(batch, vectors, gains, stack)
+
+    def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[Posteriors]:
+        """Batch by batch; each overwrites the statistics and moments of the one before."""
+        room = zero_stack(BATCH_SPLICES, self.extractor.rank).ravel()
+        with serial_blas:
+            for batch in batches(chunks, self.extractor.means):
+                yield self._posteriors(batch, room, moments)
+
+    def ivectors(self, chunks: Sequence[Chunk]) -> np.ndarray:
+        return np.concatenate([posteriors.ivectors for posteriors in self.posteriors(chunks)])
