@@ -90,11 +90,16 @@ def compare(
     seed: int = 0,
 ) -> Comparison:
     """`results` maps experiment, then split, to rows by repeat; `differences` setting, then experiment, to a value."""
-    splits = dict.fromkeys(split for own in results.values() for split in own)
+    splits = dict.fromkeys(
+        split
+        for own in results.values()
+        for split, repeats in own.items()
+        if any(has_truth(row.session) for rows in repeats for row in rows)
+    )
     shared = [split for split in splits if all(any(own.get(split, ())) for own in results.values())]
     if not shared:
         raise IvecError(
-            f"No split has results in all of {', '.join(results)}. "
+            f"No labelled split has results in all of {', '.join(results)}. "
             "Score the same split in each experiment, or run `ivec cv` on each."
         )
     figures = {

@@ -8,7 +8,7 @@ import numpy as np
 from ivec.report.bootstrap import Draws, SpeakerBootstrap, advantage, differences, summarise
 from ivec.report.controls import controls, own_folds
 from ivec.report.labels import GENDERS, METRIC_NAMES
-from ivec.report.permutation import permutation_test
+from ivec.report.permutation import beats_chance, permutation_test
 from ivec.report.predictions import Predictions, Round, Scored, column, has_truth
 from ivec.report.verdict import verdict
 
@@ -34,13 +34,14 @@ def evaluate(repeats: Sequence[Sequence[Round]], *, seed: int = 0) -> dict[str, 
     bootstrap = _bootstrap(pooled, seed)
     system = [Predictions.of_system(rows) for rows in pooled]
     draws = bootstrap.measure(system)
+    permutation = permutation_test(system, seed)
     result = _figures(pooled, draws) | {
         "repeats": len(repeats),
         "folds": len(repeats[0]),
         "by_gender": _by_gender(pooled, seed),
         "rules": _rules(pooled, bootstrap),
-        **_controls(repeats, draws, bootstrap, seed),
-        "permutation": permutation_test(system, seed),
+        **_controls(repeats, draws, bootstrap, seed, above_chance=beats_chance(permutation)),
+        "permutation": permutation,
     }
     return result | {"verdict": verdict(result)}
 
@@ -88,7 +89,7 @@ def _rules(pooled: Sequence[Sequence[Scored]], bootstrap: SpeakerBootstrap) -> d
 
 
 def _controls(
-    repeats: Sequence[Sequence[Round]], system: Draws, bootstrap: SpeakerBootstrap, seed: int
+    repeats: Sequence[Sequence[Round]], system: Draws, bootstrap: SpeakerBootstrap, seed: int, *, above_chance: bool
 ) -> dict[str, Any]:
     learned_on = "training"
     untaught = len(repeats) == len(repeats[0]) == 1 and not repeats[0][0].training
@@ -102,6 +103,9 @@ def _controls(
             draws["ccc"] = 0 * draws["ccc"]
         difference = differences(system, draws)
         lead = advantage(difference, control.judged_by)
+        if lead and control.judged_by == "auc" and not above_chance:
+            # A useless control can fall below 0.5, above all when folds are pooled. Passing it is no merit.
+            lead = 0
         results[control.key] = {
             "name": control.name,
             **summarise(draws),

@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs no network and holds no audio, words or session names."""
+"""The report: one HTML file that needs no network and holds no audio and no transcript text."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence

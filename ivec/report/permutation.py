@@ -1,7 +1,7 @@
 """How often chance alone ranks the sessions as well as the system does."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,11 @@ from ivec.corpus.session import Session
 from ivec.report.predictions import Predictions, column
 
 PERMUTATIONS = 1999
+SIGNIFICANCE = 0.05
+
+
+def beats_chance(test: Mapping[str, Any]) -> bool:
+    return test["p_value"] is not None and test["p_value"] < SIGNIFICANCE
 
 
 def permutation_test(repeats: Sequence[Predictions], seed: int) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def sweep_plot(points: Sequence[Point], ranked_by: str, context: Context) -> byt
     names = [_described(settings) for settings, _ in shown]
 
     def draw(figure: Figure) -> None:
-        figure.set_layout_engine("constrained", rect=(0, 0.02, 1, 0.98))
+        figure.set_layout_engine("constrained", h_pad=0.15)
         axes = figure.subplots()
         drawing.draw_intervals(axes, names, [(result, ranked_by) for _, result in shown], first=drawing.POSITIVE)
         better = "lower" if ranked_by in LOWER_IS_BETTER else "higher"

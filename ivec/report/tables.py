@@ -26,7 +26,7 @@ RULE_NAMES = {"summed_llr": "summed llr > 0 (the paper's)", "majority_vote": "ma
 PUBLISHED = Table(
     ["published system", "split", "F1 depressed", "F1 not depressed", "RMSE", "MAE"],
     [
-        ["Nasir et al. 2016, i-vectors", "dev", "0.57", "0.89", "6.73", ABSENT],
+        ["Nasir et al. 2016, i-vectors", "dev", "0.57", "0.89", "6.73", "5.82"],
         ["Nasir et al. 2016, i-vectors", "test", "0.48", "0.85", ABSENT, ABSENT],
         ["Qureshi et al. 2019, multimodal", "dev", ABSENT, ABSENT, "4.24", "3.29"],
     ],
@@ -92,7 +92,7 @@ def class_table(result: Result, context: Context) -> Table:
 def rule_table(result: Result) -> Table:
     shown = ("auc", "macro_f1")
     rows = [[RULE_NAMES[key], *(with_interval(own, name) for name in shown)] for key, own in result["rules"].items()]
-    return Table(["other decision rule", *map(metric_name, shown)], rows).without_blanks()
+    return Table(["decision rule", *map(metric_name, shown)], rows).without_blanks()
 
 
 def control_table(result: Result) -> Table:

@@ -4,19 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from ivec.report.labels import listed, metric_name, p_value_text
+from ivec.report.permutation import beats_chance
 
-SIGNIFICANCE = 0.05
 FEW_SPEAKERS = 10
-
-
-def beats_chance(result: Mapping[str, Any]) -> bool:
-    p_value = result["permutation"]["p_value"]
-    return p_value is not None and p_value < SIGNIFICANCE
 
 
 def is_convincing(result: Mapping[str, Any]) -> bool:
     """Whether the system beats chance and every control that it could be set against."""
-    return beats_chance(result) and all(control["beaten"] is not False for control in result["controls"].values())
+    unbeaten = [control for control in result["controls"].values() if control["beaten"] is False]
+    return beats_chance(result["permutation"]) and not unbeaten
 
 
 def verdict(result: Mapping[str, Any]) -> list[str]:
@@ -43,6 +39,6 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
 def _against_chance(result: Mapping[str, Any]) -> str:
     if result["auc"] is None:
         return "The system cannot be tested against chance: that needs labelled sessions of both classes."
-    outcome = "beats" if beats_chance(result) else "does not beat"
+    outcome = "beats" if beats_chance(result["permutation"]) else "does not beat"
     evidence = f"AUC {result['auc']:.2f}, permutation {p_value_text(result['permutation']['p_value'])}"
     return f"The system {outcome} chance ({evidence})."

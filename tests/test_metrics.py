@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from ivec import metrics
+from ivec.errors import IvecError
+
+
+@pytest.fixture(params=range(4))
+def sample(request):
+    """Labels, scores with many ties, and bootstrap weights."""
+    rng = np.random.default_rng(request.param)
+    labels = rng.integers(2, size=60)
+    return labels, (labels + rng.normal(size=60)).round(1) - 0.5, rng.integers(4, size=(3, 60)).astype(float)
+
+
+def test_auc_agrees_with_scikit_learn(sample):
+    labels, scores, weights = sample
+    assert metrics.auc(labels, scores) == pytest.approx(reference.roc_auc_score(labels, scores))
+    expected = [reference.roc_auc_score(labels, scores, sample_weight=row) for row in weights]
+    assert metrics.auc(labels, scores, weights) == pytest.approx(expected)
+
+
+def test_decision_metrics_agree_with_scikit_learn(sample):
+    labels, scores, weights = sample
+    decisions = scores > 0
+    counts = metrics.confusion(labels, decisions, weights)
+    for draw, row in enumerate(weights):
+        precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, decisions, sample_weight=row)
+        for label, own in enumerate((counts.negative_class, counts)):
+            found = own.precision[draw], own.recall[draw], own.f1[draw]
+            assert found == pytest.approx((precision[label], recall[label], f1[label]))
+        assert (counts.specificity[draw], counts.sensitivity[draw]) == pytest.approx(tuple(recall))
+        assert counts.accuracy[draw] == pytest.approx(reference.accuracy_score(labels, decisions, sample_weight=row))
+        for average in ("macro", "weighted"):
+            expected = reference.f1_score(labels, decisions, average=average, sample_weight=row)
+            assert getattr(counts, f"{average}_f1")[draw] == pytest.approx(expected)
+
+
+def test_cllr_is_the_balanced_log_loss_in_bits(sample):
+    labels, llrs, _ = sample
+    loss = reference.log_loss(labels, 1 / (1 + np.exp(-llrs)), sample_weight=1 / np.bincount(labels)[labels])
+    assert metrics.cllr(labels, llrs) == pytest.approx(loss / np.log(2))
+
+
+def test_cllr_of_no_evidence_and_of_huge_evidence():
+    assert metrics.cllr([0, 0, 1], [0, 0, 0]) == pytest.approx(1)
+    assert metrics.cllr([0, 1], [-1e6, 1e6]) == 0
+    assert metrics.cllr([0, 1], [1e6, -1e6]) == pytest.approx(1e6 / np.log(2))
+
+
+def test_rating_metrics_agree_with_their_definitions(sample):
+    labels, estimates, _ = sample
+    truth = 3.0 * labels + np.arange(len(labels)) % 4
+    assert metrics.rmse(truth, estimates) == pytest.approx(reference.root_mean_squared_error(truth, estimates))
+    assert metrics.mae(truth, estimates) == pytest.approx(reference.mean_absolute_error(truth, estimates))
+    spread = truth.var() + estimates.var() + (truth.mean() - estimates.mean()) ** 2
+    assert metrics.ccc(truth, estimates) == pytest.approx(2 * np.cov(truth, estimates, bias=True)[0, 1] / spread)
+
+
+@pytest.mark.parametrize("metric", [metrics.cllr, metrics.rmse, metrics.mae, metrics.ccc])
+def test_a_weight_is_a_number_of_copies(metric, sample):
+    labels, scores, weights = sample
+    expected = [metric(labels.repeat(row), scores.repeat(row)) for row in weights.astype(int)]
+    assert metric(labels, scores, weights) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_undefined_values_are_nan():
+    nobody_called = metrics.confusion([0, 1], [0, 0])
+    assert nobody_called.f1 == 0
+    one_class = [metrics.auc([1, 1], [1, 2]), metrics.cllr([0], [1]), metrics.confusion([0, 0], [0, 1]).macro_f1]
+    assert np.isnan([*one_class, nobody_called.precision, metrics.rmse([], []), metrics.ccc([3, 3], [3, 3])]).all()
+
+
+def test_trial_metrics_agree_with_scikit_learns_roc(sample):
+    targets, scores, _ = sample
+    false_alarms, hits, _ = reference.roc_curve(targets, scores, drop_intermediate=False)
+    np.testing.assert_allclose(metrics.det_points(targets, scores), [false_alarms[::-1], 1 - hits[::-1]], atol=1e-12)
+    assert metrics.min_dcf(targets, scores) == pytest.approx(np.min(1 - hits + 99 * false_alarms))
+
+
+def test_eer_of_known_distributions():
+    targets = np.arange(100_000) % 2
+    assert metrics.eer(targets, 2 * targets + np.random.default_rng(0).normal(size=100_000)) == pytest.approx(
+        15.87, abs=0.3
+    )
+    assert [metrics.eer([0, 1], scores) for scores in ([0, 1], [1, 1], [1, 0])] == [0, 50, 100]
+
+
+def test_eer_refuses_trials_of_one_kind():
+    with pytest.raises(IvecError, match="both target and nontarget"):
+        metrics.eer([1, 1], [0.2, 0.4])
