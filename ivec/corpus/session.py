@@ -2,9 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ivec.audio.source import AudioSource
+
 SpeechSource = Literal["turns", "unattributed"]
+Gender = Literal["f", "m"]
+
+SPLITS = ("train", "dev", "test")
 
 
 class Segment(NamedTuple):
@@ -17,7 +23,7 @@ class Segment(NamedTuple):
 class Session:
     name: str
     speaker: str
-    audio: object
+    audio: AudioSource
     duration: float
     segments: tuple[Segment, ...]
     """The participant's speech, in order. With `needs_vad`, the stretches in which to look for it."""
@@ -25,6 +31,20 @@ class Session:
     needs_vad: bool = False
     label: int | None = None
     score: float | None = None
-    gender: Literal["f", "m"] | None = None
+    gender: Gender | None = None
     extras: Mapping[str, str] = field(default_factory=dict)
     """Further columns of the user's table, such as site or age."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    kind: str
+    """One of daic-woz, e-daic, kaldi and study."""
+    splits: dict[str, list[Session]]
+    notes: list[str] = field(default_factory=list)
+    """Each mend and conversion, in a sentence."""
+    synthetic: bool = False
+    official: bool = False
+    """DAIC-WOZ itself, not only its layout."""
+    trials: Path | None = None
+    """Makes it a speaker-verification corpus."""

@@ -1,0 +1,56 @@
+"""Labels, scores and genders as people write them. `where` names the place in a refusal."""
+
+import re
+
+from ivec.corpus.session import Gender
+from ivec.corpus.settings import CorpusSettings
+from ivec.corpus.tables import is_missing, simplified
+from ivec.errors import IvecError
+
+_BINARY = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}
+_GENDERS: dict[str, Gender] = {"f": "f", "female": "f", "woman": "f", "m": "m", "male": "m", "man": "m"}
+
+
+def whole_number(text: str) -> str:
+    """303 for the 303.0 that a spreadsheet makes of it."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def parse_label(text: str, corpus: CorpusSettings, where: str) -> int | None:
+    """The class names come first, as they may be numbers themselves."""
+    names = [simplified(name) for name in corpus.class_names]
+    text = whole_number(text)
+    if text[:1] != "-" and simplified(text) in names:
+        return names.index(simplified(text))
+    if text in ("0", "1"):
+        return int(text)
+    if is_missing(text):
+        return None
+    if text.lower() not in _BINARY:
+        first, second = corpus.class_names
+        raise IvecError(
+            f"{where}: the label {text[:40]!r} is not 0, 1, {first!r} or {second!r}. "
+            "Correct it, or name your classes in corpus.class_names."
+        )
+    return _BINARY[text.lower()]
+
+
+def checked_score(score: float | None, corpus: CorpusSettings, where: str) -> float | None:
+    low, high = corpus.score_range
+    if score is not None and not low <= score <= high:
+        raise IvecError(
+            f"{where}: the score {score:g} lies outside {low:g} to {high:g}. "
+            "Correct it, or set corpus.score_range and corpus.cutoff for your questionnaire."
+        )
+    return score
+
+
+def label_of(score: float | None, corpus: CorpusSettings) -> int | None:
+    return None if score is None else int(score >= corpus.cutoff)
+
+
+def parse_gender(text: str, where: str) -> Gender | None:
+    """None for any other word, such as unknown or non-binary."""
+    if whole_number(text).isdigit():
+        raise IvecError(f"{where}: the gender {text!r} is a code, and studies differ on its meaning. Write f or m.")
+    return _GENDERS.get(text.lower())

@@ -1,0 +1,136 @@
+"""Finding the files of DAIC-WOZ and E-DAIC: archives, folders, loose files, or a mix."""
+
+import filecmp
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ivec.audio.files import StoredFile, is_truncated_zip, members
+from ivec.errors import IvecError
+
+SYNTHETIC_MARKER = "SYNTHETIC.txt"
+
+_DEPTH = 3
+_ARCHIVE = re.compile(r"(\d+)_P\.(zip|tar\.gz|tgz|tar)", re.IGNORECASE)
+_SPLIT_FILE = re.compile(r"(?:full_)?(train|dev|test)_split(?:_Depression_AVEC2017)?\.csv", re.IGNORECASE)
+_SESSION_FILE = re.compile(r"(\d+)_(.+)")
+_KINDS = {
+    "audio": r"AUDIO\.(wav|flac|ogg|opus|mp3|aiff?|sph)",
+    "transcript": r"TRANSCRIPT\.csv",
+    "covarep": r"COVAREP\.csv",
+    "formant": r"FORMANT\.csv",
+    "landmarks": r"CL(NF|M)_features\.txt",
+    "landmarks3d": r"CL(NF|M)_features3D\.txt",
+    "pose": r"CL(NF|M)_pose\.txt",
+    "gaze": r"CL(NF|M)_gaze\.txt",
+    "action_units": r"CL(NF|M)_AUs\.(txt|csv)",
+    "openface": r"OpenFace.*\.csv",
+    "egemaps": r"OpenSMILE.*_egemaps\.csv",
+    "mfcc": r"OpenSMILE.*_mfcc\.csv",
+}
+_KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), re.IGNORECASE)
+_DAIC_WOZ_KINDS = [kind for kind in _KINDS if kind not in ("openface", "egemaps", "mfcc")]
+NEEDED = ("audio", "transcript")
+
+
+def classify(file_name: str) -> tuple[str, str] | None:
+    """The session and the kind of a file that is named as in the corpora."""
+    if (parts := _SESSION_FILE.fullmatch(file_name)) and (kind := _KIND.fullmatch(parts[2])):
+        return parts[1], str(kind.lastgroup)
+    return None
+
+
+@dataclass
+class SessionFiles:
+    files: dict[str, StoredFile] = field(default_factory=dict)
+    """By kind."""
+    damage: str = ""
+    """What a truncated archive lost."""
+    side_files: int = 0
+
+
+@dataclass
+class Layout:
+    """What lies in a folder and its subfolders. No archive is opened until its session is asked for."""
+
+    split_files: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    archives: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    loose: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    side_files: int = 0
+
+    @classmethod
+    def scan(cls, root: Path, depth: int = _DEPTH) -> "Layout":
+        layout = cls()
+        for entry in _walk(root, depth):
+            layout.add(entry.path, entry.name)
+        return layout
+
+    def add(self, path: str, name: str) -> None:
+        if split := _SPLIT_FILE.fullmatch(name):
+            self.split_files[split[1].lower()].append(path)
+        elif archive := _ARCHIVE.fullmatch(name):
+            self.archives[archive[1]].append(path)
+        elif found := classify(name):
+            self.loose[found[0]][found[1]].append(path)
+        elif name.startswith("._") and classify(name[2:]):
+            self.side_files += 1
+
+    @property
+    def sessions(self) -> set[str]:
+        return {*self.archives, *self.loose}
+
+    def used_paths(self) -> Iterator[str]:
+        for paths in (*self.split_files.values(), *self.archives.values()):
+            yield from paths
+        for kinds in self.loose.values():
+            for kind in NEEDED:
+                yield from kinds.get(kind, [])
+
+    def files_of(self, session: str) -> SessionFiles:
+        """An unpacked file wins over the archive's, as it may be the user's correction."""
+        found = SessionFiles()
+        for kind, paths in self.loose.get(session, {}).items():
+            found.files[kind] = StoredFile(_only(paths) if kind in NEEDED else paths[0])
+        for archive in sorted(self.archives.get(session, []), key=is_truncated_zip):
+            if not found.files.keys() >= set(NEEDED):
+                add_members(found, archive, session)
+        return found
+
+
+def add_members(found: SessionFiles, archive: str, session: str) -> None:
+    whole = set()
+    for member in members(archive):
+        name = member.replace("\\", "/").rpartition("/")[2]
+        found.side_files += name.startswith("._")
+        if (known := classify(name)) and known[0] == session:
+            whole.add(known[1])
+            found.files.setdefault(known[1], StoredFile(archive, member))
+        if not archive.lower().endswith(".zip") and found.files.keys() >= set(NEEDED):
+            break  # listing the rest would unpack gigabytes of features
+    if is_truncated_zip(archive):
+        lost = ", ".join(kind for kind in _DAIC_WOZ_KINDS if kind not in whole)
+        found.damage = f"{archive} is truncated, and has lost its {lost or 'directory'}."
+
+
+def _only(paths: list[str]) -> str:
+    for other in paths[1:]:
+        if not filecmp.cmp(paths[0], other):
+            raise IvecError(f"{paths[0]} and {other} differ, and either could be meant. Move one out of the corpus.")
+    return paths[0]
+
+
+def _walk(folder: Path, depth: int, inside: bool = False) -> Iterator[os.DirEntry[str]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return  # a session in an unreadable folder is then reported as missing
+    if inside and any(entry.name in ("config.toml", SYNTHETIC_MARKER) for entry in entries):
+        return  # an experiment, or a demo corpus, that was put inside this corpus
+    for entry in entries:
+        if not entry.is_dir():
+            yield entry
+        elif depth and not entry.name.startswith((".", "__MACOSX")):
+            yield from _walk(Path(entry.path), depth - 1, inside=True)

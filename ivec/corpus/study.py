@@ -1,0 +1,126 @@
+"""The researcher's own study: one table with a row per session."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ivec.audio.files import StoredFile
+from ivec.audio.source import AudioSource
+from ivec.corpus.labels import checked_score, label_of, parse_gender, parse_label, whole_number
+from ivec.corpus.loading import Entry
+from ivec.corpus.survey import Survey, listed
+from ivec.corpus.tables import Row, Table, is_missing, read_table, simplified
+from ivec.errors import IvecError, nearest
+
+TABLE_NAME = "sessions.csv"
+
+_KNOWN = ("session", "audio", "split", "label", "score", "speaker", "gender", "channel", "transcript")
+_COLUMNS = {column: [column] for column in (*_KNOWN, "transcript_speaker")}
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], "dev"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+}
+_CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}
+
+
+def read_study(path: Path, survey: Survey) -> None:
+    survey.kind = "study"
+    table = _read(path)
+    if not {"label", "score"} & set(table.columns):
+        raise IvecError(f"{path} has neither a label nor a score column. Add one; it may be empty for the test split.")
+    _refuse_misspelt_columns(table)
+    entries, lines = [], dict[str, int]()
+    for row in table.rows:
+        name = row.get("session")
+        if not name:
+            survey.refuse(f"{table.where(row)} has no session name. Fill it in, or remove the row.")
+        elif survey.wants(name):
+            with survey.attempt(name):
+                if lines.setdefault(name, row.line) != row.line:
+                    raise IvecError(f"{table.where(row)} repeats line {lines[name]}'s name. Give each session its own.")
+                entries.append((_split(table, row), _entry(table, row, survey)))
+    _note_labels([entry for _, entry in entries], table, survey)
+    survey.files = {"audio": len(entries), "transcript": sum(entry.transcript is not None for _, entry in entries)}
+    survey.load(entries)
+
+
+def study_paths(path: Path) -> Iterator[str]:
+    yield str(path)
+    table = _read(path)
+    for row in table.rows:
+        yield from (_located(table, row.get(column)) for column in ("audio", "transcript") if row.get(column))
+
+
+def _read(path: Path) -> Table:
+    return read_table(StoredFile(str(path)), _COLUMNS, ["session", "audio"])
+
+
+def _refuse_misspelt_columns(table: Table) -> None:
+    """Taken for an extra column, `speaker_id` or `transcripts` would silently leak a speaker or an interviewer."""
+    for column in table.columns:
+        meant = simplified(column).removesuffix("s").removesuffix("id").removesuffix("file").removesuffix("path")
+        if meant in ("speaker", "transcript", "split", "channel") and meant not in table.columns:
+            raise IvecError(
+                f"{table.file} has a column {column!r}. Name it {meant!r} if that is meant, and otherwise less like it."
+            )
+
+
+def _located(table: Table, cell: str) -> str:
+    folder = Path(table.file.path).parent
+    path = folder / os.path.expanduser(cell)  # noqa: PTH111 - Path.expanduser raises on a name such as ~1.wav
+    if "\\" in cell and not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        path = folder / cell.replace("\\", "/")
+    return str(path)
+
+
+def _split(table: Table, row: Row) -> str:
+    if "split" not in table.columns:
+        return "train"
+    written = row.get("split")
+    if written.lower() not in _SPLITS:
+        hint = f" Did you mean {_SPLITS[nearest(written.lower(), _SPLITS)]}?" if written else ""
+        raise IvecError(f"{table.where(row)}: the split is {written[:40]!r}. Write train, dev or test.{hint}")
+    return _SPLITS[written.lower()]
+
+
+def _channel(text: str, where: str) -> int | None:
+    text = whole_number(text).lower()
+    if is_missing(text):
+        return None
+    if text.isdecimal():
+        return int(text)
+    if text not in _CHANNELS:
+        raise IvecError(f"{where}: the channel is {text[:40]!r}. Write left, right or a number counted from 0.")
+    return _CHANNELS[text]
+
+
+def _entry(table: Table, row: Row, survey: Survey) -> Entry:
+    corpus, where = survey.corpus, table.where(row)
+    for column in ("audio", "speaker"):
+        if column in table.columns and not row.get(column):
+            raise IvecError(f"{where} has no {column}. Fill it in.")
+    label = parse_label(row.get("label"), corpus, where)
+    score = checked_score(table.number(row, "score"), corpus, where)
+    transcript = row.get("transcript")
+    return Entry(
+        name=row.get("session"),
+        speaker=row.get("speaker") or row.get("session"),
+        audio=AudioSource(_located(table, row.get("audio")), channel=_channel(row.get("channel"), where)),
+        transcript=None if is_missing(transcript) else StoredFile(_located(table, transcript)),
+        transcript_speaker=row.get("transcript_speaker"),
+        label=label_of(score, corpus) if label is None else label,
+        score=score,
+        gender=parse_gender(row.get("gender"), where),
+        extras={column: row.get(column) for column in table.columns if column not in _COLUMNS},
+    )
+
+
+def _note_labels(entries: list[Entry], table: Table, survey: Survey) -> None:
+    cutoff = survey.corpus.cutoff
+    if "label" not in table.columns:
+        survey.notes.append(f"Labels come from the scores: {cutoff:g} or more is {survey.corpus.class_names[1]!r}.")
+    if differing := [e.name for e in entries if label_of(e.score, survey.corpus) not in (None, e.label)]:
+        survey.notes.append(
+            f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {cutoff:g}: {listed(differing)}."
+        )
