@@ -7,7 +7,7 @@ import numpy as np
 from ivec.errors import IvecError
 
 MIN_SPEECH_SECONDS = 1.5
-MIN_BANDWIDTH_SHARE = 0.65
+MIN_BANDWIDTH_SHARE = 0.6
 """Telephone audio has just over half of the band of 16 kHz speech."""
 
 _SILENCE_DB = -85

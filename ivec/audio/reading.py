@@ -1,12 +1,13 @@
 """Stretches of a recording as mono float32, from any format that soundfile reads."""
 
+import os
 import shlex
 import shutil
 import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -23,6 +24,7 @@ Channel = int | Literal["mix"]
 
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 _UNKNOWN_LENGTH = 0x7FFF0000  # programs that stream a WAV put 0 or a number from here up in its header
+_SKIPPED_SAMPLES = 2**18
 _INT16_STEP = np.float32(2**-15)
 
 
@@ -55,20 +57,46 @@ class _Pcm16:
         return samples.reshape(-1, self.info.channels)
 
 
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """False, or soundfile would seek after every read."""
+        return False
+
+
 class _AnyFormat:
-    def __init__(self, sound: soundfile.SoundFile) -> None:
-        self.sound = sound
+    """Compressed formats are decoded from the front: libsndfile's seeks in MP3 and Vorbis give wrong samples."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._open()
+        sound = self._sound
         floating = sound.subtype in ("FLOAT", "DOUBLE")
+        self._can_seek = floating or sound.subtype.startswith("PCM")
         self.info = AudioInfo(sound.samplerate, sound.channels, sound.frames, plain=False, floating=floating)
 
+    def _open(self) -> None:
+        descriptor = os.dup(self._file.fileno())  # libsndfile closes it, and reads it without the GIL
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        self._sound, self._position = _SoundFile(descriptor), 0
+
+    def close(self) -> None:
+        self._sound.close()
+
     def read(self, start: int, stop: int) -> np.ndarray:
-        if not self.sound.seekable():  # GSM and the like: only forwards
-            raise soundfile.SoundFileError("its encoding cannot be read in parts")
-        if self.sound.tell() != start:
-            self.sound.seek(start)
-        samples = self.sound.read(stop - start, dtype="float32", always_2d=True)
-        if self.sound.format == "MP3":  # its length is an estimate
-            samples = np.pad(samples, ((0, stop - start - len(samples)), (0, 0)))
+        if self._can_seek and start != self._position:
+            self._position = self._sound.seek(start)
+        if start < self._position:
+            self.close()
+            self._open()
+        while self._position < start:
+            self._next(min(start - self._position, _SKIPPED_SAMPLES))
+        return self._next(stop - start)
+
+    def _next(self, count: int) -> np.ndarray:
+        self._position += count
+        samples = self._sound.read(count, dtype="float32", always_2d=True)
+        if self._sound.format == "MP3":  # its length is an estimate
+            samples = np.pad(samples, ((0, count - len(samples)), (0, 0)))
         return samples
 
 
@@ -125,13 +153,13 @@ def open_recording(source: AudioSource, channel: Channel = "mix") -> Iterator[Re
         try:
             decoder: _Pcm16 | _AnyFormat | None = _parse_wav(source, stream, size)
             if decoder is None:
-                stream.seek(0)
                 if source.member:  # libsndfile jumps about, which a compressed stream cannot do
+                    stream.seek(0)
                     unpacked = stack.enter_context(tempfile.TemporaryFile())
                     shutil.copyfileobj(stream, unpacked)
-                    unpacked.seek(0)
+                    unpacked.flush()
                     stream = unpacked
-                decoder = _AnyFormat(stack.enter_context(soundfile.SoundFile(stream)))
+                decoder = stack.enter_context(closing(_AnyFormat(stream)))
             yield Recording(source, decoder, channel)
         except soundfile.SoundFileError as error:
             raise _unreadable(source, getattr(error, "error_string", str(error))) from None

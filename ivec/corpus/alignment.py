@@ -5,7 +5,7 @@ the two is measured at every lag. Other speakers' turns count as neither, so the
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,25 +19,28 @@ TOLERANCE_SECONDS = 1.0
 """Transcribers are this loose, so no smaller shift is made."""
 
 _FIRST_LOOK_SECONDS = 100
-_MIN_GAPS = 8
+_MIN_GAPS = 4
+_MIN_GAPS_ALONE = 16
+_COLLAR_SECONDS = 0.25
 _CLEAR_CONTRAST = 0.6
 _RIVAL_SHARE = 0.7
 _IN_PLACE_SHARE = 0.6
-_CHUNK_BLOCKS = 2000
+_BLOCK_SECONDS = 0.02
+_CHUNK_BLOCKS = 1000
 
 
 class Alignment(NamedTuple):
+    verdict: Literal["fits", "too few turns", "doubtful", "misfit"]
+    """Doubtful: the audio confirms no times at all. Misfit: the written ones are wrong, but several shifts fit."""
     shift: float = 0
-    """Seconds to add to the transcript."""
-    doubtful: bool = False
-    """The audio confirms neither the times as written nor any shift."""
+    """Seconds to add to the transcript so that it fits."""
 
 
 class _Envelope:
     """A recording's power per block, read only as far as it is asked for."""
 
     def __init__(self, recording: Recording) -> None:
-        self._recording, self._block = recording, vad.block_size(recording.info.rate)
+        self._recording, self._block = recording, round(_BLOCK_SECONDS * recording.info.rate)
         self._chunks: list[np.ndarray] = []
         self.step = self._block / recording.info.rate
 
@@ -58,24 +61,28 @@ def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], sus
         if curve is None:
             continue
         lags, contrast = curve
-        in_place = contrast[np.abs(lags) < TOLERANCE_SECONDS]
+        in_place = contrast[np.abs(lags) <= TOLERANCE_SECONDS / 2]
         if in_place.max() >= max(contrast.max(), _CLEAR_CONTRAST):
-            return Alignment()
+            return Alignment("fits")
     if curve is None:
-        return Alignment()  # too few turns to tell
+        return Alignment("too few turns")
     peak = contrast.max()
     top = np.flatnonzero((contrast >= 0.98 * peak) & (np.abs(lags - lags[contrast.argmax()]) < TOLERANCE_SECONDS))
     best = float(lags[top].mean()) if len(top) else 0.0
     # Loud gaps mark the turns as surely as quiet ones: a voice that the transcript leaves out may fill them.
-    if max(in_place.max(), -in_place[len(in_place) // 2]) >= _IN_PLACE_SHARE * peak:
-        return Alignment(doubtful=bool(np.abs(in_place).max() < _CLEAR_CONTRAST / 2))
+    as_written = max(in_place.max(), -in_place[len(in_place) // 2])
+    if abs(best) < TOLERANCE_SECONDS or as_written >= _IN_PLACE_SHARE * peak:
+        confirmed = peak >= _CLEAR_CONTRAST / 2 and (abs(best) < TOLERANCE_SECONDS or in_place.max() > 0)
+        return Alignment("fits" if confirmed else "doubtful")
     if peak >= _CLEAR_CONTRAST:
         if suspected and abs(best - suspected) < TOLERANCE_SECONDS:
-            return Alignment(suspected)
+            return Alignment("fits", suspected)
         rivals = contrast[~_hill(contrast, 0.5 * peak)]
         if rivals.max(initial=0) < _RIVAL_SHARE * peak:
-            return Alignment(round(best, 2))
-    return Alignment(doubtful=True)
+            return Alignment("fits", round(best, 2))
+        if others and as_written < _CLEAR_CONTRAST / 2:
+            return Alignment("misfit")
+    return Alignment("doubtful")
 
 
 def _hill(contrast: np.ndarray, height: float) -> np.ndarray:
@@ -96,17 +103,19 @@ def _contrast(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Lags in seconds, and at each the level of the turns less that of the gaps, in standard deviations."""
     background, peak = vad.background_and_peak(power)
-    reach = min(round(MAX_SHIFT_SECONDS / step), len(power) // 2)
+    reach = round(MAX_SHIFT_SECONDS / step)
     length = len(power) + reach
     theirs = _mask(others, step, length)
     turns = _mask(own, step, length)
     gaps = ~(turns | theirs)
+    if not others:  # a speaker whom the transcript leaves out may fill a gap, but hardly its very edges
+        gaps &= _mask([(start - _COLLAR_SECONDS, stop + _COLLAR_SECONDS) for start, stop in own], step, length)
     turns &= ~theirs
-    spoken = np.flatnonzero(~gaps)
+    spoken = np.flatnonzero(turns | theirs)
     if not len(spoken) or not turns.any() or peak <= background:
         return None
     gaps[: spoken[0]] = gaps[spoken[-1] :] = False  # people talk before and after the interview
-    if len(vad.runs(gaps[: len(power)])) < _MIN_GAPS:
+    if len(vad.runs(gaps)) < (_MIN_GAPS if others else _MIN_GAPS_ALONE):
         return None
     levels = np.log(np.clip(power, background / 4, peak), dtype=np.float64)
     levels = (levels - levels.mean()) / levels.std()
@@ -117,7 +126,7 @@ def _contrast(
     for mask in (turns, gaps):
         sums = np.fft.irfft(spectrum * np.fft.rfft(mask, size).conj(), size)[lags]
         covered = np.concatenate([[0], np.cumsum(mask)])
-        counts = covered[np.minimum(len(power) - lags, length)] - covered[np.maximum(-lags, 0)]
+        counts = covered[np.maximum(len(power) - lags, 0)] - covered[np.maximum(-lags, 0)]
         # A lag at which little of the transcript meets the audio earns less, since a few turns fit anywhere.
         means.append(sums / np.maximum(counts, max(counts.max() * 0.8, 1)))
     return lags * step, means[0] - means[1]

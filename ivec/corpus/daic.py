@@ -65,7 +65,8 @@ def read_daic(root: Path, layout: Layout, survey: Survey) -> None:
             with survey.attempt():
                 tables.append((split, read_split_file(path)))
     survey.synthetic = (root / SYNTHETIC_MARKER).exists()
-    survey.official = not extended and is_official(table for _, table in tables)
+    if is_official(table for _, table in tables):
+        survey.kind, survey.official = "daic-woz", True
     listings = _listings(tables, survey)
     if not survey.problems and (unlisted := layout.sessions - survey.names):
         survey.notes.append(f"Left out {len(unlisted)} session(s) that no split file lists: {listed(unlisted)}.")

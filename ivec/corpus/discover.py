@@ -72,7 +72,8 @@ def corpus_stamp(corpus: CorpusSettings) -> str:
 
 
 def _root(corpus: CorpusSettings) -> Path:
-    return Path(corpus.path).expanduser().resolve()
+    path = Path(corpus.path).expanduser()
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name  # a linked table stays where it is
 
 
 def _recognise(root: Path) -> Layout | Path | None:

@@ -54,6 +54,7 @@ class DataDir:
     def __init__(self, folder: Path, corpus: CorpusSettings, *, per_utterance: bool = False) -> None:
         self.folder, self._corpus, self._per_utterance = folder, corpus, per_utterance
         self._files = {name: read_records(folder / name, required=name in ("wav.scp", "utt2spk")) for name in FILES}
+        self._place = str(folder)
         self._ours = bool(self._files["reco2speech"])
         self._segmented = (folder / "segments").exists()
         self._speakers = self._files["utt2spk"]
@@ -74,7 +75,7 @@ class DataDir:
         if not entry:
             raise IvecError(f"{self.folder / 'wav.scp'} gives no path for {recording}. Add it.")
         source = locate(AudioSource.from_scp(entry), self.folder)
-        channels = {fields[3] for u in utterances if len(fields := self._segments.get(u, ())) == 4}
+        channels = {fields[3] for u in utterances if len(fields := self._segments.get(u, [])) == 4}
         if recording in self._files["reco2channel"]:
             channels.add(self._files["reco2channel"][recording])
         if not channels:
@@ -206,12 +207,14 @@ class DataDir:
 
     def _fact(self, fact: str, keys: dict[str, list[str]], parse: Callable[[str, str], Fact | None]) -> Fact | None:
         """A fact may be given per recording, speaker or utterance, but must be the same wherever it is given."""
+        if not self._sources[fact]:
+            return None
         found: dict[Fact, str] = {}
         for level in self._sources[fact]:
             file = f"{level}2{fact}"
             for key in keys[level]:
                 text = self._files[file].get(key)
-                if text is not None and (value := parse(text, f"{self.folder}/{file}, {key}")) is not None:
+                if text is not None and (value := parse(text, f"{self._place}/{file}, {key}")) is not None:
                     found[value] = f"{file} ({key})"
         if len(found) > 1:
             raise IvecError(

@@ -51,6 +51,7 @@ def label_of(score: float | None, corpus: CorpusSettings) -> int | None:
 
 def parse_gender(text: str, where: str) -> Gender | None:
     """None for any other word, such as unknown or non-binary."""
-    if whole_number(text).isdigit():
+    gender = _GENDERS.get(text.lower())
+    if gender is None and whole_number(text).isdigit():
         raise IvecError(f"{where}: the gender {text!r} is a code, and studies differ on its meaning. Write f or m.")
-    return _GENDERS.get(text.lower())
+    return gender

@@ -17,7 +17,7 @@ from ivec.errors import IvecError
 MAX_OVERRUN_SECONDS = 2.0
 """A transcript that runs further past the end belongs to a longer recording."""
 
-_SCRUBBED = re.compile(r"scrubbed[_ ]entry", re.IGNORECASE)
+_SCRUBBED = re.compile(r"\W*scrubbed[_ ]entry\W*", re.IGNORECASE)
 _NOT_SPEECH = re.compile(r"(?:\s*(?:<[^<>]*>|\[[^\[\]]*\]))+\s*|[<\[]\s*synch?(?:ing)?\W*", re.IGNORECASE)
 
 
@@ -55,7 +55,7 @@ def participant_segments(
     if not own:
         raise IvecError(f"{file} has no speech of the participant. Give the recording's whole transcript.")
 
-    shift, doubtful = align(recording, [turn[:2] for turn in own], others + removed, erratum.shift)
+    verdict, shift = align(recording, [turn[:2] for turn in own], others + removed, erratum.shift)
     ends = [turn.stop + shift for turn in own] + [stop + shift for _, stop in others]
     late = sum(end > duration + MAX_OVERRUN_SECONDS for end in ends)
     if late > (len(ends) // 4 if participant is None else 0):  # automatic transcripts have a few stray rows
@@ -63,9 +63,15 @@ def participant_segments(
             f"{recording.source} is shorter than its transcript: it lasts {duration:.1f} s, and {file} runs to "
             f"{max(ends):.1f} s. Give the whole recording and its own transcript, with times in seconds."
         )
+    if verdict == "misfit" and participant is not None:
+        raise IvecError(
+            f"{file} is out of step with {recording.source}, and no one shift clearly mends it. "
+            "Correct its times, and check that it belongs to this recording."
+        )
     if shift:
         mends.notes.append(f"Moved the transcript of {name} by {shift:+.2f} s, where it fits the audio.")
-    if doubtful:
+    mends.count("Could not check {} transcript(s) of few turns against the audio", verdict == "too few turns")
+    if verdict in ("doubtful", "misfit"):
         mends.notes.append(f"The audio of {name} neither confirms nor corrects its transcript's times: check them.")
 
     segments = _disjoint(sorted(Segment(turn.start, turn.stop, turn.text) for turn in own), mends)
@@ -75,7 +81,7 @@ def participant_segments(
         segments = [Segment(round(start + shift, 6), round(stop + shift, 6), text) for start, stop, text in segments]
     outside = [(float("-inf"), 0.0), (duration, float("inf"))]
     segments = _cut(segments, outside, mends, "Cut {} row(s) that reach beyond the recording")
-    if erratum.interruption:
+    if erratum.interruption and erratum.interruption[0] < duration:
         segments = _cut(segments, [erratum.interruption], Mends(), "")
         start, stop = erratum.interruption
         mends.notes.append(f"Left out the interruption in {name}, from {start:g} to {stop:g} s.")
@@ -97,8 +103,8 @@ def _without_jumps(turns: Sequence[Turn], duration: float, mends: Mends) -> list
 
 def _speech_rows(turns: Sequence[Turn], mends: Mends) -> tuple[list[Turn], list[Span]]:
     """The rows that are speech, and the stretches from which speech was removed."""
-    scrubbed = [(turn.start, turn.stop) for turn in turns if _SCRUBBED.search(turn.text)]
-    unscrubbed = [turn for turn in turns if not _SCRUBBED.search(turn.text)]
+    scrubbed = [(turn.start, turn.stop) for turn in turns if _SCRUBBED.fullmatch(turn.text)]
+    unscrubbed = [turn for turn in turns if not _SCRUBBED.fullmatch(turn.text)]
     speech = [turn for turn in unscrubbed if not _NOT_SPEECH.fullmatch(turn.text)]
     mends.count("Left out {} row(s) of scrubbed speech", len(scrubbed))
     mends.count("Left out {} row(s) of sync marks, sounds or transcribers' notes", len(unscrubbed) - len(speech))

@@ -89,7 +89,7 @@ def _transcript_beside(audio: Path) -> StoredFile | None:
     stem = audio.stem.lower().removesuffix("_audio")
     wanted = {start + ending for start in (stem, audio.stem.lower()) for ending in _TRANSCRIPT_ENDINGS}
     found = sorted(str(file) for file in audio.parent.iterdir() if file.name.lower() in wanted)
-    if not found:  # a table of the same name, unless something else is plainly the transcript
+    if not found:  # a table of the same name may be something else, so it comes last
         found = [str(file) for suffix in (".csv", ".tsv") if (file := audio.with_suffix(suffix)).is_file()]
     if len(found) > 1:
         raise IvecError(f"{' and '.join(found)} could each be the transcript. Choose one with --transcript.")

@@ -1,7 +1,7 @@
 """From a session to the samples of its participant's speech."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,18 +41,15 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
     with open_recording(session.audio, audio.channel) as recording:
         info = recording.info
         spans = _sample_spans(session, info)
-        found = _detect(recording, spans, audio) if session.needs_vad else _read(recording, spans)
-        frame = round(FRAME_SECONDS * info.rate)
-        for start, stretch in found:
-            for first, last in vad.sounding_spans(stretch, frame):
-                samples = stretch[first:last]
-                if info.rate != audio.rate:
-                    samples = soxr.resample(samples, info.rate, audio.rate)
-                if len(samples) < FRAME_SECONDS * audio.rate:
-                    left_out += 1
-                else:
-                    segments.append(samples)
-                    starts.append((start + first) / info.rate)
+        found = _detect(recording, spans, audio) if session.needs_vad else _without_zeros(_read(recording, spans), info)
+        for start, samples in found:
+            if info.rate != audio.rate:
+                samples = soxr.resample(samples, info.rate, audio.rate)
+            if len(samples) < FRAME_SECONDS * audio.rate:
+                left_out += 1
+            else:
+                segments.append(samples)
+                starts.append(start / info.rate)
     if not segments:
         raise IvecError(
             f"{session.audio} has no speech for session {session.name}: it is silent or too short. "
@@ -102,6 +99,13 @@ def _read(recording: Recording, spans: list[tuple[int, int]]) -> Iterator[tuple[
     return ((start, recording.read(start, stop)) for start, stop in spans)
 
 
+def _without_zeros(stretches: Iterable[tuple[int, np.ndarray]], info: AudioInfo) -> Iterator[tuple[int, np.ndarray]]:
+    """Scrubbed speech and padding are runs of exact zeros, on which a model would spend a Gaussian."""
+    for start, samples in stretches:
+        for first, last in vad.sounding_spans(samples, round(FRAME_SECONDS * info.rate)):
+            yield start + first, samples[first:last]
+
+
 def _detect(
     recording: Recording, spans: list[tuple[int, int]], audio: AudioSettings
 ) -> Iterator[tuple[int, np.ndarray]]:
@@ -113,7 +117,8 @@ def _detect(
     for index, ((start, _), power) in enumerate(zip(spans, powers, strict=True)):
         for first, last in vad.speech_spans(power, threshold, max_pause=audio.vad_max_pause, padding=audio.vad_padding):
             at, end = start + first * block, start + last * block
-            yield at, kept[index][1][at - start : end - start] if kept else recording.read(at, end)
+            found = [(at, kept[index][1][at - start : end - start] if kept else recording.read(at, end))]
+            yield from found if power[first:last].all() else _without_zeros(found, recording.info)
 
 
 def _fit_full_scale(segments: list[np.ndarray]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 
 from ivec.audio.files import StoredFile
@@ -14,8 +15,12 @@ from ivec.errors import IvecError, nearest
 
 TABLE_NAME = "sessions.csv"
 
-_KNOWN = ("session", "audio", "split", "label", "score", "speaker", "gender", "channel", "transcript")
-_COLUMNS = {column: [column] for column in (*_KNOWN, "transcript_speaker")}
+_COLUMNS = {
+    **{column: [column] for column in ("split", "label", "score", "gender", "channel", "transcript_speaker")},
+    **{column: [column, f"{column}_id"] for column in ("session", "speaker")},
+    **{column: [column, f"{column}_file", f"{column}_path"] for column in ("audio", "transcript")},
+}
+_PEOPLE = ("participant", "subject", "patient", "person")
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], "dev"),
@@ -29,7 +34,7 @@ def read_study(path: Path, survey: Survey) -> None:
     table = _read(path)
     if not {"label", "score"} & set(table.columns):
         raise IvecError(f"{path} has neither a label nor a score column. Add one; it may be empty for the test split.")
-    _refuse_misspelt_columns(table)
+    _refuse_misnamed_columns(table)
     entries, lines = [], dict[str, int]()
     for row in table.rows:
         name = row.get("session")
@@ -56,13 +61,21 @@ def _read(path: Path) -> Table:
     return read_table(StoredFile(str(path)), _COLUMNS, ["session", "audio"])
 
 
-def _refuse_misspelt_columns(table: Table) -> None:
-    """Taken for an extra column, `speaker_id` or `transcripts` would silently leak a speaker or an interviewer."""
+def _refuse_misnamed_columns(table: Table) -> None:
+    """Taken for an extra column, a misnamed one would silently let in an interviewer, or a speaker twice."""
+    absent = [
+        column for column in ("speaker", "transcript", "split", "channel", "label") if column not in table.columns
+    ]
     for column in table.columns:
-        meant = simplified(column).removesuffix("s").removesuffix("id").removesuffix("file").removesuffix("path")
-        if meant in ("speaker", "transcript", "split", "channel") and meant not in table.columns:
+        if column in _COLUMNS:
+            continue
+        name, values = simplified(column), [row.get(column) for row in table.rows]
+        if name.removesuffix("id") in _PEOPLE and 2 < len(set(values)) < len(values):
+            name = "speaker"
+        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
             raise IvecError(
-                f"{table.file} has a column {column!r}. Name it {meant!r} if that is meant, and otherwise less like it."
+                f"{table.file} has a column {column!r} but none named {meant!r}. Name it so if that is meant; "
+                "otherwise give it a clearly different name."
             )
 
 
@@ -122,5 +135,6 @@ def _note_labels(entries: list[Entry], table: Table, survey: Survey) -> None:
         survey.notes.append(f"Labels come from the scores: {cutoff:g} or more is {survey.corpus.class_names[1]!r}.")
     if differing := [e.name for e in entries if label_of(e.score, survey.corpus) not in (None, e.label)]:
         survey.notes.append(
-            f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {cutoff:g}: {listed(differing)}."
+            f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {cutoff:g}: "
+            f"{listed(differing)}."
         )

@@ -35,7 +35,7 @@ def read_transcript(file: StoredFile, names: Sequence[str]) -> list[Turn]:
     text = read_text(file)
     if "ooTextFile" in text[:200]:
         turns = _textgrid(file, text, names)
-    elif re.search(r"^\s*SPEAKER(\s+\S+){2}\s+\d", text, re.MULTILINE) or file.name.lower().endswith(".rttm"):
+    elif re.search(r"^ *SPEAKER([ \t]+\S+){2}[ \t]+\d", text, re.MULTILINE) or file.name.lower().endswith(".rttm"):
         turns = _rttm(file, text, names)
     else:
         table = parse_table(file, text, _COLUMNS, ["start", "stop"])

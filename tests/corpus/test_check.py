@@ -1,0 +1,62 @@
+import json
+import shutil
+
+import pytest
+import soxr
+from corpus.builders import AUDIO, RATE, by_name, daic, read, sound, wav, write
+
+from ivec.corpus.check import check_corpus
+from ivec.corpus.demo import write_demo_corpus
+from ivec.corpus.settings import CorpusSettings
+
+
+def check(path):
+    return check_corpus(CorpusSettings(path=str(path)), AUDIO)
+
+
+def test_the_demo_corpus_is_sound_synthetic_and_repeatable(tmp_path):
+    for name in "ab":
+        write_demo_corpus(tmp_path / name, train=4, dev=3, test=2, seconds=8)
+    first, second = ({p.name: p.read_bytes() for p in (tmp_path / name).rglob("*.*")} for name in "ab")
+    assert first == second
+    corpus = read(tmp_path / "a")
+    assert (corpus.synthetic, corpus.official, corpus.notes) == (True, False, [])
+    assert all({session.label for session in sessions} == {0, 1} for sessions in corpus.splits.values())
+    assert min(map(int, by_name(corpus))) > 718
+    findings = check(tmp_path / "a")
+    assert (findings.problems, findings.warnings) == ([], [])
+    assert "(synthetic)" in findings.as_text()
+
+
+def test_check_describes_what_it_could_read_and_lists_the_rest(tmp_path):
+    daic(tmp_path, {300: 3, 301: 12, 302: 4}, {303: 1})
+    shutil.rmtree(tmp_path / "302_P")
+    shutil.copy(tmp_path / "300_P" / "300_AUDIO.wav", tmp_path / "303_P" / "303_AUDIO.wav")
+    findings = check(write(tmp_path, {"300_COVAREP.csv": ""}))
+    facts = json.loads(json.dumps(findings.as_dict()))
+    assert facts["splits"]["train"]["classes"] == {"depressed": 1, "not depressed": 1}
+    assert facts["splits"]["train"]["hours"] == pytest.approx(12 / 3600)
+    assert facts["files"] == {"audio": 3, "transcript": 3, "covarep": 1}
+    assert len(findings.problems) == 2 and "300 (train), 303 (dev)" in findings.problems[1]
+    assert findings.as_text().endswith("--exclude 302,303")
+
+
+def test_check_reports_a_missing_corpus_and_a_missing_class(tmp_path):
+    assert "does not exist" in check(tmp_path / "absent").as_text()
+    assert "no session of the class 'depressed'" in check(daic(tmp_path, {300: 3})).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("measure", "change"),
+    [
+        (None, lambda samples: samples),
+        ("level", lambda samples: samples * 3),
+        ("length", lambda samples: samples[: 5 * RATE]),
+        ("bandwidth", lambda samples: soxr.resample(soxr.resample(samples, RATE, 8000), 8000, RATE)),
+    ],
+)
+def test_check_says_what_differs_by_class(tmp_path, measure, change):
+    write(tmp_path, {f"{n}.wav": wav(change(sound(seed=n)) if n % 2 else sound(seed=n)) for n in range(16)})
+    table = "session,audio,label\n" + "".join(f"{n},{n}.wav,{n % 2}\n" for n in range(16))
+    warnings = check(write(tmp_path, {"sessions.csv": table})).warnings
+    assert any(f"The {measure} differs by class" in warning for warning in warnings) if measure else not warnings

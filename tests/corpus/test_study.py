@@ -1,0 +1,101 @@
+import os
+
+import msgspec
+import numpy as np
+import pytest
+from corpus.builders import AUDIO, by_name, read, sound, spans, wav, write
+
+from ivec.corpus.discover import corpus_stamp
+from ivec.corpus.settings import AudioSettings, CorpusSettings
+from ivec.corpus.speech import read_speech
+from ivec.errors import IvecError
+
+
+@pytest.fixture
+def study(tmp_path):
+    write(tmp_path, {"audio/a.wav": wav(sound()), "audio/b b.wav": wav(sound(seed=1))})
+    return lambda table, **settings: read(write(tmp_path, {"sessions.csv": table}) / "sessions.csv", **settings)
+
+
+def test_a_study_with_every_column(tmp_path, study):
+    write(tmp_path, {"a.rttm": "SPEAKER a 1 0.5 1 <NA> <NA> s0\nSPEAKER a 1 2 2 <NA> <NA> s1\n"})
+    corpus = study(
+        "session,audio,split,label,score,speaker_id,gender,transcript,transcript_speaker,Site\n"
+        "=a/1,audio/a.wav,Train,0,15,p1,Female,a.rttm,s1,north\n"
+        "b,audio\\b b.wav,test,,,p2,other,,,south\n"
+    )
+    (first,), (second,) = corpus.splits.values()
+    assert (first.name, first.speaker, first.label, first.score, first.gender) == ("=a/1", "p1", 0, 15, "f")
+    assert (spans(first), first.speech_source, first.extras) == ([(2, 4)], "turns", {"Site": "north"})
+    assert (second.label, second.gender, second.speech_source, second.needs_vad) == (None, None, "unattributed", True)
+    assert any(note.startswith("Kept 1 label(s)") for note in corpus.notes)
+
+
+def test_class_names_range_and_cutoff_are_settings(tmp_path, study):
+    table = "session,audio,label,score\nb,audio/b b.wav,,40\na,audio/a.wav,Control,\n"
+    settings = {"class_names": ("control", "patient"), "score_range": (0, 63), "cutoff": 20}
+    corpus = study(table, **settings)
+    assert [(session.name, session.label) for session in corpus.splits["train"]] == [("a", 0), ("b", 1)]
+    assert read(tmp_path, **settings) == corpus
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("session,audio\na,audio/a.wav", "neither a label nor a score"),
+        ("session,audio,label\na,audio/a.wav,2", "corpus.class_names"),
+        ("session,audio,score\na,audio/a.wav,40", "corpus.score_range"),
+        ("session,audio,label\na,audio/c.wav,1", "c.wav does not exist"),
+        ("session,audio,label\na,audio/a.wav,1\na,audio/b b.wav,0", "repeats line 2"),
+        ("session,audio,label,split\na,audio/a.wav,1,trian", "Did you mean train"),
+        ("session,audio,label,gender\na,audio/a.wav,1,1", "Write f or m"),
+        ("session,audio,label,channel\na,audio/a.wav,1,1", "no channel 1"),
+        ("session,audio,label,transcipt\na,audio/a.wav,1,a.rttm", "none named 'transcript'"),
+        ("session,audio,label,subject\na,x,1,p\nb,x,1,p\nc,x,1,q\nd,x,0,r", "none named 'speaker'"),
+        ("session,audio,label,speaker,split\na,audio/a.wav,1,p,train\nb,audio/b b.wav,1,p,dev", "p is in two splits"),
+    ],
+)
+def test_bad_studies_are_refused(study, table, cause):
+    with pytest.raises(IvecError, match=cause):
+        study(table)
+
+
+def test_mixed_rates_and_channels_are_converted_and_said_once(tmp_path, study):
+    for rate in (44100, 48000):
+        write(tmp_path, {f"{rate}.wav": wav(np.stack([sound(rate=rate)] * 2, axis=1), rate)})
+    corpus = study("session,audio,label\na,audio/a.wav,0\nb,44100.wav,1\nc,48000.wav,1")
+    seconds = [read_speech(session, AUDIO).seconds for session in corpus.splits["train"]]
+    assert seconds == pytest.approx([seconds[0]] * 3, abs=0.05)
+    assert sum("1 at 44100 Hz, 1 at 48000 Hz" in note for note in corpus.notes) == 1
+    assert sum("several channels" in note for note in corpus.notes) == 1
+
+
+def test_the_channel_column_wins_over_the_setting(tmp_path, study):
+    write(tmp_path, {"s.wav": wav(np.stack([sound(level=0.01, interviewer=0), sound(level=0.5)], axis=1))})
+    audio = AudioSettings(channel=1)
+    sessions = by_name(study("session,audio,label,channel\na,s.wav,0,left\nb,s.wav,1,", audio=audio))
+    peaks = [np.concatenate(read_speech(sessions[name], audio).segments).max() for name in "ab"]
+    assert peaks[0] < 0.02 < 0.4 < peaks[1]
+
+
+def test_non_finite_samples_are_found_before_a_run(tmp_path, study):
+    samples = sound()
+    samples[-5] = np.nan
+    write(tmp_path, {"nan.wav": wav(samples, subtype="FLOAT")})
+    with pytest.raises(IvecError, match=r"(?s)non-finite.*--exclude a"):
+        study("session,audio,label\na,nan.wav,1")
+
+
+def test_the_stamp_follows_the_listed_audio(tmp_path, study):
+    study("session,audio,label\na,audio/a.wav,1")
+    settings = CorpusSettings(path=str(tmp_path / "sessions.csv"))
+    before = corpus_stamp(settings)
+    os.utime(tmp_path / "audio" / "b b.wav", ns=(1, 1))
+    assert corpus_stamp(settings) == before
+    os.utime(tmp_path / "audio" / "a.wav", ns=(1, 1))
+    assert corpus_stamp(settings) != before
+
+
+def test_a_cutoff_outside_the_range_is_refused():
+    with pytest.raises(msgspec.ValidationError, match="must lie within"):
+        msgspec.convert({"cutoff": 30}, CorpusSettings)
