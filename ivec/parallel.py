@@ -4,6 +4,7 @@ Work is cut by the data and never by the number of threads, and results are comb
 """
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -47,13 +48,17 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
-        self._limits = ExitStack()
+        self._users = self._modules = 0
+        self._limits, self._limited = ExitStack(), False
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._users:
-                self._limits.enter_context(ThreadpoolController().limit(limits=1, user_api="blas"))
+            if self._modules != len(sys.modules):  # a late import may have brought a BLAS of its own
+                self._modules, self._libraries = len(sys.modules), ThreadpoolController()
+                self._limited = False
+            if not self._limited:
+                self._limits.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+                self._limited = True
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -61,6 +66,7 @@ class _SerialBlas:
             self._users -= 1
             if not self._users:
                 self._limits.close()
+                self._limited = False
 
 
 serial_blas = _SerialBlas()

@@ -157,7 +157,9 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
             for band in range(len(plan.filters)):
                 total = splat(0, WIDTH)
                 for index in range(plan.supports[band, 0], plan.supports[band, 1]):
-                    total = total + splat(plan.filters[band, np.uintp(index)], WIDTH) * load(power, WIDTH * index, WIDTH)
+                    total = total + splat(plan.filters[band, np.uintp(index)], WIDTH) * load(
+                        power, WIDTH * index, WIDTH
+                    )
                 store(out, (band + 1) * frames + first + lane, total)
 
 

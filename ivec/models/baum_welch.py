@@ -8,9 +8,9 @@ import numpy as np
 
 from ivec.kernels import kernel
 from ivec.models.alignment import Alignment
+from ivec.models.sizes import BATCH_SPLICES
 from ivec.parallel import for_slices, map_shards, thread_map
 
-BATCH_SPLICES = 512
 CHUNK_SPLICES = 64
 COMPONENTS_PER_TASK = 64
 
@@ -36,6 +36,10 @@ class MemoryChunk(NamedTuple):
 
 def cut_spans(spans: np.ndarray) -> list[np.ndarray]:
     return [spans[at : at + CHUNK_SPLICES] for at in range(0, len(spans), CHUNK_SPLICES)]
+
+
+def memory_chunks(frames: np.ndarray, alignment: Alignment, spans: np.ndarray) -> list[MemoryChunk]:
+    return [MemoryChunk(part, frames, alignment) for part in cut_spans(spans)]
 
 
 @kernel
@@ -182,7 +186,9 @@ class Totals:
 
 
 @kernel
-def _add_moments(frames: np.ndarray, alignment: Alignment, cover: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+def _add_moments(
+    frames: np.ndarray, alignment: Alignment, cover: np.ndarray, means: np.ndarray, out: np.ndarray
+) -> None:
     """Each component's weighted sum of [x, 1][x, 1]ᵀ, as one matrix product over the frames that it has."""
     starts, components, posteriors = alignment
     dims = frames.shape[1]
@@ -221,7 +227,9 @@ def _moments(means: np.ndarray, chunks: Sequence[Chunk]) -> np.ndarray:
         # A frame counts once for each splice that holds it.
         opened, closed = (np.bincount(edge - start, minlength=stop - start + 1) for edge in chunk.spans.T)
         cover = np.cumsum(opened - closed).astype(np.float32)
-        _add_moments(frames[start:stop], alignment._replace(starts=alignment.starts[start : stop + 1]), cover, means, moments)
+        _add_moments(
+            frames[start:stop], alignment._replace(starts=alignment.starts[start : stop + 1]), cover, means, moments
+        )
     return moments
 
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from ivec.kernels import kernel
 from ivec.models import lapack
-from ivec.models.baum_welch import BATCH_SPLICES, COMPONENTS_PER_TASK, Batch, Chunk, batches
+from ivec.models.baum_welch import COMPONENTS_PER_TASK, Batch, Chunk, batches
+from ivec.models.sizes import BATCH_SPLICES
 from ivec.models.tiles import add_weighted_sums, pack, stack_shape, unpack, zero_stack
 from ivec.parallel import for_slices, serial_blas
 
@@ -101,7 +102,9 @@ class Inference:
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
         add_weighted_sums(batch.counts, self._quadratic, stack)
         vectors, gains = batch.project(self._weighted), np.empty(len(batch.counts))
-        for_slices(lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK)
+        for_slices(
+            lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK
+        )
         return Posteriors(batch, vectors, gains, stack)
 
     def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[Posteriors]:

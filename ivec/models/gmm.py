@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.errors import IvecError
 from ivec.kernels import kernel
 from ivec.models.alignment import Alignment, Scorer, align
 from ivec.parallel import serial_blas, thread_map
 
-MIN_FRAMES_PER_GAUSSIAN = 20
-MAX_GAUSSIANS = 16384
 VARIANCE_FLOOR = 1e-3  # of each dimension's variance in the data
 WEAK_COUNT = 3.0
 TRAINING_BEAM = 9.0
@@ -34,7 +31,18 @@ class Gmm:
 
     def align(self, frames: np.ndarray, min_posterior: float) -> Alignment:
         # Gaussians far below the floor are dropped anyway, and hardly move the sum that it is measured against.
-        return align(frames, self.scorer, beam=2.5 - np.log(min_posterior), floor=min_posterior)[0]
+        scorer, beam = self.scorer, 2.5 - np.log(min_posterior)
+        parts = list(
+            thread_map(
+                lambda start: align(frames[start : start + SHARD_FRAMES], scorer, beam=beam, floor=min_posterior)[0],
+                range(0, len(frames), SHARD_FRAMES),
+            )
+        )
+        return Alignment(
+            np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)])),
+            np.concatenate([part.components for part in parts]),
+            np.concatenate([part.posteriors for part in parts]),
+        )
 
 
 class GmmStatistics(NamedTuple):
@@ -74,7 +82,7 @@ def accumulate(gmm: Gmm, frames: np.ndarray) -> GmmStatistics:
     for moments, shard_log_likelihood in thread_map(shard_statistics, range(0, len(frames), SHARD_FRAMES)):
         total += moments
         log_likelihood += shard_log_likelihood
-    return GmmStatistics(total, log_likelihood / len(frames))
+    return GmmStatistics(total, float(log_likelihood / len(frames)))
 
 
 def update(gmm: Gmm, statistics: GmmStatistics, variance_floor: np.ndarray, rng: np.random.Generator) -> Gmm:
@@ -100,16 +108,6 @@ def split(gmm: Gmm, size: int, rng: np.random.Generator) -> Gmm:
             np.concatenate([gmm.variances, gmm.variances[heavy]]),
         )
     return gmm
-
-
-def check_size(size: int, frames: int, setting: str) -> None:
-    fitting = min(frames // MIN_FRAMES_PER_GAUSSIAN, MAX_GAUSSIANS)
-    if not 1 <= size <= fitting:
-        raise IvecError(
-            f"{setting} = {size} does not fit {frames} frames of training data: each Gaussian needs "
-            f"{MIN_FRAMES_PER_GAUSSIAN} frames, and the limit is {MAX_GAUSSIANS}. "
-            f"Use {1 << max(fitting.bit_length() - 1, 0)} or fewer, or add data."
-        )
 
 
 class GmmTrainer:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.errors import IvecError
-from ivec.models.vectors import Groups, shrunk
+from ivec.models.vectors import Groups, paired_products, shrunk
 
 PRIOR_VECTORS = 1.0  # per dimension: imagined vectors with round scatter, which keep W invertible
 
@@ -64,11 +64,12 @@ class Plda:
         """(vectors, classes), for classes known by the mean and number of their vectors, in the coordinates u."""
         return self._powers(vectors) @ self._terms(means, counts).T
 
-    def trial_scores(self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    def trial_scores(
+        self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, trials: np.ndarray
+    ) -> np.ndarray:
         """The log-likelihood ratio of each (class, vector) pair in `trials`: the same class against another."""
-        terms, powers = self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1)), self._powers(vectors)
-        parts = np.array_split(trials, len(trials) // 1024 + 1)
-        return np.concatenate([np.einsum("ij,ij->i", terms[part[:, 0]], powers[part[:, 1]]) for part in parts])
+        terms = self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1))
+        return paired_products(terms, self._powers(vectors), trials)
 
     def smoothed(self, share: float) -> "Plda":
         """Move a share of B towards a multiple of the identity: few classes leave most of its directions unseen."""

@@ -15,12 +15,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ivec.errors import IvecError
 from ivec.kernels import kernel
 from ivec.models import lapack
-from ivec.models.baum_welch import BATCH_SPLICES, COMPONENTS_PER_TASK, Chunk, batches, totals
+from ivec.models.baum_welch import COMPONENTS_PER_TASK, Chunk, batches, totals
 from ivec.models.extractor import Extractor, Inference
-from ivec.models.tiles import add_weighted_sums, stack_shape, unpack, zero_stack
+from ivec.models.tiles import add_weighted_sums, unpack, zero_stack
 from ivec.parallel import for_slices, serial_blas, sum_shards
 
 PRIOR_FRAMES = 100.0
@@ -107,7 +106,9 @@ class _SubspaceStatistics:
 
 def _power_iteration(subspace: _Subspace, numbered: Sequence[tuple[int, Chunk]]) -> _SubspaceStatistics:
     means, projection, rank, seed = subspace
-    total = _SubspaceStatistics(np.zeros((*means.shape, rank), np.float32), np.zeros((rank, rank)), np.zeros(len(means)))
+    total = _SubspaceStatistics(
+        np.zeros((*means.shape, rank), np.float32), np.zeros((rank, rank)), np.zeros(len(means))
+    )
     random = (
         row
         for number, chunk in numbered
@@ -115,26 +116,13 @@ def _power_iteration(subspace: _Subspace, numbered: Sequence[tuple[int, Chunk]])
     )
     for batch in batches([chunk for _, chunk in numbered], means):
         batch.scales[:] /= np.sqrt(batch.counts.T + 1)
-        coordinates = np.array([next(random) for _ in batch.counts]) if projection is None else batch.project(projection)
+        coordinates = (
+            np.array([next(random) for _ in batch.counts]) if projection is None else batch.project(projection)
+        )
         batch.correlate(coordinates, total.correlations)
         total.gram += coordinates.T.astype(np.float64) @ coordinates
         total.scales += (batch.scales * batch.counts.T).sum(axis=1)
     return total
-
-
-def check_rank(rank: int, splices: int, supervector: int, setting: str) -> None:
-    fitting = min(splices - 1, supervector)
-    if not 1 <= rank <= fitting:
-        raise IvecError(
-            f"{setting} = {rank} does not fit: the rank must be below the number of training splices ({splices}), "
-            f"and at most Gaussians times dimensions ({supervector}). Use {max(fitting, 1)} or less, or add data."
-        )
-
-
-def training_bytes(components: int, dims: int, rank: int) -> int:
-    """The memory of the arrays that one iteration holds."""
-    stacks = int(np.prod(stack_shape(2 * components + BATCH_SPLICES, rank)))
-    return 4 * (stacks + components * dims * (3 * rank + BATCH_SPLICES + 5 * dims))
 
 
 class TotalVariabilityTrainer:

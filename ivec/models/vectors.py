@@ -1,5 +1,6 @@
 """Sufficient statistics of labelled vectors, and whitening with length normalisation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,9 +29,14 @@ class Groups:
         offsets = (self.means - means[groups]) * np.sqrt(self.counts)[:, None]
         return Groups(counts, means, self.scatter + offsets.T @ offsets)
 
-    def joined(self, other: "Groups") -> "Groups":
-        counts, means = np.concatenate([self.counts, other.counts]), np.concatenate([self.means, other.means])
-        return Groups(counts, means, self.scatter + other.scatter)
+    @classmethod
+    def joined(cls, parts: Iterable["Groups"]) -> "Groups":
+        counts, means, scatter = [], [], np.zeros(())
+        for part in parts:
+            counts.append(part.counts)
+            means.append(part.means)
+            scatter = scatter + part.scatter
+        return cls(np.concatenate(counts), np.concatenate(means), scatter)
 
     def pooled(self) -> "Groups":
         return self.merged(np.zeros(len(self.counts), int))
@@ -44,6 +50,12 @@ def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
 def length_normalise(vectors: np.ndarray) -> np.ndarray:
     """Scale each vector to length √dims, as Kaldi does."""
     return vectors / np.maximum(np.sqrt(np.mean(vectors**2, axis=-1, keepdims=True)), np.finfo(np.float32).tiny)
+
+
+def paired_products(left: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The dot product of left[i] and right[j] for each pair (i, j), a few pairs at a time."""
+    parts = np.array_split(pairs, len(pairs) // 1024 + 1)
+    return np.concatenate([np.einsum("ij,ij->i", left[part[:, 0]], right[part[:, 1]]) for part in parts])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from ivec.cli.main import main
+
+main(prog_name="ivec")

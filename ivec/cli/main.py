@@ -1,0 +1,27 @@
+"""The `ivec` command. Each subcommand imports its work only when it runs."""
+
+import click
+
+from ivec.cli import judging, stages
+from ivec.cli.console import CONTEXT
+from ivec.experiment.request import NAMES
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings=CONTEXT)
+@click.version_option(package_name="ivec")
+def main() -> None:
+    """I-vector / PLDA systems for interview speech. A research tool: it gives no diagnosis."""
+
+
+for _command in (
+    stages.run_command,
+    *judging.COMMANDS,
+    *(stages.stage_command(number, name) for number, name in enumerate(NAMES)),
+    stages.recipe_command,
+):
+    main.add_command(_command)

@@ -1,0 +1,105 @@
+"""The options that `run.sh`, `ivec run` and every stage share."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ivec.errors import IvecError
+from ivec.experiment.request import LAST, Request
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PATH = click.Path(path_type=Path, readable=False)
+_STAGE = click.IntRange(0, LAST)
+_SHORTHANDS = {
+    "seed": "seed",
+    "num_gauss": "ubm.num_gauss",
+    "ivector_dim": "tv.rank",
+    "frontend": "frontend.name",
+    "system": "system",
+    "exclude": "corpus.exclude",
+}
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+threads_option = click.option("--nj", type=click.IntRange(1, 4096), metavar="N", help="Threads. [the cores allowed]")
+parallel_options = together(
+    threads_option, click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+)
+corpus_options = together(
+    click.option("--exclude", metavar="SESSION,...", multiple=True, help="Leave these sessions out."),
+    click.option("--allow-pipes", is_flag=True, help="Run the commands in wav.scp."),
+    click.option("--config", type=PATH, metavar="FILE", help="Settings, in the form of EXP/config.toml."),
+    click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any one setting."),
+)
+recipe_options = together(
+    click.option("--corpus", type=PATH, metavar="DIR", help="The corpus, or a sessions.csv. [a synthetic demo]"),
+    click.option("--exp", type=PATH, metavar="EXP", help="The experiment's folder. [exp/NAME_OF_CORPUS]"),
+    click.option("--stage", type=_STAGE, metavar="N", help="Redo this stage and later ones. [only what is needed]"),
+    click.option("--stop-stage", type=_STAGE, default=LAST, metavar="N", help="The last stage to run."),
+    click.option("--seed", metavar="N", help="The seed of augmentation and training."),
+    click.option("--num-gauss", metavar="N", help="Gaussians in the UBM."),
+    click.option("--ivector-dim", metavar="N", help="The rank of T."),
+    click.option("--frontend", metavar="SPEC", help="The front-end."),
+    click.option("--system", metavar="NAME", help="The system to train."),
+    corpus_options,
+    click.option("--from", "source", type=PATH, metavar="OTHER_EXP", help="Start from that experiment's valid stages."),
+    click.option("--evaluate-test", is_flag=True, help="Score the test split too."),
+    parallel_options,
+    click.option("--cmd", metavar="LAUNCHER", help="Launch each stage through Kaldi's run.pl or slurm.pl."),
+    click.option("--locked", is_flag=True, hidden=True),
+)
+
+
+def changed_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """By flat name. --set wins over --config, and an option of its own over both."""
+    from ivec.experiment.configuration import parse_assignment, parse_value, read_config
+
+    changes = read_config(options["config"]) if options["config"] else {}
+    changes |= dict(map(parse_assignment, options["assignments"]))
+    given = options | {"exclude": ",".join(options["exclude"]) if options["exclude"] else None}
+    for option, name in _SHORTHANDS.items():
+        if given.get(option) is not None:
+            changes[name] = parse_value(name, given[option], "--" + option.replace("_", "-"))
+    if options["allow_pipes"]:
+        changes["corpus.allow_pipes"] = True
+    if corpus := options.get("corpus") or changes.get("corpus.path"):
+        changes["corpus.path"] = str(Path(corpus).resolve())
+    return changes
+
+
+def request_from(options: dict[str, Any]) -> Request:
+    changes = changed_settings(options)
+    if options["cmd"] is not None and not _words(options["cmd"]):
+        raise IvecError("--cmd is empty or has an open quote. Give a launcher, such as --cmd 'slurm.pl --mem 4G'.")
+    if options["source"] and not options["exp"]:
+        raise IvecError("--from starts a new experiment. Name its folder with --exp.")
+    return Request(
+        exp=options["exp"] or Path("exp", Path(changes.get("corpus.path") or "demo").stem),
+        changes=changes,
+        source=options["source"],
+        stage=options["stage"],
+        stop_stage=options["stop_stage"],
+        evaluate_test=options["evaluate_test"],
+        threads=options["nj"],
+        scheduler=options["scheduler"],
+        launcher=options["cmd"],
+        locked=options["locked"],
+    )
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []

@@ -1,0 +1,102 @@
+"""The `score-session` command."""
+
+import json
+from pathlib import Path
+
+import click
+
+from ivec.cli.console import CONTEXT, REFUSALS, Command, explain
+from ivec.cli.options import PATH, threads_option
+from ivec.errors import IvecError
+from ivec.progress import log
+from ivec.report.context import SYNTHETIC, Context
+from ivec.scores import SessionScore
+
+_PLOT_FORMATS = ("png", "svg", "pdf")
+
+
+@click.command(cls=Command, context_settings=CONTEXT)
+@click.option("--model", "model_path", type=PATH, required=True, metavar="FILE", help="An experiment's model.h5.")
+@click.option("--transcript", type=PATH, metavar="FILE", help="Who speaks when. [found beside the audio]")
+@click.option("--all-speech", is_flag=True, help="Only the participant is heard, so no transcript is needed.")
+@click.option("--frontend", metavar="SPEC", help="The front-end that the model was trained with.")
+@click.option(
+    "--prior",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="The share of depressed speakers to assume. [that of the training set]",
+)
+@click.option("--channel", type=click.IntRange(0), metavar="N", help="The channel to score, from 0. [as in training]")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each input.")
+@click.option("--plot", type=PATH, metavar="FILE", help="Draw the evidence along the interview: .png, .svg or .pdf.")
+@threads_option
+@click.argument("inputs", type=PATH, nargs=-1, required=True, metavar="INPUT...")
+def main(
+    *,
+    model_path: Path,
+    transcript: Path | None,
+    all_speech: bool,
+    frontend: str | None,
+    prior: float | None,
+    channel: int | None,
+    as_json: bool,
+    plot: Path | None,
+    nj: int | None,
+    inputs: tuple[Path, ...],
+) -> None:
+    """Score interviews. Each INPUT is an audio file, or a session's folder or archive.
+
+    This is a research tool, and gives no diagnosis.
+    """
+    from ivec import parallel
+    from ivec.systems.model import load
+
+    if transcript and len(inputs) > 1:
+        raise IvecError(
+            "--transcript belongs to one recording. Give one input, or put each transcript beside its audio."
+        )
+    if plot and plot.suffix[1:].lower() not in _PLOT_FORMATS:
+        raise IvecError(f"--plot cannot write {plot}. End its name in .png, .svg or .pdf.")
+    model = load(model_path, frontend=frontend)
+    corpus = model.settings.corpus
+    context = Context(
+        class_names=corpus.class_names, score_range=corpus.score_range, synthetic=model.training.synthetic
+    )
+    if context.synthetic:
+        log.info("The model was trained on the demo corpus. %s", SYNTHETIC)
+    scores = []
+    for recording in inputs:
+        try:
+            with parallel.using(nj):
+                scores.append(
+                    model.score(recording, transcript=transcript, all_speech=all_speech, prior=prior, channel=channel)
+                )
+        except REFUSALS as error:
+            named = len(inputs) == 1 or recording.name in explain(error)
+            click.echo(f"Error: {'' if named else f'{recording}: '}{explain(error)}", err=True)
+        else:
+            click.echo(json.dumps(scores[-1].row()) if as_json else _described(scores[-1], context))
+    if plot and scores:
+        from ivec import store
+        from ivec.report.timeline import timeline_plot
+
+        store.write(plot, timeline_plot(scores, context, plot.suffix[1:].lower()))
+    if len(scores) < len(inputs):
+        raise SystemExit(1)
+
+
+def _described(score: SessionScore, context: Context) -> str:
+    from ivec.report.labels import printable
+
+    lines = [
+        f"{printable(score.session)}: {context.class_names[score.decision]} (decision {score.decision})"
+        + (", by a model of synthetic speech" if context.synthetic else ""),
+        f"  speech          {score.speech_seconds:.1f} s in {score.splices} splice(s), {score.speech_source}",
+        f"  llr             {score.llr:.3f}",
+    ]
+    if score.calibrated_llr is not None:
+        lines.append(f"  calibrated_llr  {score.calibrated_llr:.3f}")
+        lines.append(f"  probability     {score.probability:.3f}, from a prior of {score.prior:.3f}")
+    if score.severity is not None:
+        lines.append(f"  severity        {score.severity:.1f}")
+    return "\n".join(lines)

@@ -1,0 +1,56 @@
+"""`ivec run`, a command for each stage, and the start of a recipe script."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ivec.cli.console import Command
+from ivec.cli.options import recipe_options, request_from
+from ivec.experiment.request import LAST, STAGES, Request
+from ivec.progress import log
+
+
+def _run(request: Request, stages: Sequence[int]) -> None:
+    from ivec.experiment.launcher import launch
+    from ivec.experiment.run import run, working_in
+
+    with working_in(request) as folder:
+        (launch if request.launcher else run)(folder, request, stages)
+        if LAST in stages:
+            click.echo((folder.results / "summary.txt").read_text(encoding="utf-8"))
+            log.info("The model, results and report are in %s", folder.path)
+
+
+@click.command("run", cls=Command)
+@recipe_options
+def run_command(**options: Any) -> None:
+    """Train and evaluate a system: every stage that is missing or out of date."""
+    request = request_from(options)
+    _run(request, request.stages)
+
+
+def stage_command(number: int, name: str) -> click.Command:
+    @click.command(name, cls=Command, help=f"Stage {number}. {STAGES[name]}")
+    @recipe_options
+    def command(**options: Any) -> None:
+        _run(request_from(options), [number])
+
+    return command
+
+
+@click.command("recipe", cls=Command, hidden=True)
+@click.argument("script", type=click.Path(path_type=Path), metavar="")
+@recipe_options
+def recipe_command(script: Path, **options: Any) -> None:
+    """Train and evaluate a system, stage by stage."""
+    from ivec.experiment.folder import Folder
+
+    request = request_from(options)
+    # The script replaces this process and inherits the lock, which so holds between its stages too.
+    Folder(request.exp).lock(request.changes.get("corpus.path"))
+    stages = {"IVEC_STAGE": str(request.stages[0]), "IVEC_STOP_STAGE": str(request.stop_stage)}
+    os.execvpe("bash", ["bash", str(script), *sys.argv[3:]], os.environ | stages)

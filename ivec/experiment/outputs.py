@@ -1,0 +1,110 @@
+"""The files that users see. Each is taken away as soon as it is out of date, so that none can mislead."""
+
+import io
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import soundfile
+from msgspec.structs import replace
+
+from ivec import store
+from ivec.corpus.session import Session
+from ivec.corpus.speech import read_speech
+from ivec.experiment.folder import Folder, Made
+from ivec.experiment.plan import Plan
+from ivec.parallel import thread_map
+from ivec.progress import track
+from ivec.report.table import csv_text
+from ivec.systems.settings import CvSettings, Settings
+
+MODEL = "model.h5"
+RESULTS = ("metrics.json", "summary.txt", "dev.csv", "test.csv", "cv.csv", "scores", "det.png")
+FILES = {
+    "augment": ("augment",),
+    "train-plda": (MODEL,),
+    "score": (*(f"results/{name}" for name in RESULTS), "report.html"),
+    "cv": ("cv/metrics.json", "cv/summary.txt", "cv/cv.csv", "cv/report.html"),
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Folder
+    name: str
+    key: str
+    write: Callable[[], None]
+
+    @property
+    def done(self) -> bool:
+        made = self.folder.state.outputs.get(self.name)
+        return (
+            made is not None and made.key == self.key and all((self.folder.path / name).exists() for name in made.files)
+        )
+
+    def discard(self) -> None:
+        if self.name in self.folder.state.outputs:
+            with self.folder.changing_state() as state:
+                del state.outputs[self.name]
+        for name in FILES[self.name]:
+            store.discard(self.folder.path / name)
+
+    def make(self) -> None:
+        if not self.done:
+            self.discard()
+            self.write()
+            with self.folder.changing_state() as state:
+                files = [name for name in FILES[self.name] if (self.folder.path / name).exists()]
+                state.outputs[self.name] = Made(self.key, files)
+
+
+def copies_output(plan: Plan) -> Output:
+    audible = plan.settings.augment.write_copies and plan.features["train"].product.key
+    return Output(plan.folder, "augment", store.digest(plan.copies, audible), lambda: _write_copies(plan))
+
+
+def _write_copies(plan: Plan) -> None:
+    rows = [(one.name, one.speaker, copy.name, copy.seed) for one in plan.sessions for copy in plan.copies[one.name]]
+    with store.replacing(plan.folder.path / "augment") as folder:
+        store.write(folder / "copies.csv", csv_text(("session", "speaker", "copy", "seed"), rows))
+        if plan.settings.augment.write_copies:
+            written = thread_map(lambda session: _write_audio(plan, session, folder), plan.sessions)
+            list(track(written, "Copies", len(plan.sessions)))
+
+
+def _write_audio(plan: Plan, session: Session, folder: Path) -> None:
+    speech, rate = read_speech(session, plan.settings.audio), plan.settings.audio.rate
+    for copy in plan.copies[session.name]:
+        content = io.BytesIO()
+        soundfile.write(content, np.concatenate(copy.of(speech, rate).segments).clip(-1, 1), rate, format="WAV")
+        store.write(folder / quote(f"{session.name}-{copy.name}.wav", safe=""), content.getvalue())
+
+
+def model_output(plan: Plan) -> Output:
+    sources = [session.speech_source for session in plan.sessions]
+    key = store.digest(plan.training.product.key, portable(plan.settings), sources, plan.data.origin.synthetic)
+    return Output(plan.folder, "train-plda", key, lambda: _write_model(plan))
+
+
+def _write_model(plan: Plan) -> None:
+    from ivec.systems.model import Model, TrainingData  # imports numba
+
+    training = TrainingData(
+        speech_source="turns" if all(one.speech_source == "turns" for one in plan.sessions) else "unattributed",
+        bandwidth=statistics.median_low(
+            item.bandwidth for item in plan.features["train"].items if item.bandwidth is not None
+        ),
+        synthetic=plan.data.origin.synthetic,
+        recordings=sorted(set(plan.recordings.record["train"].values())),
+    )
+    model = Model(portable(plan.settings), training, plan.training.trainer.recogniser(), plan.training.decider())
+    model.save(plan.folder.path / MODEL)
+
+
+def portable(settings: Settings) -> Settings:
+    """A model is passed on, so it does not tell where its corpus lay or which sessions were left out."""
+    corpus = replace(settings.corpus, path="", exclude=(), allow_pipes=False)
+    return replace(settings, corpus=corpus, cv=CvSettings())

@@ -1,0 +1,137 @@
+"""Stage 7: scores, metrics and the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ivec import store
+from ivec.errors import IvecError
+from ivec.experiment.crossval import CrossValidation, cross_validate, own_folds, pooled
+from ivec.experiment.outputs import Output
+from ivec.experiment.plan import Plan
+from ivec.report.context import Context
+from ivec.report.predictions import Round, Scored, has_truth
+from ivec.systems.verification import score_trials
+
+Rounds = Sequence[Sequence[Round]]
+
+
+def results_output(plan: Plan, evaluate_test: bool) -> Output:
+    """Test is scored only when asked for, and its results then stay for as long as they hold."""
+    if evaluate_test and (plan.settings.task == "verification" or "test" not in plan.features):
+        raise IvecError("--evaluate-test was given, but the corpus has no test split to score. Leave the option out.")
+    if "test" in plan.features and (evaluate_test or _output(plan, ("dev", "test")).done):
+        return _output(plan, ("dev", "test"))
+    return _output(plan, ("dev",))
+
+
+def _output(plan: Plan, wanted: Sequence[str]) -> Output:
+    splits = [split for split in wanted if split in plan.features]
+    features = [plan.features[split].product.key for split in splits]
+    inputs = plan.training.product.key, plan.settings, features, plan.data.origin.notes
+    if plan.data.trials:
+        key = store.digest(inputs, [one.speaker for one in plan.data.splits["dev"]], plan.data.trials)
+        return Output(plan.folder, "score", key, lambda: _write_trials(plan))
+    key = store.digest(inputs, facts(plan, ["train", *splits]), _shows_cv(plan))
+    return Output(plan.folder, "score", key, lambda: _write_sessions(plan, splits))
+
+
+def facts(plan: Plan, splits: Sequence[str]) -> object:
+    """All that metrics and controls read of the sessions."""
+    return [
+        (one.name, one.speaker, one.label, one.score, one.gender, dict(one.extras), one.speech_source)
+        for split in splits
+        for one in plan.data.splits[split]
+    ]
+
+
+def _shows_cv(plan: Plan) -> bool:
+    """A study without a dev split is judged by cross-validation. Others show it once `ivec cv` has run."""
+    return "dev" not in plan.features or (
+        plan.folder.folds.exists() and CrossValidation.of(plan).is_done(own_folds(plan))
+    )
+
+
+def score_split(plan: Plan, split: str) -> list[Scored]:
+    sessions = plan.data.splits[split]
+    return [Scored(*pair) for pair in zip(sessions, plan.training.score(plan.features[split], sessions), strict=True)]
+
+
+def _write_sessions(plan: Plan, splits: Sequence[str]) -> None:
+    rounds: dict[str, Rounds] = {split: [[Round(plan.sessions, score_split(plan, split))]] for split in splits}
+    if _shows_cv(plan):
+        rounds["cv"] = cross_validate(plan)
+    mapped = [] if splits else score_split(plan, "train")
+    write_results(
+        rounds, plan.context(trained=True), plan.folder.results, plan.folder.path / "report.html", mapped=mapped
+    )
+
+
+def write_results(
+    rounds: Mapping[str, Rounds],
+    context: Context,
+    folder: Path,
+    page: Path,
+    *,
+    mapped: Sequence[Scored] = (),
+    extra: Mapping[str, Any] | None = None,
+) -> None:
+    """A CSV file for each split, the page, the terminal's summary and, last of all, `metrics.json`."""
+    from ivec.report.evaluation import evaluate
+    from ivec.report.page import report_html  # matplotlib is slow to import
+    from ivec.report.tables import results_csv
+
+    scored = {split: pooled(repeats[0]) for split, repeats in rounds.items()}
+    unlabelled = [split for split, rows in scored.items() if not any(has_truth(row.session) for row in rows)]
+    metrics = {split: evaluate(repeats) for split, repeats in rounds.items() if split not in unlabelled}
+    context = replace(
+        context,
+        notes=[
+            *context.notes,
+            *(f"{split} has no labels, so it was scored and not evaluated." for split in unlabelled),
+        ],
+    )
+    for split, rows in scored.items():
+        store.write(folder / f"{split}.csv", results_csv([row.score for row in rows]))
+    store.write(page, report_html(metrics, scored, context, training=mapped))
+    _write_metrics(folder, metrics, context, extra or {})
+
+
+def _write_metrics(folder: Path, metrics: dict[str, Any], context: Context, extra: Mapping[str, Any]) -> None:
+    from ivec.report.tables import summary_text
+
+    store.write(folder / "summary.txt", summary_text(metrics, context))
+    store.write_json(
+        folder / "metrics.json", {**metrics, **extra, "synthetic": context.synthetic, "notes": context.notes}
+    )
+
+
+def _write_trials(plan: Plan) -> None:
+    from ivec.report.page import verification_html  # matplotlib is slow to import
+    from ivec.report.verification import det_plot, evaluate_trials
+
+    trials = plan.data.trials
+    scores = score_trials(plan.training, plan.features["dev"], trials)
+    lines = (f"{trial.enrol} {trial.test} {score:.6f}\n" for trial, score in zip(trials, scores, strict=True))
+    store.write(plan.folder.results / "scores", "".join(lines))
+    answered = [index for index, trial in enumerate(trials) if trial.target is not None]
+    targets, scores = [bool(trials[index].target) for index in answered], scores[answered]
+    result, context = evaluate_trials(targets, scores), plan.context(trained=True)
+    if result["eer"] is not None:
+        store.write(plan.folder.results / "det.png", det_plot(targets, scores, context))
+        store.write(plan.folder.path / "report.html", verification_html(result, targets, scores, context))
+    _write_metrics(plan.folder.results, {"dev": result}, context, {"eer": result["eer"], "min_dcf": result["min_dcf"]})
+
+
+def cv_output(plan: Plan, extra: Mapping[str, Any] | None = None) -> Output:
+    key = store.digest(plan.training.product.key, plan.settings.cv, facts(plan, ["train"]))
+    folder = plan.folder.path / "cv"
+    return Output(
+        plan.folder,
+        "cv",
+        key,
+        lambda: write_results(
+            {"cv": cross_validate(plan)}, plan.context(), folder, folder / "report.html", extra=extra
+        ),
+    )

@@ -1,0 +1,191 @@
+"""Running stages: what is out of date, what must be refused, and the log of each."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from ivec import parallel, store
+from ivec.cluster import connect
+from ivec.errors import IvecError
+from ivec.experiment import data as stage0
+from ivec.experiment.configuration import Flat, build
+from ivec.experiment.folder import Folder
+from ivec.experiment.outputs import Output, copies_output, model_output
+from ivec.experiment.plan import Plan
+from ivec.experiment.request import LAST, NAMES, Request
+from ivec.experiment.results import cv_output, results_output
+from ivec.experiment.sizing import check_trainable, settle
+from ivec.models.sizes import check_memory
+from ivec.progress import log
+from ivec.store import Product
+
+_TRAIN_TV = NAMES.index("train-tv")
+
+
+@contextmanager
+def working_in(request: Request) -> Iterator[Folder]:
+    """The request's folder, locked and forked, with its threads and cluster in force."""
+    folder = Folder(request.exp)
+    with ExitStack() as stack:
+        if not request.locked:
+            stack.enter_context(folder.locked(request.changes.get("corpus.path")))
+        if request.source:
+            folder.fork(Folder(request.source))
+        cluster = (
+            stack.enter_context(connect(request.scheduler)) if request.scheduler and not request.launcher else None
+        )
+        stack.enter_context(parallel.using(request.threads, cluster))
+        yield folder
+
+
+@contextmanager
+def logging_to(folder: Folder, name: str) -> Iterator[None]:
+    folder.logs.mkdir(exist_ok=True)
+    handler = logging.FileHandler(folder.logs / f"{name}.log", encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    except BaseException as error:
+        log.debug("Stopped: %s", error, exc_info=not isinstance(error, IvecError))
+        raise
+    finally:
+        log.removeHandler(handler)
+        handler.close()
+
+
+@contextmanager
+def _stage(folder: Folder, number: int) -> Iterator[None]:
+    name, started = NAMES[number], time.perf_counter()
+    with logging_to(folder, name), parallel.serial_blas:
+        log.info("Stage %d: %s", number, name)
+        yield
+        with folder.changing_state() as state:
+            state.seconds[name] = round(time.perf_counter() - started, 3)
+        log.debug("Finished in %.2f s", state.seconds[name])
+
+
+def _out_of_date(folder: Folder, number: int) -> IvecError:
+    return IvecError(
+        f"Stage {number} ({NAMES[number]}) of {folder.path} is missing or out of date. "
+        f"Run with --stage {number}, or with no --stage to do whatever is needed."
+    )
+
+
+@dataclass(frozen=True)
+class Experiment:
+    plan: Plan
+    automatic: Flat
+    evaluate_test: bool = False
+
+    @classmethod
+    def _of(cls, folder: Folder, data: stage0.Data, chosen: Flat, evaluate_test: bool) -> "Experiment":
+        settings, automatic = settle(chosen, data.splits["train"], has_trials=bool(data.trials))
+        return cls(Plan(folder, settings, data), automatic, evaluate_test)
+
+    @classmethod
+    def open(cls, folder: Folder, request: Request) -> "Experiment | None":
+        """None where stage 0 is out of date."""
+        chosen = folder.chosen() | request.changes
+        if not stage0.is_current(folder, build(chosen)):
+            return None
+        return cls._of(folder, stage0.read(folder.data, build(chosen)), chosen, request.evaluate_test)
+
+    @classmethod
+    def prepare(cls, folder: Folder, request: Request) -> "Experiment":
+        """Stage 0. The folder's data and settings change only once the new ones have passed every check."""
+        chosen = folder.chosen() | request.changes
+        with _stage(folder, 0):
+            draft = stage0.draft(folder, build(chosen))
+            try:
+                drafted = cls._of(folder, stage0.read(draft, build(chosen)), chosen, request.evaluate_test)
+                drafted.check(request)
+                drafted.commit()
+                stage0.adopt(folder, draft)
+            finally:
+                store.remove(draft)
+            drafted.describe()
+        return drafted
+
+    def describe(self) -> None:
+        data = self.plan.data
+        log.info("Sessions: %s", ", ".join(f"{len(own)} {split}" for split, own in data.splits.items()))
+        for note in data.origin.notes:
+            log.info("%s", note)
+        if stage0.is_edited(self.plan.folder):
+            log.info("Keeping your edits to %s. Delete that folder to have it written anew.", self.plan.folder.data)
+
+    @cached_property
+    def _parts(self) -> dict[int, list[Product | Output]]:
+        """By stage from 1, what must exist for it to be done."""
+        plan, steps = self.plan, self.plan.steps()
+        outputs = {"augment": copies_output(plan), "train-plda": model_output(plan)}
+        return {
+            number: [*steps[name], *([outputs[name]] if name in outputs else [])]
+            for number, name in enumerate(NAMES[:LAST])
+        } | {LAST: [results_output(plan, self.evaluate_test)]}
+
+    def is_done(self, stage: int) -> bool:
+        return all(part.done for part in self._parts[stage])
+
+    def check(self, request: Request) -> None:
+        plan, settings = self.plan, self.plan.settings
+        check_trainable(settings, plan.sessions)
+        trains = request.stage is not None or not self.is_done(_TRAIN_TV)
+        if _TRAIN_TV in request.stages and trains and not request.launcher:
+            check_memory(settings.ubm.num_gauss, plan.chain.dims, settings.tv.rank)
+
+    def require_done(self, stages: Sequence[int]) -> None:
+        for stage in stages:
+            if not self.is_done(stage):
+                raise _out_of_date(self.plan.folder, stage)
+
+    def commit(self) -> None:
+        """Make these the experiment's settings. Outputs that they outdate go first, while their products stay."""
+        outputs = [part for parts in self._parts.values() for part in parts if isinstance(part, Output)]
+        for output in [cv_output(self.plan), *reversed(outputs)]:
+            if not output.done:
+                output.discard()
+        self.plan.folder.remember(self.plan.settings, self.automatic)
+
+    def discard_from(self, first: int) -> None:
+        for stage in reversed(range(first, LAST + 1)):
+            for part in [*self._parts[stage], *self.plan.steps(["test"])[NAMES[stage]]]:
+                part.discard()
+
+    def run_stage(self, stage: int) -> None:
+        plan = self.plan
+        with _stage(plan.folder, stage):
+            if NAMES[stage] == "features":
+                log.info("Front-end: %s", plan.chain)
+            if NAMES[stage] == "train-ubm":
+                log.info("%d Gaussians, rank %d", plan.settings.ubm.num_gauss, plan.settings.tv.rank)
+            for part in self._parts[stage]:
+                part.make()
+        if stage == LAST:
+            store.keep_only(plan.folder.store, plan.products())
+
+
+def run(folder: Folder, request: Request, stages: Sequence[int]) -> Experiment:
+    """Run `stages`, which are some or all of the request's."""
+    experiment = None if request.stage == stages[0] == 0 else Experiment.open(folder, request)
+    prepared = experiment is None
+    if experiment is None:
+        if stages[0] > 0:
+            raise _out_of_date(folder, 0)
+        experiment = Experiment.prepare(folder, request)
+    else:
+        experiment.check(request)
+        experiment.require_done(range(stages[0]))
+        experiment.commit()
+    if request.stage == stages[0]:
+        experiment.discard_from(stages[0])
+    for stage in stages:
+        if not experiment.is_done(stage):
+            experiment.run_stage(stage)
+        elif stage or not prepared:
+            log.info("Stage %d: %s is up to date", stage, NAMES[stage])
+    return experiment

@@ -1,0 +1,81 @@
+"""`ivec evaluate`: a trained model on another corpus."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ivec import store
+from ivec.corpus.discover import read_corpus
+from ivec.corpus.session import Session
+from ivec.corpus.survey import listed
+from ivec.errors import IvecError
+from ivec.experiment.configuration import Flat, build, flatten, to_toml
+from ivec.experiment.data import hash_recordings
+from ivec.experiment.folder import refuse_unless_ours
+from ivec.experiment.plan import versions
+from ivec.experiment.results import write_results
+from ivec.parallel import thread_map
+from ivec.progress import track
+from ivec.report.context import Context
+from ivec.report.predictions import Round, Scored
+from ivec.systems.model import Model, load
+from ivec.systems.settings import Settings
+
+_MARKER = ".ivec-evaluation"
+_FILES = ("results/metrics.json", "results/summary.txt", "results/dev.csv", "results/test.csv", "report.html")
+
+
+def _score(model: Model, settings: Settings, sessions: Sequence[Session]) -> list[Scored]:
+    def listen(session: Session) -> object:
+        try:
+            return model.listen(session, settings.audio)
+        except IvecError as error:
+            return error
+
+    rows, problems = [], []
+    for session, heard in zip(sessions, track(thread_map(listen, sessions), "Sessions", len(sessions)), strict=True):
+        if isinstance(heard, tuple):
+            rows.append(Scored(session, model.decide(session, *heard)))
+        else:
+            problems.append(f"- {session.name}: {heard}")
+    if problems:
+        raise IvecError("\n".join(["Some sessions cannot be scored. Mend them, or name them in --exclude:", *problems]))
+    return rows
+
+
+def evaluate_model(path: Path, changes: Flat, out: Path, splits: Sequence[str], *, all_speech: bool) -> str:
+    """Writes the results and the report, and returns the summary. Train and dev, both unseen, are pooled."""
+    if fixed := [name for name in changes if not name.startswith("corpus.") and name != "audio.channel"]:
+        raise IvecError(f"{listed(fixed)}: the model fixes these. Only corpus.* and audio.channel can be set here.")
+    refuse_unless_ours(out, _MARKER, changes["corpus.path"])
+    model = load(path)
+    settings = build(flatten(model.settings) | changes)
+    corpus = read_corpus(settings.corpus, settings.audio)
+    groups = {"dev": [one for split in ("train", "dev") if split in splits for one in corpus.splits.get(split, ())]}
+    groups["test"] = corpus.splits.get("test", []) if "test" in splits else []
+    sessions = [session for own in groups.values() for session in own]
+    if not sessions:
+        raise IvecError(f"{settings.corpus.path} has no sessions in {' or '.join(splits)}. Choose with --split.")
+    known = set(model.training.recordings)
+    if heard := [name for name, value in hash_recordings(sessions).items() if value in known]:
+        raise IvecError(
+            f"{path} was trained on {len(heard)} of these recordings, so their scores would be inflated: "
+            f"{listed(heard)}. Leave them out with --exclude, or choose other splits with --split."
+        )
+    for session in sessions:
+        model.check_source(session, all_speech)
+    rounds = {name: [[Round([], _score(model, settings, own))]] for name, own in groups.items() if own}
+    pooling = "train" in splits and "train" in corpus.splits and "dev" in splits and "dev" in corpus.splits
+    context = Context(
+        title=f"{path.resolve().parent.name} on {Path(settings.corpus.path).name}",
+        class_names=settings.corpus.class_names,
+        score_range=settings.corpus.score_range,
+        synthetic=corpus.synthetic or model.training.synthetic,
+        notes=[*corpus.notes, *["The model has heard neither train nor dev, so both stand under dev."] * pooling],
+        settings_toml=to_toml(settings),
+        versions=versions(),
+    )
+    store.write(out / _MARKER, "")
+    for name in _FILES:
+        store.remove(out / name)
+    write_results(rounds, context, out / "results", out / "report.html")
+    return (out / "results" / "summary.txt").read_text(encoding="utf-8")

@@ -1,0 +1,26 @@
+"""The [frontend] and [augment] sections of the settings."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+
+class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str = "mfcc"
+    deltas: Annotated[int, Meta(ge=0, le=3)] = 2
+    cmn: Literal["sliding", "session", "none"] = "sliding"
+    cmn_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 3.0
+
+
+class AugmentSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    enabled: bool = True
+    warp: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
+    """One copy has each segment resampled by a factor within 1 ± this; 0 makes none."""
+    noise_snrs: tuple[Annotated[float, Meta(ge=-20, le=100)], ...] = (10.0, 20.0, 30.0)
+    """One copy for each, in decibels."""
+    transforms: tuple[dict[str, Any], ...] = ()
+    """One copy for each: an audiomentations class under `name`, and its arguments."""
+    oversample: Annotated[int, Meta(ge=1, le=20)] = 1
+    """The positive class has this many of each kind of copy, and its clean speech counts as often."""
+    write_copies: bool = False

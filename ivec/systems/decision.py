@@ -1,0 +1,73 @@
+"""From any system's evidence to a row of the results, by lines fitted on held-out training speakers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivec.corpus.session import Session
+from ivec.errors import IvecError
+from ivec.models.calibration import Line, fit_calibration, fit_ridge, sigmoid
+from ivec.scores import SessionScore
+from ivec.systems.settings import Settings
+from ivec.systems.shape import Evidence
+
+SEVERITY_PENALTY = 1.0
+
+
+def _severity_input(evidence: Evidence) -> np.ndarray:
+    """The system's own estimate where it has one, else its score, as in the paper."""
+    return np.array([evidence.strength if evidence.severity is None else evidence.severity])
+
+
+@dataclass(frozen=True)
+class Decider:
+    prevalence: float
+    score_range: tuple[float, float]
+    calibration: Line | None = None
+    severity: Line | None = None
+
+    @classmethod
+    def fit(
+        cls, sessions: Sequence[Session], held_out: Sequence[tuple[Session, Evidence]], settings: Settings
+    ) -> "Decider":
+        """`held_out` may hold a session several times, once for each copy. A speaker counts once."""
+        prevalence = float(np.mean([session.label == 1 for session in sessions]))
+        calibration = severity = None
+        if held_out and settings.calibration.enabled:
+            strengths = np.array([[evidence.strength] for _, evidence in held_out])
+            calibration = fit_calibration(strengths, np.array([one.label for one, _ in held_out]), _weights(held_out))
+        scored = [pair for pair in held_out if pair[0].score is not None]
+        if scored and settings.severity.regressor != "none":
+            inputs = np.array([_severity_input(evidence) for _, evidence in scored])
+            severity = fit_ridge(inputs, np.array([one.score for one, _ in scored]), _weights(scored), SEVERITY_PENALTY)
+        return cls(prevalence, settings.corpus.score_range, calibration, severity)
+
+    def decide(self, session: Session, seconds: float, evidence: Evidence, prior: float | None = None) -> SessionScore:
+        if not np.isfinite([evidence.llr, evidence.strength]).all():
+            raise IvecError(f"The score of {session.name} is not finite. Check its audio and the front-end's values.")
+        prior = self.prevalence if prior is None else prior
+        calibrated = float(self.calibration(np.array([evidence.strength]))) if self.calibration else None
+        severity = (
+            float(np.clip(self.severity(_severity_input(evidence)), *self.score_range)) if self.severity else None
+        )
+        return SessionScore(
+            session=session.name,
+            speech_seconds=round(seconds, 3),
+            splices=len(evidence.splice_llrs),
+            speech_source=session.speech_source,
+            llr=float(evidence.llr),
+            calibrated_llr=calibrated,
+            probability=None if calibrated is None else float(sigmoid(calibrated + np.log(prior / (1 - prior)))),
+            decision=int((evidence.llr if calibrated is None else calibrated) > 0),
+            severity=severity,
+            prior=None if calibrated is None else prior,
+            splice_llrs=tuple(evidence.splice_llrs.tolist()),
+            splice_times=tuple(evidence.splice_times.tolist()),
+            embedding=tuple(evidence.embedding.tolist()),
+        )
+
+
+def _weights(rows: Sequence[tuple[Session, Evidence]]) -> np.ndarray:
+    _, speakers, counts = np.unique([one.speaker for one, _ in rows], return_inverse=True, return_counts=True)
+    return 1 / counts[speakers]

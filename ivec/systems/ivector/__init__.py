@@ -1,0 +1,1 @@
+"""The i-vector / PLDA system."""

@@ -1,0 +1,37 @@
+"""EM that goes on from its last finished iteration."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ivec import hdf5
+from ivec.progress import log, track
+
+Model = TypeVar("Model")
+FILE = "model.h5"
+
+
+def run_em(
+    folder: Path,
+    title: str,
+    kind: type[Model],
+    start: Callable[[], Model],
+    iterate: Callable[[Model, int], tuple[Model, float]],
+    iterations: int,
+) -> list[float]:
+    """Leaves the model in the folder's FILE, and returns the objective before each iteration."""
+    path, model, curve = folder / FILE, None, []
+    if path.exists():
+        with hdf5.reading(path) as file:
+            model, curve = hdf5.get(file, "content", kind), hdf5.get(file, "curve", list[float])
+        log.info("%s: going on after iteration %d", title, len(curve))
+    steps = range(-1 if model is None else len(curve), iterations)
+    for iteration in track(steps, title, len(steps)):
+        if model is None:
+            model = start()
+        else:
+            model, objective = iterate(model, iteration)
+            curve.append(objective)
+            log.debug("%s: iteration %d, objective %.5f per frame", title, iteration + 1, objective)
+        hdf5.save(path, model, curve=curve)
+    return curve

@@ -1,0 +1,111 @@
+"""The i-vector system's passes over stored features. Each holds a few shards at a time, whatever the corpus size."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ivec import hdf5
+from ivec.frontends.features import Features, Item, by_shard
+from ivec.models.alignment import Alignment
+from ivec.models.baum_welch import cut_spans
+from ivec.models.extractor import Extractor, Inference
+from ivec.models.gmm import Gmm
+from ivec.parallel import map_shards, sum_shards, thread_map
+from ivec.progress import track
+from ivec.store import Product
+from ivec.systems.splices import Splicer
+
+
+class StoredChunk(NamedTuple):
+    spans: np.ndarray
+    features: Path
+    alignment: Path
+    start: int
+    """The frame of the shard from which `spans` count."""
+
+    def load(self) -> tuple[np.ndarray, Alignment]:
+        stop = self.start + self.spans.max()
+        with hdf5.reading(self.alignment) as file:
+            starts = file["starts"][self.start : stop + 1]
+            entries = slice(starts[0], starts[-1])
+            alignment = Alignment(starts - starts[0], file["components"][entries], file["posteriors"][entries])
+        return hdf5.read_rows(self.features, "frames", self.start, stop), alignment
+
+
+def stored_chunks(
+    features: Features, alignment: Product, items: Sequence[Item], splicer: Splicer
+) -> dict[str, list[StoredChunk]]:
+    """The items' splices, by shard."""
+    chunks = {}
+    for shard, own in by_shard(items).items():
+        spans = np.concatenate([item.start + splicer.spans(item.stop - item.start) for item in own])
+        paths = features.path(shard), alignment.path(shard)
+        chunks[shard] = [StoredChunk(part - part[0, 0], *paths, part[0, 0]) for part in cut_spans(spans)]
+    return chunks
+
+
+def sample_frames(features: Features, items: Sequence[Item], count: int) -> np.ndarray:
+    """Up to `count` frames, evenly spaced over the items."""
+    ends = np.cumsum([item.stop - item.start for item in items])
+    count = min(count, ends[-1])
+    places = np.arange(count) * ends[-1] // count
+    owners = np.searchsorted(ends, places, side="right")
+    rows = places + (np.array([item.stop for item in items]) - ends)[owners]
+    shards = by_shard(items)
+    bounds = np.searchsorted(owners, np.cumsum([len(own) for own in shards.values()]))
+    wanted = [
+        (features.path(shard), own) for shard, own in zip(shards, np.split(rows, bounds), strict=False) if len(own)
+    ]
+    return np.concatenate(list(map_shards(_read_frames, None, wanted)))
+
+
+def _read_frames(_: None, wanted: tuple[Path, np.ndarray]) -> np.ndarray:
+    path, rows = wanted
+    return hdf5.read_rows(path, "frames", rows[0], rows[-1] + 1).take(rows - rows[0], axis=0)
+
+
+def _align_shard(shared: tuple[Gmm, float, Path], features: Path) -> None:
+    ubm, min_posterior, folder = shared
+    if not (folder / features.name).exists():
+        alignment = ubm.align(hdf5.read_rows(features, "frames"), min_posterior)
+        hdf5.write_arrays(folder / features.name, **alignment._asdict())
+
+
+def write_alignments(folder: Path, ubm: Gmm, min_posterior: float, features: Features) -> None:
+    paths = [features.path(shard) for shard in by_shard(features.items)]
+    list(track(map_shards(_align_shard, (ubm, min_posterior, folder), paths), "Posteriors", len(paths)))
+
+
+def _extract_shards(shared: tuple[Extractor, Path], shards: Sequence[tuple[str, list[StoredChunk]]]) -> int:
+    extractor, folder = shared
+    missing = [(name, chunks) for name, chunks in shards if not (folder / name).exists()]
+    posteriors = Inference(extractor).posteriors([chunk for _, chunks in missing for chunk in chunks])
+    rows = (row for batch in posteriors for row in batch.ivectors)
+    for name, chunks in track(missing, "I-vectors", len(missing)):
+        ivectors = np.array(list(islice(rows, sum(len(chunk.spans) for chunk in chunks))))
+        hdf5.write_arrays(folder / name, ivectors=ivectors)
+    return len(missing)
+
+
+def write_ivectors(folder: Path, extractor: Extractor, chunks: dict[str, list[StoredChunk]]) -> None:
+    sum_shards(_extract_shards, (extractor, folder), list(chunks.items()))
+
+
+def read_ivectors(
+    features: Features, ivectors: Product, items: Sequence[Item], splicer: Splicer
+) -> Iterator[tuple[list[Item], np.ndarray, np.ndarray]]:
+    """By shard: the items, their splices' i-vectors as extracted, and the index of the item that owns each."""
+    stored = by_shard(features.items)
+    wanted = [(ivectors.path(shard), stored[shard], own) for shard, own in by_shard(items).items()]
+
+    def read(shard: tuple[Path, list[Item], list[Item]]) -> tuple[list[Item], np.ndarray, np.ndarray]:
+        path, everything, own = shard
+        index = {item.start: number for number, item in enumerate(own)}
+        counts = [splicer.count(item.stop - item.start) for item in everything]
+        owners = np.repeat([index.get(item.start, -1) for item in everything], counts)
+        return own, hdf5.read_rows(path, "ivectors")[owners >= 0], owners[owners >= 0]
+
+    return thread_map(read, wanted)

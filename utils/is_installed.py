@@ -1,0 +1,25 @@
+"""Exits with 0 if this Python has this checkout installed, with the extras given as `a,b`. It imports none of it."""
+
+import os
+import sys
+from importlib.util import find_spec
+
+MODULES = {
+    "": ("audiomentations", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn", "soundfile", "tomli_w"),
+    "test": ("distributed", "hypothesis", "kaldi_native_fbank", "pytest", "xdist"),
+    "lint": ("importlinter", "mypy", "ruff"),
+}
+
+spec = find_spec("ivec")
+if spec is None or spec.origin is None:
+    sys.exit(1)
+# pathlib would be most of this script's time.
+root, found = (os.path.dirname(os.path.dirname(os.path.realpath(path))) for path in (__file__, spec.origin))  # noqa: PTH120
+if found != root:  # a copy will do, if `pip install .` made it from this checkout
+    import json
+    from importlib.metadata import distribution
+    from pathlib import Path
+
+    if json.loads(distribution("ivec").read_text("direct_url.json") or "{}").get("url") != Path(root).as_uri():
+        sys.exit(1)
+sys.exit(not all(find_spec(module) for extra in {"", *sys.argv[1].split(",")} for module in MODULES[extra]))
