@@ -48,6 +48,8 @@ class StoredFile(NamedTuple):
             raise IvecError(
                 f"{self} cannot be read: {error.strerror or error}. Check the file and its permissions."
             ) from None
+        except UnicodeError:
+            raise IvecError(f"{self} has a name that this locale cannot spell. Set PYTHONUTF8=1.") from None
         except _DAMAGE as error:
             raise IvecError(f"{self} is damaged: {error}. Download the archive again.") from None
 

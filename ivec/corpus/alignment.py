@@ -80,7 +80,7 @@ def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], sus
         rivals = contrast[~_hill(contrast, 0.5 * peak)]
         if rivals.max(initial=0) < _RIVAL_SHARE * peak:
             return Alignment("fits", round(best, 2))
-        if others and as_written < _CLEAR_CONTRAST / 2:
+        if others and in_place.max() < _CLEAR_CONTRAST / 2:
             return Alignment("misfit")
     return Alignment("doubtful")
 

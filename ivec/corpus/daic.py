@@ -87,6 +87,8 @@ def _listings(tables: list[tuple[str, Table]], survey: Survey) -> dict[str, _Lis
         if split != "test" and not {"label", "score"} & set(table.columns):
             survey.refuse(f"{table.file} has neither a PHQ8_Binary nor a PHQ8_Score column. Download it again.")
             continue
+        if not table.rows:
+            survey.refuse(f"{table.file} lists no participants. Download it again, or remove it.")
         for row in table.rows:
             name = whole_number(row.get("session"))
             if not name.isdigit():

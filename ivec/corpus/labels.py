@@ -7,13 +7,16 @@ from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.tables import is_missing, simplified
 from ivec.errors import IvecError
 
+_DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][+-]?\d{1,2})?")
 _BINARY = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}
 _GENDERS: dict[str, Gender] = {"f": "f", "female": "f", "woman": "f", "m": "m", "male": "m", "man": "m"}
 
 
 def whole_number(text: str) -> str:
-    """303 for the 303.0 that a spreadsheet makes of it."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    """303 for the 303.0 or 3.03E+02 that a spreadsheet makes of it."""
+    if _DECIMAL.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return text
 
 
 def parse_label(text: str, corpus: CorpusSettings, where: str) -> int | None:

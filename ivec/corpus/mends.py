@@ -51,7 +51,9 @@ def participant_segments(
     others = [(turn.start, turn.stop) for turn in forward if turn.speaker != participant]
     if participant is not None and not others:
         mends.count("Found no rows of an interviewer in {} transcript(s), so overlap with one cannot be cut", 1)
-    mends.count("Took {} row(s) with no speaker for another voice", sum(turn.speaker == "" for turn in forward))
+    voices = Counter(turn.speaker for turn in forward if turn.speaker != participant)
+    interviewer = max((rows for speaker, rows in voices.items() if speaker), default=0)
+    mends.count("Left out {} row(s) of a third, misspelt or unnamed speaker", voices.total() - interviewer)
     if not own:
         raise IvecError(f"{file} has no speech of the participant. Give the recording's whole transcript.")
 

@@ -1,6 +1,7 @@
 """The researcher's own study: one table with a row per session."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -80,11 +81,10 @@ def _refuse_misnamed_columns(table: Table) -> None:
 
 
 def _located(table: Table, cell: str) -> str:
-    folder = Path(table.file.path).parent
-    path = folder / os.path.expanduser(cell)  # noqa: PTH111 - Path.expanduser raises on a name such as ~1.wav
-    if "\\" in cell and not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
-        path = folder / cell.replace("\\", "/")
-    return str(path)
+    """A table from Windows has backslashes, and macOS spells accents in another way."""
+    spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    paths = [str(Path(table.file.path).parent / os.path.expanduser(spelling)) for spelling in spellings]  # noqa: PTH111
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _split(table: Table, row: Row) -> str:

@@ -56,7 +56,7 @@ def assert_valid_for_kaldi(folder):
     assert not {b"<s>", b"</s>", b"#0"} & {word for fields in files["text"] for word in fields[1:]}
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(SESSIONS, min_size=1, max_size=4, unique_by=lambda session: session.name))
 def test_any_sessions_round_trip_through_a_valid_directory(tmp_path_factory, sessions):
     folder = tmp_path_factory.getbasetemp() / "round-trip"

@@ -46,6 +46,11 @@ def test_overlap_is_cut_and_no_sample_counts_twice(tmp_path):
     assert "secret" not in " ".join(corpus.notes)
 
 
+def test_rows_of_an_unknown_speaker_are_counted(tmp_path):
+    corpus = read(one_session(tmp_path, [*ROWS, (6, 7, "Participnt", "yes"), (8, 9, "", "no")]))
+    assert "Left out 2 row(s) of a third, misspelt or unnamed speaker: 300." in corpus.notes
+
+
 def test_a_transcript_without_the_interviewer_is_used(tmp_path):
     session = by_name(read(one_session(tmp_path, ROWS[1:], sound(), name="451")))["451"]
     assert (spans(session), session.speech_source) == (own_spans(ROWS), "turns")

@@ -31,6 +31,11 @@ def test_a_study_with_every_column(tmp_path, study):
     assert any(note.startswith("Kept 1 label(s)") for note in corpus.notes)
 
 
+def test_numbers_and_accents_as_other_programs_spell_them(tmp_path, study):
+    write(tmp_path, {"zo\u00eb.wav": wav(sound())})
+    assert by_name(study("session,audio,label\na,zoe\u0308.wav,1.00E+00"))["a"].label == 1
+
+
 def test_class_names_range_and_cutoff_are_settings(tmp_path, study):
     table = "session,audio,label,score\nb,audio/b b.wav,,40\na,audio/a.wav,Control,\n"
     settings = {"class_names": ("control", "patient"), "score_range": (0, 63), "cutoff": 20}
