@@ -59,16 +59,17 @@ class Findings:
 
 class _Sample(NamedTuple):
     digest: str
-    bandwidth: float
-    level: float
-    complaint: str
+    bandwidth: float = 0
+    level: float = 0
+    complaint: str = ""
 
 
 def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
     survey = survey_corpus(corpus, audio)
     sessions = [session for split in survey.splits.values() for session in split]
     samples = {}
-    for session, sample in zip(sessions, thread_map(lambda s: _sample(s, audio), sessions), strict=True):
+    sampled = thread_map(lambda session: _sample(session, audio, measured=not survey.trials), sessions)
+    for session, sample in zip(sessions, sampled, strict=True):
         if isinstance(sample, str):
             survey.refuse(sample, session.name)
         else:
@@ -125,7 +126,7 @@ def _opening(session: Session) -> Session:
     return replace(session, segments=segments)
 
 
-def _sample(session: Session, audio: AudioSettings) -> _Sample | str:
+def _sample(session: Session, audio: AudioSettings, *, measured: bool) -> _Sample | str:
     try:
         try:
             segments = read_speech(_opening(session), audio).segments
@@ -134,6 +135,8 @@ def _sample(session: Session, audio: AudioSettings) -> _Sample | str:
         digest = recording_hash(session)
     except IvecError as error:
         return str(error)
+    if not measured:
+        return _Sample(digest)
     complaint = ""
     try:
         quality.check_speech(f"Session {session.name}", segments, audio.rate, expected_bandwidth=0)

@@ -33,7 +33,7 @@ def write_demo_corpus(
     dev: int = 16,
     test: int = 8,
     seconds: float = 25,
-    overlap: float = 4.0,
+    overlap: float = 6.0,
     seed: int = 0,
 ) -> None:
     """Write that many sessions per split, each with about `seconds` of the participant's speech.

@@ -21,7 +21,7 @@ LONGEST_SEGMENT_SECONDS = 120
 
 _KEPT_SAMPLES = 2**23
 _HASHED_SECONDS = 120  # an archive must be unpacked up to the last sample that is read
-_HASHED_WINDOWS, _HASHED_WINDOW = 12, 2048
+_HASHED_WINDOWS, _HASHED_WINDOW = 5, 512
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def recording_hash(session: Session) -> str:
         for start in range(0, info.length, step):
             window = recording.read(start, start + _HASHED_WINDOW)
             digest.update((window + np.float32(0)).astype("<f4").tobytes())  # the sum turns -0 into 0
-            heard += bool(window.any())
+            heard += bool(np.count_nonzero(window))
             if heard == _HASHED_WINDOWS:
                 break
     return digest.hexdigest()[:32]
