@@ -8,7 +8,6 @@ from pathlib import Path
 from processes import Cost, run_together
 
 T_ITERATIONS = 5
-SPLICE_FRAMES = 1000
 MFCC = "compute-mfcc-feats --dither=0"
 POSTERIORS = "gmm-global-get-post --n=20 --min-post=0.025 final.dubm"
 NORMALISE = {"sliding": "apply-cmvn-sliding --center=true --cmn-window=300 ark:- ark:- |", "none": ""}
@@ -93,23 +92,19 @@ class Kaldi:
         train, dev = normalised.format("train"), normalised.format("dev")
         self.run(
             "backend",
-            f"ivector-mean ark:train.ark mean.vec && ivector-compute-plda ark:{self.corpus}/train/spk2utt {train} plda && "
-            f"ivector-plda-scoring plda {dev} {dev} 'cut -d\\  -f1,2 {self.corpus}/dev/trials |' scores",
+            f"ivector-mean ark:train.ark mean.vec && ivector-compute-plda ark:{self.corpus}/train/spk2utt {train} "
+            f"plda && ivector-plda-scoring plda {dev} {dev} 'cut -d\\  -f1,2 {self.corpus}/dev/trials |' scores",
         )
         return [float(line.split()[2]) for line in (self.work / "scores").read_text().splitlines()]
 
-    def score_interview(self, audio: Path, spans: list[tuple[float, float]]) -> Cost:
-        """The i-vectors of one interview's splices, as one pipeline that uses every core where it can."""
-        (self.work / "one.scp").write_text(f"one {audio}\n")
-        rows = [f"s{number:05d} one {start} {stop}\n" for number, (start, stop) in enumerate(spans)]
-        (self.work / "one.segments").write_text("".join(rows))
-        seconds = SPLICE_FRAMES // 100
-        starts = range(0, int(sum(stop - start - 0.025 for start, stop in spans)) - seconds, seconds // 2)
-        (self.work / "one.splices").write_text("".join(f"p{at:05d} one {at} {at + seconds}\n" for at in starts))
+    def score_interview(self, speech: Path, seconds: float) -> Cost:
+        """The i-vectors of one interview's splices. Kaldi is given the participant's speech already cut out."""
+        (self.work / "one.scp").write_text(f"one {speech}\n")
+        starts = range(0, int(seconds) - 10, 5)
+        (self.work / "one.splices").write_text("".join(f"p{at:05d} one {at} {at + 10}\n" for at in starts))
         self.run(
             "interview",
-            f"extract-segments scp:one.scp one.segments ark:- | {MFCC} ark:- ark:- | "
-            "add-deltas ark:- ark,t:- | (echo 'one ['; tr -d ']' | grep -v '\\['; echo ']') | "
+            f"{MFCC} scp:one.scp ark:- | add-deltas ark:- ark:- | "
             f"{NORMALISE[self.cmn]} extract-feature-segments ark:- one.splices ark:one.feats && "
             f"{POSTERIORS} ark:one.feats ark:- | ivector-extract --compute-objf-change=false "
             f"--num-threads={self.jobs} final.ie ark:one.feats ark:- ark:one.ark",

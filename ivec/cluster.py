@@ -65,6 +65,8 @@ class DaskCluster:
             yield pending.pop(0).result()
 
     def sum(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result:
+        from distributed import as_completed
+
         workers, held = self._workers()[: len(shards)], self._share(shared)
         bounds = [len(shards) * index // len(workers) for index in range(len(workers) + 1)]
         sums = [
@@ -73,6 +75,10 @@ class DaskCluster:
             )
             for worker, start, stop in zip(workers, bounds, bounds[1:], strict=False)
         ]
+        # A sum over a part that has failed may never answer, so failures are raised first.
+        for part in as_completed(sums, loop=self._client.loop):
+            if part.status == "error":
+                part.result()
         while len(sums) > 1:
             pairs = [sums[at : at + 2] for at in range(0, len(sums), 2)]
             sums = [self._submit(add, *pair) if len(pair) == 2 else pair[0] for pair in pairs]

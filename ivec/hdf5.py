@@ -1,10 +1,12 @@
 """Arrays, and dataclasses of them, in HDF5. Everything else is JSON in an attribute; nothing is pickled."""
 
 import math
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -39,14 +41,21 @@ def write_arrays(path: Path, **arrays: np.ndarray) -> None:
             file[name] = array
 
 
+@lru_cache(maxsize=4096)
+def _layout(path: Path, _version: tuple[int, int]) -> dict[str, tuple[tuple[int, ...], np.dtype, int]]:
+    with reading(path) as file:
+        return {name: (array.shape, array.dtype, array.id.get_offset()) for name, array in file.items()}
+
+
 def read_rows(path: Path, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
     """Rows of an array. The bulk is read outside h5py, whose one lock would make threads wait for each other."""
-    with reading(path) as file:
-        array = file[name]
-        (length, *shape), dtype, offset = array.shape, array.dtype, array.id.get_offset()
-    row = math.prod(shape)
-    count = ((length if stop is None else stop) - start) * row
-    return np.fromfile(path, dtype, count, offset=offset + start * row * dtype.itemsize).reshape(-1, *shape)
+    with path.open("rb", buffering=0) as stream:
+        status = os.fstat(stream.fileno())
+        (length, *shape), dtype, offset = _layout(path, (status.st_ino, status.st_mtime_ns))[name]
+        row, count = math.prod(shape), (length if stop is None else stop) - start
+        return np.fromfile(stream, dtype, count * row, offset=offset + start * row * dtype.itemsize).reshape(
+            count, *shape
+        )
 
 
 def _checksum(array: np.ndarray) -> int:

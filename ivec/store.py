@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+
+from ivec.progress import log
 
 PARTIAL = ".partial"
 _RECORD = "done.json"
@@ -83,7 +86,9 @@ class Product:
     def make(self) -> None:
         if not self.done:
             self.folder.mkdir(parents=True, exist_ok=True)
+            started = time.perf_counter()
             write_json(self.folder / _RECORD, self._make(self.folder))
+            log.debug("Made %s in %.3f s", self.key, time.perf_counter() - started)
 
     @cached_property
     def record(self) -> Any:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 MODULES = {
     "": ("audiomentations", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn", "soundfile", "tomli_w"),
-    "test": ("distributed", "hypothesis", "kaldi_native_fbank", "pytest", "xdist"),
+    "test": ("distributed", "hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist"),
     "lint": ("importlinter", "mypy", "ruff"),
 }
 

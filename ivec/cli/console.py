@@ -60,6 +60,7 @@ class _Bars:
 def _talking() -> Iterator[None]:
     handler = _Messages(logging.INFO)
     progress.log.setLevel(logging.DEBUG)
+    logging.raiseExceptions = False  # a full disk stops the next real write, which says so once
     with ExitStack() as stack:
         progress.log.addHandler(handler)
         stack.callback(progress.log.removeHandler, handler)

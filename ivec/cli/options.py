@@ -67,7 +67,7 @@ def changed_settings(options: dict[str, Any]) -> dict[str, Any]:
 
     changes = read_config(options["config"]) if options["config"] else {}
     changes |= dict(map(parse_assignment, options["assignments"]))
-    given = options | {"exclude": ",".join(options["exclude"]) if options["exclude"] else None}
+    given: dict[str, Any] = options | {"exclude": ",".join(options["exclude"]) if options["exclude"] else None}
     for option, name in _SHORTHANDS.items():
         if given.get(option) is not None:
             changes[name] = parse_value(name, given[option], "--" + option.replace("_", "-"))

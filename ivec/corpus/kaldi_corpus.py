@@ -38,7 +38,7 @@ def read_kaldi(root: Path, survey: Survey) -> None:
                 except IvecError as error:
                     survey.refuse(str(error), name)
             if survey.trials and split == "dev":
-                read_trials(trials, names)
+                read_trials(trials, [*names, *(session.speaker for session in survey.splits[split])])
     survey.files = {"audio": len(survey.infos)}
 
 

@@ -38,7 +38,7 @@ class AudioSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """Of recordings with several: one, counted from 0, or their mean."""
     vad_threshold: Annotated[float, Meta(ge=0, lt=1)] = 0.3
     """How far speech lies from the background (0) towards the loudest speech (1), in decibels."""
-    vad_max_pause: _Seconds = 0.3
+    vad_max_pause: _Seconds = 0.5
     """Pauses up to this long stay inside a segment."""
-    vad_padding: _Seconds = 0.1
+    vad_padding: _Seconds = 0.25
     """Kept before and after each segment."""

@@ -18,7 +18,7 @@ Flat = dict[str, Any]
 
 
 def _types() -> dict[str, Any]:
-    types = {}
+    types: dict[str, Any] = {}
     for outer in msgspec.structs.fields(Settings):
         if isinstance(outer.type, type) and issubclass(outer.type, msgspec.Struct):
             types |= {f"{outer.name}.{inner.name}": inner.type for inner in msgspec.structs.fields(outer.type)}
@@ -32,7 +32,7 @@ _OPTION_NAMES = {"ivector_dim": "tv.rank", "frontend": "frontend.name", "corpus"
 
 
 def _flatten(tree: Mapping[str, Any]) -> Flat:
-    flat = {}
+    flat: Flat = {}
     for name, value in tree.items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat

@@ -61,7 +61,7 @@ class CrossValidation:
         if plan.settings.task != "depression":
             raise IvecError(f"{plan.folder.path} verifies speakers, and cross-validation needs two classes.")
         candidates = candidates or [Candidate(plan.settings, plan.features["train"])]
-        return cls(candidates, plan.recordings.record["train"], plan.folder.folds, plan.folder.store)
+        return cls(candidates, plan.recordings, plan.folder.folds, plan.folder.store)
 
     def _scratch(self, fold: Fold) -> Path:
         return self.scratch / f"fold-{store.digest([session.name for session in fold.training])}"
@@ -102,7 +102,7 @@ def _score_fold(training: Training, fold: Fold, _folder: Path) -> list[SessionSc
 
 
 def own_folds(plan: Plan) -> list[list[Fold]]:
-    return make_folds(plan.sessions, plan.recordings.record["train"], plan.settings.cv)
+    return make_folds(plan.sessions, plan.recordings, plan.settings.cv)
 
 
 def cross_validate(plan: Plan) -> list[list[Round]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -126,11 +127,12 @@ def hash_recordings(sessions: Sequence[Session]) -> dict[str, str]:
     return dict(zip((session.name for session in sessions), (one for own in hashes for one in own), strict=True))
 
 
-def hash_splits(splits: Mapping[str, Sequence[Session]]) -> dict[str, dict[str, str]]:
-    """The hash of each session's recording, by split. A recording in two splits is refused."""
-    hashes = {split: hash_recordings(sessions) for split, sessions in splits.items()}
+def refuse_shared_recordings(splits: Mapping[str, Sequence[Session]]) -> None:
+    """The same recording has the same length, so only those whose length occurs in two splits are read."""
+    lengths = Counter(length for own in splits.values() for length in {round(one.duration, 2) for one in own})
+    suspects = {split: [one for one in own if lengths[round(one.duration, 2)] > 1] for split, own in splits.items()}
+    hashes = {split: hash_recordings(sessions) for split, sessions in suspects.items()}
     _refuse_shared("recording", {split: {value: name for name, value in own.items()} for split, own in hashes.items()})
-    return hashes
 
 
 def _refuse_shared(what: str, splits: Mapping[str, Mapping[str, str]]) -> None:

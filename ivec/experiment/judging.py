@@ -102,7 +102,7 @@ def comparison(requests: Sequence[Request], *, with_cv: bool) -> Comparison:
         results[name] = {"dev": [score_split(plan, "dev")]} if "dev" in plan.features else {}
         if with_cv:
             folds, validation = (
-                make_folds(plan.sessions, plan.recordings.record["train"], first.settings.cv),
+                make_folds(plan.sessions, plan.recordings, first.settings.cv),
                 CrossValidation.of(plan),
             )
             if not validation.is_done(folds):

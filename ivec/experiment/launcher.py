@@ -38,7 +38,12 @@ def launch(folder: Folder, request: Request, stages: Sequence[int]) -> None:
             continue
         script, changes, output = (folder.logs / f"{name}.job.{suffix}" for suffix in ("sh", "toml", "log"))
         store.write(changes, tomli_w.dumps(request.changes))
-        options = {"exp": folder.path, "config": changes, "stage": request.stage, "stop-stage": stage}
+        options: dict[str, object] = {
+            "exp": folder.path,
+            "config": changes,
+            "stage": request.stage,
+            "stop-stage": stage,
+        }
         options |= {"nj": request.threads, "scheduler": request.scheduler}
         command = [sys.executable, "-P", "-m", "ivec", name, "--locked", *["--evaluate-test"] * request.evaluate_test]
         command += [f"--{option}={value}" for option, value in options.items() if value is not None]

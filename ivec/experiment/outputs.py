@@ -98,7 +98,7 @@ def _write_model(plan: Plan) -> None:
             item.bandwidth for item in plan.features["train"].items if item.bandwidth is not None
         ),
         synthetic=plan.data.origin.synthetic,
-        recordings=sorted(set(plan.recordings.record["train"].values())),
+        recordings=sorted(set(plan.recordings.values())),
     )
     model = Model(portable(plan.settings), training, plan.training.trainer.recogniser(), plan.training.decider())
     model.save(plan.folder.path / MODEL)

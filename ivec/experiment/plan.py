@@ -38,12 +38,18 @@ class Plan:
         return self.data.splits["train"]
 
     @cached_property
-    def recordings(self) -> Product:
+    def hashes(self) -> Product:
         stamps = {split: [(one.name, one.audio.stamp()) for one in own] for split, own in self.data.splits.items()}
-        return Product(self.folder.store, "recordings", [stamps], self._hash_recordings)
+        return Product(self.folder.store, "recordings", [stamps, self.settings.task], self._hash_recordings)
 
-    def _hash_recordings(self, _folder: object) -> dict[str, dict[str, str]]:
-        return stage0.hash_splits(self.data.splits)
+    def _hash_recordings(self, _folder: object) -> dict[str, str]:
+        stage0.refuse_shared_recordings(self.data.splits)
+        return stage0.hash_recordings(self.sessions) if self.settings.task == "depression" else {}
+
+    @property
+    def recordings(self) -> dict[str, str]:
+        """The hash of each training session's recording, for folds and `ivec evaluate`; verification has neither."""
+        return self.hashes.record
 
     @cached_property
     def copies(self) -> dict[str, list[Copy]]:
@@ -66,7 +72,7 @@ class Plan:
     @cached_property
     def training(self) -> Training:
         train = self.features["train"]
-        return Training(self.settings, self.folder.store, train, self.sessions, self.recordings.record["train"])
+        return Training(self.settings, self.folder.store, train, self.sessions, self.recordings)
 
     def steps(self, splits: Iterable[str] = ("dev",)) -> dict[str, list[Product]]:
         """By stage, what training and scoring these splits take. Stage 7 does test's share, if it is asked for."""
@@ -75,7 +81,7 @@ class Plan:
         return {name: [] for name in NAMES} | {"features": features} | self.training.steps(evaluated)
 
     def products(self) -> list[Product]:
-        return [self.recordings, *(one for step in self.steps(("dev", "test")).values() for one in step)]
+        return [self.hashes, *(one for step in self.steps(("dev", "test")).values() for one in step)]
 
     def context(self, *, trained: bool = False) -> Context:
         origin, seconds = self.data.origin, self.folder.state.seconds

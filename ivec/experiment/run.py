@@ -119,14 +119,13 @@ class Experiment:
             log.info("Keeping your edits to %s. Delete that folder to have it written anew.", self.plan.folder.data)
 
     @cached_property
-    def _parts(self) -> dict[int, list[Product | Output]]:
-        """By stage from 1, what must exist for it to be done."""
-        plan, steps = self.plan, self.plan.steps()
-        outputs = {"augment": copies_output(plan), "train-plda": model_output(plan)}
-        return {
-            number: [*steps[name], *([outputs[name]] if name in outputs else [])]
-            for number, name in enumerate(NAMES[:LAST])
-        } | {LAST: [results_output(plan, self.evaluate_test)]}
+    def _parts(self) -> list[list[Product | Output]]:
+        """By stage, what must exist for it to be done."""
+        parts: dict[str, list[Product | Output]] = {name: [*step] for name, step in self.plan.steps().items()}
+        parts["augment"].append(copies_output(self.plan))
+        parts["train-plda"].append(model_output(self.plan))
+        parts["score"].append(results_output(self.plan, self.evaluate_test))
+        return [parts[name] for name in NAMES]
 
     def is_done(self, stage: int) -> bool:
         return all(part.done for part in self._parts[stage])
@@ -145,7 +144,7 @@ class Experiment:
 
     def commit(self) -> None:
         """Make these the experiment's settings. Outputs that they outdate go first, while their products stay."""
-        outputs = [part for parts in self._parts.values() for part in parts if isinstance(part, Output)]
+        outputs = [part for parts in self._parts for part in parts if isinstance(part, Output)]
         for output in [cv_output(self.plan), *reversed(outputs)]:
             if not output.done:
                 output.discard()

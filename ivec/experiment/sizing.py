@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ivec.corpus.session import Session
 from ivec.corpus.survey import listed
 from ivec.errors import IvecError
-from ivec.experiment.configuration import Flat, build
+from ivec.experiment.configuration import Flat, build, flatten
 from ivec.frontends.chain import Chain
 from ivec.frontends.copies import plan_copies
 from ivec.frontends.features import planned_seconds
@@ -16,7 +16,7 @@ from ivec.systems.training import needs_folds
 
 FRAMES_PER_GAUSSIAN = 400
 SPLICES_PER_RANK = 5
-_VERIFICATION = {"splice.seconds": 0.0, "augment.enabled": False}
+_VERIFICATION = {"splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1, "tv.frame_step": 2}
 
 
 def _amounts(settings: Settings, sessions: Sequence[Session]) -> tuple[list[int], list[int]]:
@@ -37,8 +37,9 @@ def settle(chosen: Flat, training: Sequence[Session], *, has_trials: bool) -> tu
             "Give one with --corpus."
         )
     usual = build({})
-    automatic: Flat = {"task": task, "splice.seconds": usual.splice.seconds, "augment.enabled": usual.augment.enabled}
-    automatic |= _VERIFICATION if has_trials else {}
+    automatic: Flat = {"task": task} | (
+        _VERIFICATION if has_trials else {name: flatten(usual)[name] for name in _VERIFICATION}
+    )
     settings = build(automatic | chosen)
     frames, splices = map(sum, _amounts(settings, training))
     fitting = min(frames // FRAMES_PER_GAUSSIAN, settings.ubm.frames // 50)

@@ -22,7 +22,7 @@ from ivec.progress import track
 from ivec.store import Product
 
 SHARD_SECONDS = 1200
-BANDWIDTH_SHARE = 8  # one session in this many, and each shard's first, tells the corpus's bandwidth
+BANDWIDTH_SESSIONS = 2  # of each shard: enough for the corpus's median
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
@@ -54,7 +54,7 @@ def _compute(shared: tuple[Chain, AudioSettings], shard: _Shard) -> list[Item]:
         streams, items, at = [], [], 0
         for number, (session, wanted) in enumerate(groupby(shard.wanted, key=lambda pair: pair[0])):
             speech = read_speech(session, audio)
-            heard = None if number % BANDWIDTH_SHARE else bandwidth(speech.segments, audio.rate)
+            heard = bandwidth(speech.segments, audio.rate) if number < BANDWIDTH_SESSIONS else None
             for _, copy in wanted:
                 streams.append(chain.stream(session.name, copy.of(speech, audio.rate)))
                 stop = at + len(streams[-1].frames)

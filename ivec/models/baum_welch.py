@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,7 +46,13 @@ def memory_chunks(frames: np.ndarray, alignment: Alignment, spans: np.ndarray) -
 
 @kernel
 def _scatter(
-    frames: np.ndarray, alignment: Alignment, spans: np.ndarray, means: np.ndarray, counts: np.ndarray, out: np.ndarray
+    frames: np.ndarray,
+    alignment: Alignment,
+    spans: np.ndarray,
+    means: np.ndarray,
+    first: int,
+    counts: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     starts, components, posteriors = alignment
     dims = frames.shape[1]
@@ -55,6 +63,8 @@ def _scatter(
         # Sums are taken about the splice's first frame, so that a large offset costs no precision.
         origin = frames[spans[splice, 0]]
         for row in range(spans[splice, 0], spans[splice, 1]):
+            if starts[row] == starts[row + 1]:
+                continue
             for dim in range(dims):
                 frame[dim] = frames[np.uintp(row), dim] - origin[dim]
             for entry in range(starts[row], starts[row + 1]):
@@ -62,10 +72,12 @@ def _scatter(
                 for dim in range(len(frame)):
                     sums[component, dim] += posterior * frame[dim]
         for component in range(len(means)):
-            count = counts[splice, component] = sums[component, -1]
+            count = counts[first + splice, component] = sums[component, -1]
             if count:
                 for dim in range(dims):
-                    out[splice, component, dim] = sums[component, dim] + count * (origin[dim] - means[component, dim])
+                    out[component, first + splice, dim] = sums[component, dim] + count * (
+                        origin[dim] - means[component, dim]
+                    )
                 for dim in range(len(frame)):
                     sums[component, dim] = 0
 
@@ -83,12 +95,12 @@ def _gather(rows: np.ndarray, scales: np.ndarray, out: np.ndarray) -> np.ndarray
 
 
 @kernel
-def _project(first_order: np.ndarray, scales: np.ndarray, matrices: np.ndarray, start: int, stop: int) -> np.ndarray:
-    splices, _, dims = first_order.shape
+def _project(first_order: np.ndarray, scales: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    splices, dims = scales.shape[1], first_order.shape[2]
     total = np.zeros((splices, matrices.shape[2]), np.float32)
     gathered, products = np.empty((splices, dims), np.float32), np.empty_like(total)
-    for component in range(start, stop):
-        present = _gather(first_order[:, component], scales[component], gathered)
+    for component in range(len(scales)):
+        present = _gather(first_order[component], scales[component], gathered)
         if len(present):
             np.dot(present, matrices[component], products[: len(present)])
         taken = 0
@@ -101,13 +113,11 @@ def _project(first_order: np.ndarray, scales: np.ndarray, matrices: np.ndarray, 
 
 
 @kernel
-def _correlate(
-    first_order: np.ndarray, scales: np.ndarray, vectors: np.ndarray, start: int, stop: int, out: np.ndarray
-) -> None:
-    splices, _, dims = first_order.shape
+def _correlate(first_order: np.ndarray, scales: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    splices, dims = scales.shape[1], first_order.shape[2]
     gathered, partners, product = np.empty((splices, dims), np.float32), np.empty_like(vectors), np.empty_like(out[0])
-    for component in range(start, stop):
-        present = _gather(first_order[:, component], scales[component], gathered)
+    for component in range(len(scales)):
+        present = _gather(first_order[component], scales[component], gathered)
         taken = 0
         for splice in range(splices):
             if scales[component, splice]:
@@ -125,29 +135,23 @@ class Batch(NamedTuple):
     counts: np.ndarray
     """(splices, components): N."""
     first_order: np.ndarray
-    """(splices, components, dims): F, about the model's means. Undefined where the count is zero."""
+    """(components, splices or more, dims): F, about the model's means. Undefined where the count is zero."""
     scales: np.ndarray
     """(components, splices): a factor on F in the products below, zero where the count is."""
 
     def project(self, matrices: np.ndarray) -> np.ndarray:
         """(splices, rank): the sum over components of F times the component's (dims, rank) matrix."""
-        size = len(matrices)
-        return np.sum(
-            list(
-                thread_map(
-                    lambda at: _project(
-                        self.first_order, self.scales, matrices, at, min(at + COMPONENTS_PER_TASK, size)
-                    ),
-                    range(0, size, COMPONENTS_PER_TASK),
-                )
-            ),
-            axis=0,
-        )
+
+        def project(start: int) -> np.ndarray:
+            part = slice(start, start + COMPONENTS_PER_TASK)
+            return _project(self.first_order[part], self.scales[part], matrices[part])
+
+        return reduce(iadd, thread_map(project, range(0, len(matrices), COMPONENTS_PER_TASK)))
 
     def correlate(self, vectors: np.ndarray, out: np.ndarray) -> None:
         """Add to each component's (dims, rank) matrix the sum over splices of F times the splice's vector."""
         for_slices(
-            lambda part: _correlate(self.first_order, self.scales, vectors, part.start, part.stop, out),
+            lambda part: _correlate(self.first_order[part], self.scales[part], vectors, out[part]),
             len(out),
             COMPONENTS_PER_TASK,
         )
@@ -156,12 +160,15 @@ class Batch(NamedTuple):
 def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[Batch]:
     """The statistics of all splices, in order. Each batch overwrites the one before."""
     room = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
-    counts, first_order = np.empty((room, len(means)), np.float32), np.empty((room, *means.shape), np.float32)
+    counts, first_order = (
+        np.empty((room, len(means)), np.float32),
+        np.empty((len(means), room, means.shape[1]), np.float32),
+    )
     means = means.astype(np.float32)
 
     def fill(placed: tuple[Chunk, int]) -> None:
         chunk, at = placed
-        _scatter(*chunk.load(), chunk.spans, means, counts[at:], first_order[at:])
+        _scatter(*chunk.load(), chunk.spans, means, at, counts, first_order)
 
     placed: list[tuple[Chunk, int]] = []
     filled = 0
@@ -170,7 +177,7 @@ def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[Batch]:
         filled += len(chunk.spans)
         if index + 1 == len(chunks) or filled + len(chunks[index + 1].spans) > room:
             list(thread_map(fill, placed))
-            yield Batch(counts[:filled], first_order[:filled], (counts[:filled].T > 0).astype(np.float32, order="C"))
+            yield Batch(counts[:filled], first_order, (counts[:filled].T > 0).astype(np.float32, order="C"))
             placed, filled = [], 0
 
 
@@ -242,4 +249,7 @@ def totals(chunks: Sequence[Chunk], centres: np.ndarray) -> Totals:
     counts, sums = moments[:, -1, -1], moments[:, -1, :-1]
     shifts = sums / np.maximum(counts, 1e-10)[:, None]
     scatter = moments[:, :-1, :-1] - sums[:, :, None] * shifts[:, None, :]
+    # A margin for float32's rounding, which could leave a constant or repeated dimension a negative variance.
+    diagonal = np.arange(centres.shape[1])
+    scatter[:, diagonal, diagonal] += 2e-5 * moments[:, diagonal, diagonal]
     return Totals(sum(len(chunk.spans) for chunk in chunks), counts.copy(), centres + shifts, scatter)

@@ -167,7 +167,7 @@ def _utterances(utterances: Sequence[ArrayLike], dims: int | None) -> list[np.nd
         dims = dims or (shape[-1] if shape else None)
         if len(shape) != 2 or shape[1] != dims or not shape[0]:
             raise IvecError(
-                f"Utterance {index} has the shape {shape}. Give a sequence of (frames, {dims}) arrays, none of them empty."
+                f"Utterance {index} has the shape {shape}. Give a sequence of (frames, {dims}) arrays, none empty."
             )
         arrays.append(check_array(utterance, dtype=np.float32, order="C", input_name=f"utterance {index}"))
     if not arrays:

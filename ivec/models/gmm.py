@@ -29,19 +29,21 @@ class Gmm:
     def scorer(self) -> Scorer:
         return Scorer.of(self.weights, self.means, self.variances)
 
-    def align(self, frames: np.ndarray, min_posterior: float) -> Alignment:
+    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
+        """With a step of n, every nth frame has posteriors that sum to n, and the others have none."""
         # Gaussians far below the floor are dropped anyway, and hardly move the sum that it is measured against.
-        scorer, beam = self.scorer, 2.5 - np.log(min_posterior)
-        parts = list(
-            thread_map(
-                lambda start: align(frames[start : start + SHARD_FRAMES], scorer, beam=beam, floor=min_posterior)[0],
-                range(0, len(frames), SHARD_FRAMES),
-            )
-        )
+        scorer, beam, taken = self.scorer, 2.5 - np.log(min_posterior), frames[::step]
+
+        def align_shard(start: int) -> Alignment:
+            return align(taken[start : start + SHARD_FRAMES], scorer, beam=beam, floor=min_posterior)[0]
+
+        parts = list(thread_map(align_shard, range(0, len(taken), SHARD_FRAMES)))
+        counts = np.zeros(len(frames) + 1, np.int64)
+        counts[1::step] = np.concatenate([np.diff(part.starts) for part in parts])
         return Alignment(
-            np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)])),
+            np.cumsum(counts),
             np.concatenate([part.components for part in parts]),
-            np.concatenate([part.posteriors for part in parts]),
+            np.concatenate([part.posteriors for part in parts]) * np.float32(step),
         )
 
 

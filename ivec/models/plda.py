@@ -17,8 +17,6 @@ import numpy as np
 from ivec.errors import IvecError
 from ivec.models.vectors import Groups, paired_products, shrunk
 
-PRIOR_VECTORS = 1.0  # per dimension: imagined vectors with round scatter, which keep W invertible
-
 
 @dataclass(frozen=True)
 class Plda:
@@ -77,9 +75,7 @@ class Plda:
         return Plda.of(self.mean, shrunk(between, share), within)
 
 
-def train_plda(
-    classes: Groups, *, iterations: int = 10, rank: int | None = None, prior_vectors: float = PRIOR_VECTORS
-) -> tuple[Plda, list[float]]:
+def train_plda(classes: Groups, *, iterations: int = 10, rank: int | None = None) -> tuple[Plda, list[float]]:
     """The model, and the objective per vector before each iteration. `rank` limits that of B."""
     size, dims = classes.means.shape
     if size < 2 or classes.counts.max() < 2:
@@ -92,7 +88,9 @@ def train_plda(
             f"A PLDA rank of {rank} does not fit {size} classes of {dims} dimensions: "
             f"the limit is {min(size - 1, dims)}. Lower the rank, or leave it unset."
         )
-    counts, imagined = classes.counts, prior_vectors * dims
+    # Imagined vectors with round scatter keep W invertible. They fade fast once there are more vectors than dimensions.
+    counts = classes.counts
+    imagined = dims * max(dims / (counts.sum() - size), 0.01) ** 2
     scatter = classes.scatter + imagined * shrunk(classes.scatter / (counts.sum() - size), 1)
     mean = classes.means.mean(axis=0)
     offsets = classes.means - mean

@@ -29,8 +29,10 @@ class UbmSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
 
 class TvSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    rank: _Count = 100
+    rank: _Count = 200
     iterations: _Iterations = 2
+    frame_step: Annotated[int, Meta(ge=1, le=10)] = 1
+    """Training speech is aligned at every nth frame, which then counts n times."""
 
 
 class PldaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -71,7 +71,8 @@ class Training:
         return steps
 
     def _calibrate(self, folder: Path) -> None:
-        features, held_out = self.trainer.features, []
+        features = self.trainer.features
+        held_out: list[tuple[Session, Evidence]] = []
         for trainer, fold in track(self._folds, "Calibration", len(self._folds)):
             items, named = features.items_of(fold), {session.name: session for session in fold}
             held_out += zip((named[item.session] for item in items), trainer.evidence(features, items), strict=True)

@@ -14,7 +14,7 @@ from ivec.systems.shape import Evidence
 
 RIDGE_PENALTY = 1.0  # in speakers per dimension
 LEAST_SCORED_SPEAKERS = 4
-SPEAKER_SHRINKAGE = 0.7
+SPEAKER_SHRINKAGE = 0.9  # a hundred speakers tell little about a covariance of that many dimensions
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """EM that goes on from its last finished iteration."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -27,11 +28,13 @@ def run_em(
         log.info("%s: going on after iteration %d", title, len(curve))
     steps = range(-1 if model is None else len(curve), iterations)
     for iteration in track(steps, title, len(steps)):
+        started = time.perf_counter()
         if model is None:
-            model = start()
+            model, outcome = start(), "start"
         else:
             model, objective = iterate(model, iteration)
             curve.append(objective)
-            log.debug("%s: iteration %d, objective %.5f per frame", title, iteration + 1, objective)
+            outcome = f"iteration {iteration + 1}, objective {objective:.5f} per frame"
         hdf5.save(path, model, curve=curve)
+        log.debug("%s: %s, %.3f s", title, outcome, time.perf_counter() - started)
     return curve

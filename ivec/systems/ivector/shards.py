@@ -1,7 +1,6 @@
 """The i-vector system's passes over stored features. Each holds a few shards at a time, whatever the corpus size."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +11,14 @@ from ivec.frontends.features import Features, Item, by_shard
 from ivec.models.alignment import Alignment
 from ivec.models.baum_welch import cut_spans
 from ivec.models.extractor import Extractor, Inference
-from ivec.models.gmm import Gmm
 from ivec.parallel import map_shards, sum_shards, thread_map
 from ivec.progress import track
 from ivec.store import Product
 from ivec.systems.splices import Splicer
+
+SHARDS_PER_GROUP = 12
+
+Aligner = Callable[[np.ndarray], Alignment]
 
 
 class StoredChunk(NamedTuple):
@@ -28,11 +30,9 @@ class StoredChunk(NamedTuple):
 
     def load(self) -> tuple[np.ndarray, Alignment]:
         stop = self.start + self.spans.max()
-        with hdf5.reading(self.alignment) as file:
-            starts = file["starts"][self.start : stop + 1]
-            entries = slice(starts[0], starts[-1])
-            alignment = Alignment(starts - starts[0], file["components"][entries], file["posteriors"][entries])
-        return hdf5.read_rows(self.features, "frames", self.start, stop), alignment
+        starts = hdf5.read_rows(self.alignment, "starts", self.start, stop + 1)
+        entries = (hdf5.read_rows(self.alignment, name, starts[0], starts[-1]) for name in ("components", "posteriors"))
+        return hdf5.read_rows(self.features, "frames", self.start, stop), Alignment(starts - starts[0], *entries)
 
 
 def stored_chunks(
@@ -67,31 +67,34 @@ def _read_frames(_: None, wanted: tuple[Path, np.ndarray]) -> np.ndarray:
     return hdf5.read_rows(path, "frames", rows[0], rows[-1] + 1).take(rows - rows[0], axis=0)
 
 
-def _align_shard(shared: tuple[Gmm, float, Path], features: Path) -> None:
-    ubm, min_posterior, folder = shared
+def _align_shard(shared: tuple[Aligner, Path], features: Path) -> None:
+    align, folder = shared
     if not (folder / features.name).exists():
-        alignment = ubm.align(hdf5.read_rows(features, "frames"), min_posterior)
-        hdf5.write_arrays(folder / features.name, **alignment._asdict())
+        hdf5.write_arrays(folder / features.name, **align(hdf5.read_rows(features, "frames"))._asdict())
 
 
-def write_alignments(folder: Path, ubm: Gmm, min_posterior: float, features: Features) -> None:
+def write_alignments(folder: Path, features: Features, align: Aligner) -> None:
     paths = [features.path(shard) for shard in by_shard(features.items)]
-    list(track(map_shards(_align_shard, (ubm, min_posterior, folder), paths), "Posteriors", len(paths)))
+    list(track(map_shards(_align_shard, (align, folder), paths), "Posteriors", len(paths)))
 
 
-def _extract_shards(shared: tuple[Extractor, Path], shards: Sequence[tuple[str, list[StoredChunk]]]) -> int:
+def _extract(shared: tuple[Extractor, Path], groups: Sequence[dict[str, list[StoredChunk]]]) -> int:
     extractor, folder = shared
-    missing = [(name, chunks) for name, chunks in shards if not (folder / name).exists()]
-    posteriors = Inference(extractor).posteriors([chunk for _, chunks in missing for chunk in chunks])
-    rows = (row for batch in posteriors for row in batch.ivectors)
-    for name, chunks in track(missing, "I-vectors", len(missing)):
-        ivectors = np.array(list(islice(rows, sum(len(chunk.spans) for chunk in chunks))))
-        hdf5.write_arrays(folder / name, ivectors=ivectors)
+    inference = Inference(extractor)
+    missing = [group for group in groups if not all((folder / shard).exists() for shard in group)]
+    for group in track(missing, "I-vectors", len(missing)):
+        ivectors = inference.ivectors([chunk for chunks in group.values() for chunk in chunks])
+        ends = np.cumsum([sum(len(chunk.spans) for chunk in chunks) for chunks in group.values()])
+        for shard, own in zip(group, np.split(ivectors, ends[:-1]), strict=True):
+            hdf5.write_arrays(folder / shard, ivectors=own)
     return len(missing)
 
 
 def write_ivectors(folder: Path, extractor: Extractor, chunks: dict[str, list[StoredChunk]]) -> None:
-    sum_shards(_extract_shards, (extractor, folder), list(chunks.items()))
+    # Shards fill batches in fixed groups, so that a resumed run rounds exactly as an unbroken one.
+    shards = list(chunks.items())
+    groups = [dict(shards[at : at + SHARDS_PER_GROUP]) for at in range(0, len(shards), SHARDS_PER_GROUP)]
+    sum_shards(_extract, (extractor, folder), groups)
 
 
 def read_ivectors(

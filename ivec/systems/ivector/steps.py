@@ -1,6 +1,7 @@
 """The work of each of the i-vector system's steps. `trainer.py` says what each depends on."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,9 +32,10 @@ def train_ubm(trainer: "IVectorTrainer", folder: Path) -> list[float]:
     return run_em(folder, "UBM", Gmm, lambda: em.grow(options.num_gauss), em.iterate, options.iterations)
 
 
-def align(trainer: "IVectorTrainer", features: Features, folder: Path) -> None:
+def align(trainer: "IVectorTrainer", features: Features, step: int, folder: Path) -> None:
+    ubm = hdf5.load(trainer.ubm.path(FILE), Gmm)
     shards.write_alignments(
-        folder, hdf5.load(trainer.ubm.path(FILE), Gmm), trainer.settings.ubm.min_posterior, features
+        folder, features, partial(ubm.align, min_posterior=trainer.settings.ubm.min_posterior, step=step)
     )
 
 

@@ -49,8 +49,9 @@ class IVectorTrainer:
         return self.shared_ubm or Product(self.store, "ubm", inputs, partial(_work, "train_ubm", self))
 
     def alignment(self, features: Features) -> Product:
-        inputs = self.ubm.key, features.product.key, self.settings.ubm.min_posterior
-        return Product(self.store, "alignment", inputs, partial(_work, "align", self, features))
+        step = self.settings.tv.frame_step if features is self.features else 1
+        inputs = self.ubm.key, features.product.key, self.settings.ubm.min_posterior, step
+        return Product(self.store, "alignment", inputs, partial(_work, "align", self, features, step))
 
     @cached_property
     def extractor(self) -> Product:

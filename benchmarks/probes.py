@@ -1,0 +1,116 @@
+"""Measurements and preparations that need large arrays. They run in a child, so that no peak of memory is theirs."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import soundfile
+
+import ivec
+from ivec import hdf5, parallel
+from ivec.experiment.folder import Folder
+from ivec.experiment.request import Request
+from ivec.experiment.run import Experiment
+from ivec.models.baum_welch import batches
+from ivec.models.gmm import Gmm, GmmTrainer
+from ivec.systems.ivector import shards
+from ivec.systems.ivector.checkpoints import FILE
+from ivec.systems.splices import Splicer
+
+PEER_FRAMES = 100_000
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(function, *arguments).result()
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def blas_peak() -> float:
+    """Float32 operations per second in a large product, on all cores."""
+    square = np.ones((4096, 4096), np.float32)
+    return 2 * 4096**3 / min(_seconds(lambda: square @ square) for _ in range(4))
+
+
+def _plan(exp: Path) -> Any:
+    return Experiment.open(Folder(exp), Request(exp=exp)).plan
+
+
+def operations(exp: Path) -> dict[str, float]:
+    """The multiplications and additions that each step cannot avoid, counting none on a zero."""
+    plan = _plan(exp)
+    trainer, train = plan.training.trainer, plan.features["train"]
+    means, rank = hdf5.load(trainer.ubm.path(FILE), Gmm).means, plan.settings.tv.rank
+    chunks = shards.stored_chunks(train, trainer.alignment(train), train.items, trainer.splicer).values()
+    filled = sum(np.count_nonzero(batch.counts) for batch in batches([one for own in chunks for one in own], means))
+    (size, dims), splices = means.shape, len(train.items)
+    items = [item for features in plan.features.values() for item in features.items]
+    per_frame = 2 * size * (2 * dims + 1)
+    per_pass, derived = filled * rank * (rank + 1 + 2 * dims), size * dims * rank**2
+    return {
+        "density": filled / splices / size,
+        "ubm": 20 * plan.settings.ubm.frames * per_frame,
+        "posteriors": per_frame * sum(item.stop - item.start for item in items),
+        "tv": 2 * per_pass + splices * rank**3 + size * rank**3 / 3 + 5 * derived,
+        "extract": (per_pass + splices * rank**3 / 3) * len(items) / splices + derived,
+    }
+
+
+def ubm_beside_scikit_learn(exp: Path) -> tuple[float, float]:
+    """Seconds per iteration of `GaussianMixture` and of ivec, from the same model on the same frames."""
+    from sklearn.mixture import GaussianMixture
+
+    trainer = _plan(exp).training.trainer
+    gmm, frames = (
+        hdf5.load(trainer.ubm.path(FILE), Gmm),
+        shards.sample_frames(trainer.features, trainer.items, PEER_FRAMES),
+    )
+    start = {"weights_init": gmm.weights, "means_init": gmm.means, "precisions_init": 1 / gmm.variances}
+
+    def peer(iterations: int) -> float:
+        model = GaussianMixture(len(gmm.weights), covariance_type="diag", max_iter=iterations, tol=0, **start)
+        return _seconds(lambda: model.fit(frames))
+
+    em = GmmTrainer(frames, 0)
+    with parallel.serial_blas:
+        ours = min(_seconds(lambda: em.iterate(gmm, 0)) for _ in range(3))
+    return (peer(3) - peer(1)) / 2, ours
+
+
+def write_interview(corpus: Path, work: Path, minutes: float = 15) -> float:
+    """Join training utterances into an interview, and the participant's into `speech.wav`, whose length is returned."""
+    pieces, rows, at = [], ["start_time\tstop_time\tspeaker\tvalue"], 0.0
+    for number, line in enumerate(reversed((corpus / "train/wav.scp").read_text().splitlines())):
+        if at >= 60 * minutes:
+            break
+        samples, rate = soundfile.read(line.split(None, 1)[1], dtype="int16")
+        pieces.append(samples[: 2 * rate] if number % 2 else samples)
+        start, at = at, at + len(pieces[-1]) / rate
+        rows.append(f"{start:.3f}\t{at:.3f}\t{'Ellie' if number % 2 else 'Participant'}\twords")
+    (work / "interview").mkdir()
+    soundfile.write(work / "interview/1_AUDIO.wav", np.concatenate(pieces), rate)
+    (work / "interview/1_TRANSCRIPT.csv").write_text("\n".join(rows))
+    soundfile.write(work / "speech.wav", np.concatenate(pieces[::2]), rate)
+    return sum(map(len, pieces[::2])) / rate
+
+
+def write_interview_model(source: Path, target: Path) -> None:
+    """A verification model with two arbitrary classes: it costs what a depression model of its size would."""
+    model = ivec.load(source)
+    rank = model.recogniser.extractor.rank
+    backend = replace(model.recogniser.backend, class_counts=np.ones(2), class_means=np.eye(2, rank))
+    recogniser = replace(model.recogniser, splicer=Splicer(1000, 500), backend=backend)
+    replace(model, settings=msgspec.structs.replace(model.settings, task="depression"), recogniser=recogniser).save(
+        target
+    )
