@@ -15,8 +15,9 @@ from ivec.systems.splices import Splicer
 from ivec.systems.training import needs_folds
 
 FRAMES_PER_GAUSSIAN = 400
+PLENTY_PER_GAUSSIAN = 4000  # with this many frames, every other one teaches as much
 SPLICES_PER_RANK = 5
-_VERIFICATION = {"splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1, "tv.frame_step": 2}
+_VERIFICATION = {"splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1}
 
 
 def _amounts(settings: Settings, sessions: Sequence[Session]) -> tuple[list[int], list[int]]:
@@ -44,7 +45,9 @@ def settle(chosen: Flat, training: Sequence[Session], *, has_trials: bool) -> tu
     frames, splices = map(sum, _amounts(settings, training))
     fitting = min(frames // FRAMES_PER_GAUSSIAN, settings.ubm.frames // 50)
     automatic["ubm.num_gauss"] = min(usual.ubm.num_gauss, power_of_two_within(fitting))
-    supervector = build(automatic | chosen).ubm.num_gauss * Chain(settings.frontend, settings.audio.rate).dims
+    gaussians = build(automatic | chosen).ubm.num_gauss
+    automatic["tv.frame_step"] = 2 if has_trials and frames > PLENTY_PER_GAUSSIAN * gaussians else 1
+    supervector = gaussians * Chain(settings.frontend, settings.audio.rate).dims
     automatic["tv.rank"] = max(min(usual.tv.rank, splices // SPLICES_PER_RANK, supervector), 2)
     return build(automatic | chosen), {name: value for name, value in automatic.items() if name not in chosen}
 
