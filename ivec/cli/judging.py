@@ -93,9 +93,10 @@ def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> N
 @click.option("--split", "splits", type=click.Choice(["train", "dev", "test"]), multiple=True, help="[train and dev]")
 @click.option("--evaluate-test", is_flag=True, help="Score the test split too.")
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard in recordings without speaker turns.")
+@click.option("--frontend", metavar="SPEC", help="Your own front-end, if the model was trained with it.")
 @corpus_options
 @threads_option
-def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], **options: Any) -> None:
+def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: str | None, **options: Any) -> None:
     """Judge a model on another corpus, with no training."""
     from ivec import parallel
     from ivec.experiment.transfer import evaluate_model
@@ -104,7 +105,7 @@ def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], **options: 
     out = out or Path("exp", f"evaluate-{Path(changes['corpus.path']).stem}")
     wanted = [*(splits or ("train", "dev")), *["test"] * options["evaluate_test"]]
     with parallel.using(options["nj"]):
-        click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"]))
+        click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"], frontend=frontend))
     log.info("The results and report are in %s", out)
 
 

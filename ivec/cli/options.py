@@ -50,7 +50,7 @@ recipe_options = together(
     click.option("--seed", metavar="N", help="The seed of augmentation and training."),
     click.option("--num-gauss", metavar="N", help="Gaussians in the UBM."),
     click.option("--ivector-dim", metavar="N", help="The rank of T."),
-    click.option("--frontend", metavar="SPEC", help="The front-end."),
+    click.option("--frontend", metavar="SPEC", help="mfcc, file.py:name, package.module:name or an entry point."),
     click.option("--system", metavar="NAME", help="The system to train."),
     corpus_options,
     click.option("--from", "source", type=PATH, metavar="OTHER_EXP", help="Start from that experiment's valid stages."),

@@ -19,7 +19,7 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 @click.option("--model", "model_path", type=PATH, required=True, metavar="FILE", help="An experiment's model.h5.")
 @click.option("--transcript", type=PATH, metavar="FILE", help="Who speaks when. [found beside the audio]")
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard, so no transcript is needed.")
-@click.option("--frontend", metavar="SPEC", help="The front-end that the model was trained with.")
+@click.option("--frontend", metavar="SPEC", help="Your own front-end, if the model was trained with it.")
 @click.option(
     "--prior",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from ivec.corpus.records import read_lines
+from ivec.audio.files import StoredFile
+from ivec.corpus.tables import read_text
 from ivec.errors import IvecError, nearest
+from ivec.frontends.plugins import anchored
 from ivec.systems.settings import Settings
 
 Flat = dict[str, Any]
@@ -34,7 +36,8 @@ _OPTION_NAMES = {"ivector_dim": "tv.rank", "frontend": "frontend.name", "corpus"
 def _flatten(tree: Mapping[str, Any]) -> Flat:
     flat: Flat = {}
     for name, value in tree.items():
-        flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
+        section = isinstance(value, dict) and name not in TYPES
+        flat |= {f"{name}.{key}": inner for key, inner in value.items()} if section else {name: value}
     return flat
 
 
@@ -61,7 +64,8 @@ def _checked(name: str, readings: list[Any], where: str) -> Any:
     problems = []
     for reading in readings:
         try:
-            return msgspec.to_builtins(msgspec.convert(reading, TYPES[name], strict=False))
+            value = msgspec.to_builtins(msgspec.convert(reading, TYPES[name], strict=False))
+            return anchored(value) if name == "frontend.name" else value
         except msgspec.ValidationError as error:
             problems.append(str(error).replace("`", ""))
     choices = re.findall(r"'(\w+)'", str(TYPES[name])) if "Literal" in str(TYPES[name]) else []
@@ -91,7 +95,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 def read_config(path: Path) -> Flat:
     try:
-        tree = tomllib.loads("\n".join(read_lines(path)))
+        tree = tomllib.loads(read_text(StoredFile(str(path))))
     except tomllib.TOMLDecodeError as error:
         raise IvecError(f"{path} is not valid TOML: {error}. An experiment's config.toml shows the form.") from None
     named = {_known(name, str(path)): value for name, value in _flatten(tree).items()}

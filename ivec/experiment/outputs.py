@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 import numpy as np
 import soundfile
-from msgspec.structs import replace
 
 from ivec import store
 from ivec.corpus.session import Session
@@ -19,7 +18,6 @@ from ivec.experiment.plan import Plan
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.table import csv_text
-from ivec.systems.settings import CvSettings, Settings
 
 MODEL = "model.h5"
 RESULTS = ("metrics.json", "summary.txt", "dev.csv", "test.csv", "cv.csv", "scores", "det.png")
@@ -85,7 +83,7 @@ def _write_audio(plan: Plan, session: Session, folder: Path) -> None:
 
 def model_output(plan: Plan) -> Output:
     sources = [session.speech_source for session in plan.sessions]
-    key = store.digest(plan.training.product.key, portable(plan.settings), sources, plan.data.origin.synthetic)
+    key = store.digest(plan.training.product.key, plan.settings.portable(), sources, plan.data.origin.synthetic)
     return Output(plan.folder, "train-plda", key, lambda: _write_model(plan))
 
 
@@ -97,14 +95,11 @@ def _write_model(plan: Plan) -> None:
         bandwidth=statistics.median_low(
             item.bandwidth for item in plan.features["train"].items if item.bandwidth is not None
         ),
+        frontend=plan.chain.frontend.digest,
         synthetic=plan.data.origin.synthetic,
         recordings=sorted(set(plan.recordings.values())),
     )
-    model = Model(portable(plan.settings), training, plan.training.trainer.recogniser(), plan.training.decider())
+    model = Model(
+        plan.settings.portable(), training, plan.training.trainer.recogniser(), plan.training.decider(), plan.chain
+    )
     model.save(plan.folder.path / MODEL)
-
-
-def portable(settings: Settings) -> Settings:
-    """A model is passed on, so it does not tell where its corpus lay or which sessions were left out."""
-    corpus = replace(settings.corpus, path="", exclude=(), allow_pipes=False)
-    return replace(settings, corpus=corpus, cv=CvSettings())

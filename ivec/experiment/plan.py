@@ -31,6 +31,7 @@ class Plan:
     folder: Folder
     settings: Settings
     data: stage0.Data
+    chain: Chain
 
     @property
     def sessions(self) -> list[Session]:
@@ -54,10 +55,6 @@ class Plan:
     @cached_property
     def copies(self) -> dict[str, list[Copy]]:
         return plan_copies(self.sessions, self.settings.augment, self.settings.seed)
-
-    @cached_property
-    def chain(self) -> Chain:
-        return Chain(self.settings.frontend, self.settings.audio.rate)
 
     @cached_property
     def features(self) -> dict[str, Features]:

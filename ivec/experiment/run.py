@@ -83,8 +83,8 @@ class Experiment:
 
     @classmethod
     def _of(cls, folder: Folder, data: stage0.Data, chosen: Flat, evaluate_test: bool) -> "Experiment":
-        settings, automatic = settle(chosen, data.splits["train"], has_trials=bool(data.trials))
-        return cls(Plan(folder, settings, data), automatic, evaluate_test)
+        settings, automatic, chain = settle(chosen, data.splits["train"], has_trials=bool(data.trials))
+        return cls(Plan(folder, settings, data, chain), automatic, evaluate_test)
 
     @classmethod
     def open(cls, folder: Folder, request: Request) -> "Experiment | None":
@@ -132,7 +132,7 @@ class Experiment:
 
     def check(self, request: Request) -> None:
         plan, settings = self.plan, self.plan.settings
-        check_trainable(settings, plan.sessions)
+        check_trainable(settings, plan.chain, plan.sessions)
         trains = request.stage is not None or not self.is_done(_TRAIN_TV)
         if _TRAIN_TV in request.stages and trains and not request.launcher:
             check_memory(settings.ubm.num_gauss, plan.chain.dims, settings.tv.rank)

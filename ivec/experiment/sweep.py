@@ -45,10 +45,10 @@ def parse_grid(axes: Sequence[str]) -> list[Flat]:
 
 
 def _candidate(plan: Plan, point: Flat) -> Candidate:
-    settings, _ = settle(plan.folder.chosen() | point, plan.sessions, has_trials=bool(plan.data.trials))
-    varied = Plan(plan.folder, settings, plan.data)
-    check_trainable(settings, plan.sessions)
-    check_memory(settings.ubm.num_gauss, varied.chain.dims, settings.tv.rank)
+    settings, _, chain = settle(plan.folder.chosen() | point, plan.sessions, has_trials=bool(plan.data.trials))
+    varied = Plan(plan.folder, settings, plan.data, chain)
+    check_trainable(settings, chain, plan.sessions)
+    check_memory(settings.ubm.num_gauss, chain.dims, settings.tv.rank)
     return Candidate(settings, varied.features["train"])
 
 
@@ -83,6 +83,9 @@ def run_sweep(request: Request, points: Sequence[Flat], metric: str, *, nested: 
             results = [evaluate(one) for one in rounds]
             ranked = [(points[index], results[index]) for index in _ranking(results, metric)]
             unbiased = _nested(plan, validation, rounds, metric) if nested else None
+        for candidate in validation.candidates:
+            if candidate.features.product.key != plan.features["train"].product.key:
+                candidate.features.product.discard()
         context, target = plan.context(), folder.path / "sweep"
         text = sweep_text(ranked, metric, unbiased, context)
         store.write(target / "config.toml", context.settings_toml)

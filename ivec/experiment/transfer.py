@@ -42,12 +42,14 @@ def _score(model: Model, settings: Settings, sessions: Sequence[Session]) -> lis
     return rows
 
 
-def evaluate_model(path: Path, changes: Flat, out: Path, splits: Sequence[str], *, all_speech: bool) -> str:
+def evaluate_model(
+    path: Path, changes: Flat, out: Path, splits: Sequence[str], *, all_speech: bool, frontend: str | None
+) -> str:
     """Writes the results and the report, and returns the summary. Train and dev, both unseen, are pooled."""
     if fixed := [name for name in changes if not name.startswith("corpus.") and name != "audio.channel"]:
         raise IvecError(f"{listed(fixed)}: the model fixes these. Only corpus.* and audio.channel can be set here.")
     refuse_unless_ours(out, _MARKER, changes["corpus.path"])
-    model = load(path)
+    model = load(path, frontend=frontend)
     settings = build(flatten(model.settings) | changes)
     corpus = read_corpus(settings.corpus, settings.audio)
     groups = {"dev": [one for split in ("train", "dev") if split in splits for one in corpus.splits.get(split, ())]}

@@ -5,9 +5,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+BUILT_IN = ["mfcc"]
+
 
 class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str = "mfcc"
+    options: dict[str, Any] = {}
+    """Keyword arguments of a user's function or class."""
     deltas: Annotated[int, Meta(ge=0, le=3)] = 2
     cmn: Literal["sliding", "session", "none"] = "sliding"
     cmn_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 3.0

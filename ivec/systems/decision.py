@@ -15,9 +15,8 @@ from ivec.systems.shape import Evidence
 SEVERITY_PENALTY = 1.0
 
 
-def _severity_input(evidence: Evidence) -> np.ndarray:
-    """The system's own estimate where it has one, else its score, as in the paper."""
-    return np.array([evidence.strength if evidence.severity is None else evidence.severity])
+def _severity_input(evidence: Evidence, own_severity: bool) -> np.ndarray:
+    return np.array([evidence.severity if own_severity else evidence.strength])
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Decider:
     score_range: tuple[float, float]
     calibration: Line | None = None
     severity: Line | None = None
+    own_severity: bool = False
+    """The severity line reads the system's own estimate. Otherwise it reads the score, as in the paper."""
 
     @classmethod
     def fit(
@@ -38,19 +39,20 @@ class Decider:
             strengths = np.array([[evidence.strength] for _, evidence in held_out])
             calibration = fit_calibration(strengths, np.array([one.label for one, _ in held_out]), _weights(held_out))
         scored = [pair for pair in held_out if pair[0].score is not None]
+        own_severity = all(evidence.severity is not None for _, evidence in scored)
         if scored and settings.severity.regressor != "none":
-            inputs = np.array([_severity_input(evidence) for _, evidence in scored])
+            inputs = np.array([_severity_input(evidence, own_severity) for _, evidence in scored])
             severity = fit_ridge(inputs, np.array([one.score for one, _ in scored]), _weights(scored), SEVERITY_PENALTY)
-        return cls(prevalence, settings.corpus.score_range, calibration, severity)
+        return cls(prevalence, settings.corpus.score_range, calibration, severity, own_severity)
 
     def decide(self, session: Session, seconds: float, evidence: Evidence, prior: float | None = None) -> SessionScore:
         if not np.isfinite([evidence.llr, evidence.strength]).all():
             raise IvecError(f"The score of {session.name} is not finite. Check its audio and the front-end's values.")
         prior = self.prevalence if prior is None else prior
         calibrated = float(self.calibration(np.array([evidence.strength]))) if self.calibration else None
-        severity = (
-            float(np.clip(self.severity(_severity_input(evidence)), *self.score_range)) if self.severity else None
-        )
+        severity = None
+        if self.severity:
+            severity = float(np.clip(self.severity(_severity_input(evidence, self.own_severity)), *self.score_range))
         return SessionScore(
             session=session.name,
             speech_seconds=round(seconds, 3),

@@ -1,7 +1,6 @@
 """`model.h5`: all that scoring needs, in one file."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from ivec.corpus.single import open_session
 from ivec.corpus.speech import read_speech
 from ivec.errors import IvecError
 from ivec.frontends.chain import Chain, Stream
+from ivec.frontends.settings import BUILT_IN
 from ivec.parallel import serial_blas
 from ivec.progress import log
 from ivec.scores import SessionScore
@@ -32,6 +32,8 @@ class TrainingData(msgspec.Struct, frozen=True):
     speech_source: SpeechSource
     """`turns` only if every training session had them."""
     bandwidth: float
+    frontend: str
+    """The digest of a user's front-end; empty for a built-in one."""
     synthetic: bool
     recordings: list[str]
     """Hashes, by which evaluation refuses the recordings that the model has heard."""
@@ -43,6 +45,7 @@ class Model:
     training: TrainingData
     recogniser: Recogniser
     decider: Decider
+    chain: Chain
 
     def save(self, path: Path) -> None:
         with hdf5.writing(path) as file:
@@ -95,15 +98,11 @@ class Model:
                 "participant's turns. Give one with --transcript, or pass --all-speech if nobody else is heard."
             )
 
-    @cached_property
-    def _chain(self) -> Chain:
-        return Chain(self.settings.frontend, self.settings.audio.rate)
-
     def listen(self, session: Session, audio: AudioSettings) -> tuple[float, Stream]:
         """The seconds of speech and its stream, unless a score of it would mean nothing."""
         speech = read_speech(session, audio)
         check_speech(str(session.audio), speech.segments, audio.rate, expected_bandwidth=self.training.bandwidth)
-        return speech.seconds, self._chain.stream(session.name, speech)
+        return speech.seconds, self.chain.stream(session.name, speech)
 
     def decide(self, session: Session, seconds: float, stream: Stream, prior: float | None = None) -> SessionScore:
         with serial_blas:
@@ -111,7 +110,10 @@ class Model:
 
 
 def load(path: str | PathLike[str], *, frontend: str | None = None) -> Model:
-    """Open a `model.h5`. This reads arrays and JSON, and never runs code."""
+    """Open a `model.h5`. This reads arrays and JSON, and never runs code of the file's choosing.
+
+    A model that was trained with your own front-end needs the same one as `frontend`, such as "my.py:features".
+    """
     path = Path(path)
     if not path.is_file():
         raise IvecError(f"{path} is not a file. Give the model.h5 that stage 6 wrote into the experiment folder.")
@@ -123,20 +125,32 @@ def load(path: str | PathLike[str], *, frontend: str | None = None) -> Model:
                 raise IvecError(
                     f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade ivec."
                 )
-            settings = hdf5.get(file, "settings", Settings)
-            if frontend not in (None, settings.frontend.name):
-                raise IvecError(
-                    f"{path} was trained with the front-end {settings.frontend.name}, not {frontend}. Leave it out."
-                )
-            return Model(
-                settings,
-                hdf5.get(file, "training", TrainingData),
-                hdf5.get(file, "recogniser", RECOGNISERS[settings.system]),
-                hdf5.get(file, "decider", Decider),
-            )
+            settings = hdf5.get(file, "settings", Settings).portable()
+            training = hdf5.get(file, "training", TrainingData)
+            recogniser = hdf5.get(file, "recogniser", RECOGNISERS[settings.system])
+            decider = hdf5.get(file, "decider", Decider)
     except (IvecError, PermissionError):
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
         raise IvecError(
             f"{path} is truncated, damaged or not an ivec model ({error}). Copy it again, or rerun stage 6."
         ) from None
+    return Model(settings, training, recogniser, decider, _chain(path, settings, training.frontend, frontend))
+
+
+def _chain(path: Path, settings: Settings, digest: str, given: str | None) -> Chain:
+    """Only what the caller names is imported, never what the file does."""
+    name = settings.frontend.name
+    if name in BUILT_IN:
+        if given not in (None, name):
+            raise IvecError(f"{path} was trained with the front-end {name}, not {given}. Leave --frontend out.")
+        return Chain(settings.frontend, settings.audio.rate)
+    if given is None:
+        raise IvecError(f"{path} was trained with the front-end {name}. Give that with --frontend.")
+    chain = Chain(msgspec.structs.replace(settings.frontend, name=given), settings.audio.rate)
+    if chain.frontend.digest != digest:
+        raise IvecError(
+            f"{given} is not the front-end {name} that {path} was trained with: its code or its files differ. "
+            "Give the version that was used, or train again."
+        )
+    return chain

@@ -74,3 +74,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     calibration: CalibrationSettings = field(default_factory=CalibrationSettings)
     severity: SeveritySettings = field(default_factory=SeveritySettings)
     cv: CvSettings = field(default_factory=CvSettings)
+
+    def portable(self) -> "Settings":
+        """What a model carries. It is passed on, so it neither tells where files lay nor lets commands run."""
+        corpus = msgspec.structs.replace(self.corpus, path="", exclude=(), allow_pipes=False)
+        frontend = msgspec.structs.replace(self.frontend, name=self.frontend.name.rpartition("/")[2])
+        return msgspec.structs.replace(self, corpus=corpus, frontend=frontend, cv=CvSettings())
