@@ -56,8 +56,8 @@ class Kaldi:
             "select-voiced-frames ark:- ark:SPLIT.JOB.vad ark:SPLIT.JOB.feats",
         )
         self.run(
-            "ubm",
-            f"gmm-global-init-from-feats --num-threads={self.jobs} --srand={self.seed} --num-frames=500000 "
+            "ubm",  # to C's srand, 0 and 1 are the same seed
+            f"gmm-global-init-from-feats --num-threads={self.jobs} --srand={self.seed + 1} --num-frames=500000 "
             f"--num-iters=20 --num-gauss={self.num_gauss} --num-gauss-init={self.num_gauss // 2} "
             "'ark:cat train.*.feats |' final.dubm",
         )

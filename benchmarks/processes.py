@@ -30,5 +30,5 @@ def run_together(commands: list[str], log: Path, **variables: str) -> Cost:
             job.returncode = os.waitstatus_to_exitcode(status)
             peak += usage.ru_maxrss * 1024
     if any(job.returncode for job in jobs):
-        raise SystemExit(f"A benchmark job failed; see {log}")
+        raise SystemExit(f"A benchmark job failed. The end of {log}:\n{log.read_text()[-2000:]}")
     return Cost(time.perf_counter() - started, peak)

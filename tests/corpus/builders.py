@@ -11,7 +11,7 @@ from ivec.corpus.discover import read_corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 
 RATE = 16000
-AUDIO = AudioSettings()
+AUDIO = AudioSettings(vad_max_pause=0.3, vad_padding=0.1)  # the fixtures' pauses last half a second
 SHORT_HEADER = "Participant_ID,PHQ8_Binary,PHQ8_Score,Gender"
 ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving"]
 ROWS = [(0.5, 1.5, "Ellie", "how are you"), (2.0, 4.0, "Participant", "fine"), (4.5, 5.5, "Participant", "thanks")]

@@ -57,11 +57,16 @@ def test_a_cluster_gives_the_local_scores_even_when_a_worker_dies(cluster, corpu
     assert llrs(tmp_path / "spread") == pytest.approx(llrs(trained), rel=1e-3, abs=1e-3)
     ivec("sweep", tmp_path / "spread", "tv.rank=8", "--scheduler", address)
     ivec("cv", exp)
-    with connect(address) as connected, pytest.raises(TypeError):
-        connected.sum(divmod, 1, [[], [], []])  # a failure on the workers comes back
     assert metrics(tmp_path / "spread", "sweep")["points"][0]["cllr"] == pytest.approx(
         metrics(exp)["cv"]["cllr"], rel=1e-4
     )
+    (tmp_path / "halves.py").write_text(
+        "from ivec.frontends.mfcc import mfcc\nhalf = lambda *given: mfcc(*given)[:, :6]"
+    )
+    ivec("run", "--exp", exp, f"--frontend={tmp_path}/halves.py:half", "--scheduler", address, "--stop-stage=2")
+    assert "Made features" in (exp / "log/features.log").read_text()
+    with connect(address) as connected, pytest.raises(TypeError):
+        connected.sum(divmod, 1, [[], [], []])  # a failure on the workers comes back
 
 
 def test_a_scheduler_that_is_not_there_is_refused(exp):

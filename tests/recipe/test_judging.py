@@ -86,6 +86,17 @@ def test_a_small_study_without_a_split_shrinks_the_model_and_is_cross_validated(
     assert {path.name for path in tmp_path.iterdir()} == {"sessions.csv", exp.name}
 
 
+def test_severity_holds_where_folds_have_too_few_scores_for_a_regressor(corpus, tmp_path):
+    scores = {name: score for name, _, score, _ in sorted(members(corpus, "train"), key=lambda one: int(one[2]))[::4]}
+    lines = [
+        (*line, split, scores.get(line[0], "")) for split in ("train", "dev") for line in study_lines(corpus, split)
+    ]
+    table = write_study(tmp_path / "sessions.csv", "session,audio,transcript,label,split,score", lines)
+    train(table, tmp_path / "ridge")
+    train(table, tmp_path / "plda", "--set=severity.regressor=plda")
+    assert rows(tmp_path / "ridge") == rows(tmp_path / "plda")
+
+
 def test_a_repeated_recording_stays_in_one_fold(corpus, tmp_path):
     lines = [(f"{name}{twin}", *rest) for name, *rest in study_lines(corpus) for twin in "ab"]
     exp = tmp_path / "exp"

@@ -10,9 +10,14 @@ import soxr
 from recipe.driver import audio, members, rows, score, transcript
 
 import ivec
+from ivec import hdf5
 from ivec.systems.model import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def nearly(row, rel):
+    return {name: pytest.approx(value, rel=rel) if isinstance(value, float) else value for name, value in row.items()}
 
 
 @pytest.fixture
@@ -35,7 +40,7 @@ def test_every_way_of_scoring_gives_the_recipes_row(corpus, trained, session, tm
     assert len(found) == 5
     expected = rows(trained)[session]
     for row in found:
-        assert row == pytest.approx({name: type(value)(expected[name]) for name, value in row.items()}, rel=1e-5)
+        assert row == nearly({name: type(value)(expected[name]) for name, value in row.items()}, rel=1e-5)
 
 
 def test_the_prior_moves_the_probability_alone(corpus, trained, session):
@@ -118,6 +123,12 @@ def newer(path):
         file.attrs["format_version"] = FORMAT_VERSION + 1
 
 
+def mismatched(path):
+    with h5py.File(path, "r+") as file:
+        del file["recogniser/ubm/weights"]
+        hdf5.put(file["recogniser/ubm"], "weights", np.ones(99))
+
+
 def one_bit_flipped(path):
     with h5py.File(path) as file:
         offset = file["recogniser/extractor/loadings"].id.get_offset()
@@ -136,6 +147,7 @@ def one_bit_flipped(path):
         (lambda path: path.unlink(), "not a file"),
         (newer, "Upgrade ivec"),
         (one_bit_flipped, "checksum"),
+        (mismatched, "do not fit"),
         (lambda path: change(path, "recogniser/ubm", h5py.ExternalLink("other.h5", "/")), "ubm is missing"),
         (lambda path: change(path, "recogniser/ubm/means", np.void(b"\x80\x04")), "not a plain array"),
     ],
@@ -147,12 +159,20 @@ def test_a_damaged_foreign_or_newer_model_is_refused(corpus, trained, session, t
     assert "model.h5" in said
 
 
+def test_a_model_cannot_permit_commands(trained, tmp_path):
+    with h5py.File(shutil.copy(trained / "model.h5", tmp_path), "r+") as file:
+        assert '"allow_pipes":false' in file.attrs["settings"]
+        file.attrs["settings"] = file.attrs["settings"].replace('"allow_pipes":false', '"allow_pipes":true')
+    assert not ivec.load(tmp_path / "model.h5").settings.corpus.allow_pipes
+
+
 def test_a_model_carries_its_front_end(corpus, trained, session):
     said = score("--model", trained / "model.h5", "--frontend=fbank", audio(corpus, session), status=1).stderr
     assert "trained with the front-end mfcc" in said
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name)
-def test_a_model_of_each_released_format_scores_as_it_did(folder):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_of_each_format_scores_as_it_did(version):
+    folder = FIXTURES / f"format-{version}"  # never made anew: it stands for the models that users hold
     found = ivec.load(folder / "model.h5").score(folder / "session.flac", transcript=folder / "session.csv")
-    assert found.row() == pytest.approx(json.loads((folder / "score.json").read_text()), rel=1e-3)
+    assert found.row() == nearly(json.loads((folder / "score.json").read_text()), rel=1e-3)

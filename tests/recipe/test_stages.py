@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from recipe.driver import (
+    ROOT,
     SMALL,
     audio,
     copy_of,
@@ -21,6 +22,7 @@ from recipe.driver import (
     transcript,
 )
 
+from ivec.experiment.configuration import TYPES, read_config
 from ivec.experiment.folder import Folder
 from ivec.scores import FIELDS
 
@@ -134,6 +136,17 @@ def test_a_fork_reuses_stages_and_leaves_its_source_alone(trained, tmp_path):
 def test_the_written_settings_reproduce_the_run(trained, tmp_path):
     ivec("run", "--config", trained / "config.toml", "--exp", tmp_path / "exp")
     assert rows(tmp_path / "exp") == rows(trained)
+
+
+def test_the_manual_names_every_setting():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert [name for name in TYPES if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_settings_are_read_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "c.toml").write_bytes('[corpus]\r\nclass_names = ["sain", "déprimé"]\r\n'.encode(encoding))
+    assert read_config(tmp_path / "c.toml") == {"corpus.class_names": ("sain", "déprimé")}
 
 
 def test_an_edited_config_is_honoured(exp):

@@ -1,0 +1,22 @@
+"""The share of an experiment's dev sessions that its model calls depressed, clean and with white noise added."""
+
+import argparse
+from pathlib import Path
+
+import ivec
+from ivec.corpus.datadir import read_data_dir
+from ivec.corpus.speech import read_speech
+from ivec.frontends.copies import Copy
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("exp", type=Path)
+exp = parser.parse_args().exp
+model, sessions = ivec.load(exp / "model.h5"), read_data_dir(exp / "data/dev", allow_pipes=False)
+audio = model.settings.audio
+for snr in (None, 25, 20, 15):
+    called = 0
+    for seed, session in enumerate(sessions):
+        speech = read_speech(session, audio)
+        speech = Copy("noisy", "noise", snr, seed).of(speech, audio.rate) if snr else speech
+        called += model.decide(session, speech.seconds, model.chain.stream(session.name, speech)).decision
+    print(f"{f'{snr} dB' if snr else 'clean'}: {called / len(sessions):.2f} ({called} of {len(sessions)})")
