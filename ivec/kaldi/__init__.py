@@ -1,0 +1,1 @@
+"""Kaldi's files: archives of features and vectors, and trained models."""
