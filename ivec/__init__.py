@@ -5,12 +5,49 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ivec.errors import IvecError
-    from ivec.models.estimators import PLDA, DiagonalGMM, IVectorExtractor
+    from ivec.kaldi.archives import Archive, write_archive
+    from ivec.kaldi.estimators import load_kaldi
+    from ivec.models.estimators import (
+        LDA,
+        PLDA,
+        WCCN,
+        AdaptiveSNorm,
+        Calibration,
+        DiagonalGMM,
+        FullGMM,
+        IVectorExtractor,
+        LengthNormalisation,
+        Whitening,
+        negative_eer,
+    )
     from ivec.systems.model import load
 
-__all__ = ["PLDA", "DiagonalGMM", "IVectorExtractor", "IvecError", "load"]
+__all__ = [
+    "LDA",
+    "PLDA",
+    "WCCN",
+    "AdaptiveSNorm",
+    "Archive",
+    "Calibration",
+    "DiagonalGMM",
+    "FullGMM",
+    "IVectorExtractor",
+    "IvecError",
+    "LengthNormalisation",
+    "Whitening",
+    "load",
+    "load_kaldi",
+    "negative_eer",
+    "write_archive",
+]
 
-_ELSEWHERE = {"IvecError": "ivec.errors", "load": "ivec.systems.model"}
+_ELSEWHERE = {
+    "Archive": "ivec.kaldi.archives",
+    "IvecError": "ivec.errors",
+    "load": "ivec.systems.model",
+    "load_kaldi": "ivec.kaldi.estimators",
+    "write_archive": "ivec.kaldi.archives",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -127,7 +127,9 @@ class Reader:
             shape = (rows, self.count()) if kind[1] == "M" else (rows * (rows + 1) // 2 if kind[1] == "P" else rows,)
             header = _Header(kind, shape, dtype, int(np.prod(shape, dtype=object)) * dtype.itemsize)
         else:
-            raise Malformed(f"there is no matrix or vector before byte {self.file.tell()}" if kind else "it ends too soon")
+            raise Malformed(
+                f"there is no matrix or vector before byte {self.file.tell()}" if kind else "it ends too soon"
+            )
         self._need(header.size)
         if header.shape[0] and not header.size:
             raise Malformed("a matrix has rows but no columns")

@@ -63,6 +63,65 @@ def _score(powers: np.ndarray, count: int, panels: np.ndarray, scores: np.ndarra
 
 
 @kernel
+def _score_block(frames: np.ndarray, scorer: Scorer, powers: np.ndarray, scores: np.ndarray) -> None:
+    dims = frames.shape[1]
+    for row in range(len(frames)):
+        frame, group = frames[row], powers[row // 6, :, row % 6]
+        for dim in range(dims):
+            value = frame[dim] - scorer.centre[dim]
+            group[dim], group[dims + dim] = value, value * value
+    _score(powers, len(frames), scorer.panels, scores)
+
+
+@kernel
+def _keep_largest(values: np.ndarray, count: int, out: np.ndarray) -> None:
+    """Fill `out` with the places of the largest of the first `count` values, largest first."""
+    for index in range(count):
+        value, rank = values[index], np.int32(0)
+        for other in range(count):
+            rank += np.int32((values[other] > value) | ((values[other] == value) & (other < index)))
+        if rank < len(out):
+            out[rank] = index
+
+
+@kernel
+def _shortlist(frames: np.ndarray, scorer: Scorer, out: np.ndarray) -> None:
+    padded = len(scorer.panels) * PANEL
+    width = padded + 16
+    powers = np.ones((BLOCK // 6, 2 * frames.shape[1] + 1, 6), np.float32)
+    scores = np.empty((BLOCK, width), np.float32)
+    near, values = np.zeros(padded, np.uint16), np.empty(padded, np.float32)
+    places = np.zeros(out.shape[1], np.uint16)
+    for first in range(0, len(frames), BLOCK):
+        _score_block(frames[first : first + BLOCK], scorer, powers, scores)
+        for row in range(min(BLOCK, len(frames) - first)):
+            peaks = load(scores, row * width, SCAN)
+            for at in range(SCAN, padded, SCAN):
+                peaks = maximum(peaks, load(scores, row * width + at, SCAN))
+            # Each lane's peak is another Gaussian, so the nth highest peak is a floor under the nth best of all.
+            store(values, 0, peaks)
+            _keep_largest(values, SCAN, places)
+            floor, found = np.nextafter(values[places[-1]], np.float32(-np.inf)), 0
+            for at in range(0, padded, SCAN):
+                bits = lanes_above(load(scores, row * width + at, SCAN), floor)
+                while bits:
+                    near[found] = at + lowest_bit(bits)
+                    values[found] = scores[row, near[found]]
+                    found += 1
+                    bits &= bits - 1
+            _keep_largest(values, found, places)
+            for index in range(len(places)):
+                out[first + row, index] = near[places[index]]
+
+
+def shortlist(frames: np.ndarray, scorer: Scorer, size: int) -> np.ndarray:
+    """(frames, size): each frame's likeliest Gaussians. `size` is at most SCAN, and at most their number."""
+    out = np.empty((len(frames), size), np.uint16)
+    _shortlist(np.ascontiguousarray(frames, np.float32), scorer, out)
+    return out
+
+
+@kernel
 def _align(
     frames: np.ndarray, scorer: Scorer, beam: float, floor: float, alignment: Alignment, log_likelihoods: np.ndarray
 ) -> int:
@@ -76,12 +135,7 @@ def _align(
     filled = starts[0]
     for first in range(0, len(frames), BLOCK):
         count = min(BLOCK, len(frames) - first)
-        for row in range(count):
-            frame, group = frames[first + row], powers[row // 6, :, row % 6]
-            for dim in range(dims):
-                value = frame[dim] - scorer.centre[dim]
-                group[dim], group[dims + dim] = value, value * value
-        _score(powers, count, scorer.panels, scores)
+        _score_block(frames[first : first + count], scorer, powers, scores)
         for row in range(count):
             peaks = load(scores, row * width, SCAN)
             for at in range(SCAN, padded, SCAN):

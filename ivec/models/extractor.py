@@ -44,7 +44,7 @@ class Posteriors(NamedTuple):
     gains: np.ndarray
     """Each splice's log-likelihood, less that at w = 0."""
     second_moments: np.ndarray
-    """E[w wᵀ] of each splice, as a stack of tiles, where they were asked for."""
+    """E[w wᵀ] of each splice, as a stack of tiles, where they were asked for; otherwise L - I."""
 
 
 @kernel
@@ -113,6 +113,18 @@ class Inference:
         with serial_blas:
             for batch in batches(chunks, self.extractor.means):
                 yield self._posteriors(batch, room, moments)
+
+    def distributions(self, chunks: Sequence[Chunk]) -> tuple[np.ndarray, np.ndarray]:
+        """The i-vectors, and their posterior covariances L⁻¹ as (splices, rank, rank)."""
+        splices, rank = sum(len(chunk.spans) for chunk in chunks), self.extractor.rank
+        means, covariances = np.empty((splices, rank)), np.empty((splices, rank, rank))
+        lower, done = np.zeros((rank, rank), np.float32), 0
+        for _, ivectors, _, stack in self.posteriors(chunks):
+            for index, ivector in enumerate(ivectors):
+                unpack(stack, index, lower)
+                means[done], covariances[done] = ivector, np.linalg.inv(np.eye(rank) + lower + np.tril(lower, -1).T)
+                done += 1
+        return means, covariances
 
     def ivectors(self, chunks: Sequence[Chunk]) -> np.ndarray:
         return np.concatenate([posteriors.ivectors for posteriors in self.posteriors(chunks)])

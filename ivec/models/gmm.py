@@ -1,6 +1,6 @@
 """A GMM with diagonal covariances, and its training by EM."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,19 +32,23 @@ class Gmm:
     def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
         """With a step of n, every nth frame has posteriors that sum to n, and the others have none."""
         # Gaussians far below the floor are dropped anyway, and hardly move the sum that it is measured against.
-        scorer, beam, taken = self.scorer, 2.5 - np.log(min_posterior), frames[::step]
+        scorer, beam = self.scorer, 2.5 - np.log(min_posterior)
+        return align_shards(lambda shard: align(shard, scorer, beam=beam, floor=min_posterior)[0], frames, step)
 
-        def align_shard(start: int) -> Alignment:
-            return align(taken[start : start + SHARD_FRAMES], scorer, beam=beam, floor=min_posterior)[0]
 
-        parts = list(thread_map(align_shard, range(0, len(taken), SHARD_FRAMES)))
-        counts = np.zeros(len(frames) + 1, np.int64)
-        counts[1::step] = np.concatenate([np.diff(part.starts) for part in parts])
-        return Alignment(
-            np.cumsum(counts),
-            np.concatenate([part.components for part in parts]),
-            np.concatenate([part.posteriors for part in parts]) * np.float32(step),
-        )
+def shards(frames: np.ndarray) -> list[np.ndarray]:
+    return [frames[start : start + SHARD_FRAMES] for start in range(0, len(frames), SHARD_FRAMES)]
+
+
+def align_shards(align_shard: Callable[[np.ndarray], Alignment], frames: np.ndarray, step: int) -> Alignment:
+    parts = list(thread_map(align_shard, shards(frames[::step])))
+    counts = np.zeros(len(frames) + 1, np.int64)
+    counts[1::step] = np.concatenate([np.diff(part.starts) for part in parts])
+    return Alignment(
+        np.cumsum(counts),
+        np.concatenate([part.components for part in parts]),
+        np.concatenate([part.posteriors for part in parts]) * np.float32(step),
+    )
 
 
 class GmmStatistics(NamedTuple):

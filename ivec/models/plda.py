@@ -66,8 +66,16 @@ class Plda:
         self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, trials: np.ndarray
     ) -> np.ndarray:
         """The log-likelihood ratio of each (class, vector) pair in `trials`: the same class against another."""
-        terms = self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1))
-        return paired_products(terms, self._powers(vectors), trials)
+        return paired_products(*self.factors(means, counts, vectors), trials)
+
+    def factors(self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each class and one for each vector, whose dot product is that pair's log-likelihood ratio."""
+        return self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1)), self._powers(vectors)
+
+    def rescaled(self, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Kaldi's last step before scoring: each mean of `counts` vectors goes to its expected distance from μ."""
+        squares = np.mean(self.project(means) ** 2 / (self.between + 1 / counts[:, None]), axis=1, keepdims=True)
+        return self.mean + (means - self.mean) / np.sqrt(np.where(squares > 0, squares, 1))
 
     def smoothed(self, share: float) -> "Plda":
         """Move a share of B towards a multiple of the identity: few classes leave most of its directions unseen."""
@@ -75,26 +83,24 @@ class Plda:
         return Plda.of(self.mean, shrunk(between, share), within)
 
 
+def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
+    if not 1 <= wanted <= min(classes - 1, dims):
+        raise IvecError(
+            f"{what} of {wanted} does not fit {classes} classes of {dims} dimensions: "
+            f"the limit is {min(classes - 1, dims)}. Lower it, or leave it unset."
+        )
+
+
 def train_plda(classes: Groups, *, iterations: int = 10, rank: int | None = None) -> tuple[Plda, list[float]]:
     """The model, and the objective per vector before each iteration. `rank` limits that of B."""
     size, dims = classes.means.shape
-    if size < 2 or classes.counts.max() < 2:
-        raise IvecError(
-            f"PLDA needs two classes or more, one of them with two vectors or more; it was given {size} class(es) "
-            f"and {classes.counts.sum():.0f} vector(s). Add data."
-        )
-    if rank is not None and not 1 <= rank <= min(size - 1, dims):
-        raise IvecError(
-            f"A PLDA rank of {rank} does not fit {size} classes of {dims} dimensions: "
-            f"the limit is {min(size - 1, dims)}. Lower the rank, or leave it unset."
-        )
-    # Imagined vectors with round scatter keep W invertible. They fade fast once there are more vectors than dimensions.
-    counts = classes.counts
-    imagined = dims * max(dims / (counts.sum() - size), 0.01) ** 2
-    scatter = classes.scatter + imagined * shrunk(classes.scatter / (counts.sum() - size), 1)
+    classes.check_classes("PLDA")
+    if rank is not None:
+        check_directions("A PLDA rank", rank, size, dims)
+    counts, (scatter, imagined) = classes.counts, classes.padded_scatter()
     mean = classes.means.mean(axis=0)
     offsets = classes.means - mean
-    plda = Plda.of(mean, offsets.T @ offsets / size, scatter / (counts.sum() - size + imagined), rank)
+    plda = Plda.of(mean, offsets.T @ offsets / size, classes.within(), rank)
     objectives = []
     for _ in range(iterations):
         projected, back = plda.project(classes.means), np.linalg.inv(plda.transform)

@@ -52,3 +52,12 @@ def check_memory(components: int, dims: int, rank: int) -> None:
             f"memory, and there are {memory_bytes() / 1e9:.1f} GB. Lower the rank, whose square sets the need, "
             "or the number of Gaussians."
         )
+
+
+def check_full_memory(components: int, dims: int) -> None:
+    """Training a full-covariance GMM holds about ten float64 copies of its covariances."""
+    if (needed := 80 * components * dims**2) > memory_bytes():
+        raise IvecError(
+            f"Training {components} full-covariance Gaussians of {dims} dimensions needs about {needed / 1e9:.1f} GB "
+            f"of memory, and there are {memory_bytes() / 1e9:.1f} GB. Use fewer of either, or diagonal covariances."
+        )

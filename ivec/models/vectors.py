@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivec.errors import IvecError
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -41,10 +43,37 @@ class Groups:
     def pooled(self) -> "Groups":
         return self.merged(np.zeros(len(self.counts), int))
 
+    def check_classes(self, model: str) -> None:
+        if len(self.counts) < 2 or self.counts.max() < 2:
+            raise IvecError(
+                f"{model} needs two classes or more, one of them with two vectors or more; it was given "
+                f"{len(self.counts)} class(es) and {self.counts.sum():.0f} vector(s). Add data."
+            )
+
+    def padded_scatter(self) -> tuple[np.ndarray, float]:
+        """The scatter with that of some imagined vectors added, and their number.
+
+        Theirs is round, which keeps the sum invertible. They fade fast once there are more vectors than dimensions.
+        """
+        dims, freedom = len(self.scatter), self.counts.sum() - len(self.counts)
+        imagined = dims * max(dims / freedom, 0.01) ** 2
+        return self.scatter + imagined * shrunk(self.scatter / freedom, 1), imagined
+
+    def within(self) -> np.ndarray:
+        """The covariance within a group, which is always invertible."""
+        scatter, imagined = self.padded_scatter()
+        return scatter / (self.counts.sum() - len(self.counts) + imagined)
+
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
     """Move a share of the covariance to a multiple of the identity with the same trace."""
     return (1 - share) * covariance + share * (np.trace(covariance) / len(covariance) or 1) * np.eye(len(covariance))
+
+
+def inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric matrix that whitens."""
+    values, axes = np.linalg.eigh(covariance)
+    return (axes / np.sqrt(values)) @ axes.T
 
 
 def length_normalise(vectors: np.ndarray) -> np.ndarray:
@@ -66,10 +95,9 @@ class Normaliser:
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: Groups) -> "Normaliser":
+    def fit(cls, vectors: Groups, shrinkage: float = 1e-4) -> "Normaliser":
         total = vectors.pooled()
-        values, axes = np.linalg.eigh(shrunk(total.scatter / total.counts[0], 1e-4))
-        return cls(total.means[0], (axes / np.sqrt(values)) @ axes.T)
+        return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         return length_normalise((vectors - self.mean) @ self.whitening)

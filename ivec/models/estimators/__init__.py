@@ -1,0 +1,21 @@
+"""The models as scikit-learn estimators."""
+
+from ivec.models.estimators.calibration import Calibration
+from ivec.models.estimators.ivectors import IVectorExtractor
+from ivec.models.estimators.mixtures import DiagonalGMM, FullGMM
+from ivec.models.estimators.projections import LDA, WCCN, LengthNormalisation, Whitening
+from ivec.models.estimators.scoring import PLDA, AdaptiveSNorm, negative_eer
+
+__all__ = [
+    "LDA",
+    "PLDA",
+    "WCCN",
+    "AdaptiveSNorm",
+    "Calibration",
+    "DiagonalGMM",
+    "FullGMM",
+    "IVectorExtractor",
+    "LengthNormalisation",
+    "Whitening",
+    "negative_eer",
+]
