@@ -5,8 +5,9 @@ from pathlib import Path
 
 import ivec
 from ivec.corpus.datadir import read_data_dir
-from ivec.corpus.speech import read_speech
+from ivec.frontends.base import Take
 from ivec.frontends.copies import Copy
+from ivec.systems.model import Heard
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("exp", type=Path)
@@ -16,7 +17,7 @@ audio = model.settings.audio
 for snr in (None, 25, 20, 15):
     called = 0
     for seed, session in enumerate(sessions):
-        speech = read_speech(session, audio)
-        speech = Copy("noisy", "noise", snr, seed).of(speech, audio.rate) if snr else speech
-        called += model.decide(session, speech.seconds, model.chain.stream(session.name, speech)).decision
+        take = (Copy("noisy", "noise", snr, seed) if snr else Copy()).of(Take(session, audio))
+        heard = Heard(take.speech.seconds, [chain.stream(take) for chain in model.system.chains], [])
+        called += model.decide(session, heard).decision
     print(f"{f'{snr} dB' if snr else 'clean'}: {called / len(sessions):.2f} ({called} of {len(sessions)})")

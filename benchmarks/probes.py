@@ -21,6 +21,8 @@ from ivec.models.baum_welch import batches
 from ivec.models.gmm import Gmm, GmmTrainer
 from ivec.systems.ivector import shards
 from ivec.systems.ivector.checkpoints import FILE
+from ivec.systems.model_file import save
+from ivec.systems.shape import System
 from ivec.systems.splices import Splicer
 
 PEER_FRAMES = 100_000
@@ -111,6 +113,5 @@ def write_interview_model(source: Path, target: Path) -> None:
     rank = model.recogniser.extractor.rank
     backend = replace(model.recogniser.backend, class_counts=np.ones(2), class_means=np.eye(2, rank))
     recogniser = replace(model.recogniser, splicer=Splicer(1000, 500), backend=backend)
-    replace(model, settings=msgspec.structs.replace(model.settings, task="depression"), recogniser=recogniser).save(
-        target
-    )
+    system = System(msgspec.structs.replace(model.settings, task="depression"))
+    save(replace(model, system=system, recogniser=recogniser), target)

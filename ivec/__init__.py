@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         Whitening,
         negative_eer,
     )
-    from ivec.systems.model import load
+    from ivec.systems.model_file import load
 
 __all__ = [
     "LDA",
@@ -44,7 +44,7 @@ __all__ = [
 _ELSEWHERE = {
     "Archive": "ivec.kaldi.archives",
     "IvecError": "ivec.errors",
-    "load": "ivec.systems.model",
+    "load": "ivec.systems.model_file",
     "load_kaldi": "ivec.kaldi.estimators",
     "write_archive": "ivec.kaldi.archives",
 }

@@ -1,14 +1,17 @@
-"""Arrays, and dataclasses of them, in HDF5. Everything else is JSON in an attribute; nothing is pickled."""
+"""Arrays, and dataclasses, lists and dicts of them, in HDF5.
+
+Everything else is JSON in an attribute; nothing is pickled.
+"""
 
 import math
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import h5py
 import msgspec
@@ -62,16 +65,34 @@ def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(array).data)
 
 
+def _holds_arrays(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(_holds_arrays, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, np.ndarray) or is_dataclass(value)
+
+
 def put(group: h5py.Group, name: str, value: Any) -> None:
     if isinstance(value, np.ndarray):
         group[name] = value
         group[name].attrs["crc32"] = _checksum(value)
     elif is_dataclass(value):
-        child = group.create_group(name)
+        node = group.create_group(name)
         for field in fields(value):
-            put(child, field.name, getattr(value, field.name))
+            put(node, field.name, getattr(value, field.name))
+    elif _holds_arrays(value):
+        node = group.create_group(name)
+        put(node, "keys", list(value) if isinstance(value, dict) else len(value))
+        for number, inner in enumerate(value.values() if isinstance(value, dict) else value):
+            put(node, str(number), inner)
     else:
         group.attrs[name] = msgspec.json.encode(value).decode()
+
+
+def child(group: h5py.Group, name: str) -> Any:
+    """A link could lead into another file."""
+    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+        raise ValueError(f"{name} is missing")
+    return group[name]
 
 
 def get(group: h5py.Group, name: str, kind: Any) -> Any:
@@ -79,12 +100,16 @@ def get(group: h5py.Group, name: str, kind: Any) -> Any:
     if name in group.attrs:
         optional = type(None) in get_args(kind)
         return None if optional and group.attrs[name] == "null" else msgspec.json.decode(group.attrs[name], type=kind)
-    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-        raise ValueError(f"{name} is missing")
-    node, kind = group[name], (get_args(kind) or (kind,))[0]
+    node, kind = child(group, name), get_args(kind)[0] if type(None) in get_args(kind) else kind
     if is_dataclass(kind):
-        hints = get_type_hints(kind)
-        return kind(**{field.name: get(node, field.name, hints[field.name]) for field in fields(kind)})  # type: ignore[operator]
+        # A field with a default may be newer than the file.
+        hints, stored = get_type_hints(kind), {*node, *node.attrs}
+        names = [field.name for field in fields(kind) if field.name in stored or field.default is MISSING]
+        return kind(**{name: get(node, name, hints[name]) for name in names})  # type: ignore[operator]
+    if get_origin(kind) is dict:
+        return {key: get(node, str(at), get_args(kind)[1]) for at, key in enumerate(get(node, "keys", list[str]))}
+    if (sequence := get_origin(kind)) in (list, tuple):
+        return sequence(get(node, str(at), get_args(kind)[0]) for at in range(get(node, "keys", int)))
     # A filter could load a plug-in, and external or virtual data would read other files.
     plain = isinstance(node, h5py.Dataset) and not (node.chunks or node.external or node.is_virtual)
     if not plain or node.dtype.kind not in "fiu" or node.nbytes != node.id.get_storage_size():

@@ -21,7 +21,7 @@ class SessionScore:
 
     session: str
     speech_seconds: float
-    splices: int
+    splices: int | None
     speech_source: str
     llr: float
     calibrated_llr: float | None = None
@@ -35,6 +35,8 @@ class SessionScore:
     """The middle of each splice, in seconds of the recording."""
     embedding: tuple[float, ...] = field(default=(), repr=False)
     """The session as one vector, such as its mean i-vector."""
+    details: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
+    """Further figures of the system's own, such as the attention that each stream got."""
 
     def row(self) -> dict[str, str | float | None]:
         return {name: getattr(self, name) for name in FIELDS}

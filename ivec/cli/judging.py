@@ -7,7 +7,16 @@ from typing import Any
 import click
 
 from ivec.cli.console import Command
-from ivec.cli.options import PATH, changed_settings, corpus_options, parallel_options, threads_option, together
+from ivec.cli.options import (
+    PATH,
+    changed_settings,
+    corpus_options,
+    device_option,
+    parallel_options,
+    threads_option,
+    together,
+)
+from ivec.devices import on_device
 from ivec.experiment.request import Request
 from ivec.progress import log
 
@@ -25,7 +34,9 @@ def _request(exp: Path, options: dict[str, Any]) -> Request:
     Folder(exp).require()
     names = {"folds": "cv.folds", "repeats": "cv.repeats", "fold_seed": "cv.seed"}
     changes = {name: options[option] for option, name in names.items() if options.get(option) is not None}
-    return Request(exp=exp, changes=changes, threads=options["nj"], scheduler=options["scheduler"])
+    return Request(
+        exp=exp, changes=changes, threads=options["nj"], device=options["device"], scheduler=options["scheduler"]
+    )
 
 
 @click.command(cls=Command)
@@ -96,6 +107,7 @@ def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> N
 @click.option("--frontend", metavar="SPEC", help="Your own front-end, if the model was trained with it.")
 @corpus_options
 @threads_option
+@device_option
 def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: str | None, **options: Any) -> None:
     """Judge a model on another corpus, with no training."""
     from ivec import parallel
@@ -104,7 +116,7 @@ def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: s
     changes = changed_settings(options)
     out = out or Path("exp", f"evaluate-{Path(changes['corpus.path']).stem}")
     wanted = [*(splits or ("train", "dev")), *["test"] * options["evaluate_test"]]
-    with parallel.using(options["nj"]):
+    with parallel.using(options["nj"]), on_device(options["device"]):
         click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"], frontend=frontend))
     log.info("The results and report are in %s", out)
 

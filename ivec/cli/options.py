@@ -9,6 +9,7 @@ import click
 
 from ivec.errors import IvecError
 from ivec.experiment.request import LAST, Request
+from ivec.systems.catalogue import SYSTEMS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path, readable=False)
@@ -19,6 +20,8 @@ _SHORTHANDS = {
     "ivector_dim": "tv.rank",
     "frontend": "frontend.name",
     "system": "system",
+    "extractor": "tv.extractor",
+    "members": "fusion.members",
     "exclude": "corpus.exclude",
 }
 
@@ -33,8 +36,11 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 threads_option = click.option("--nj", type=click.IntRange(1, 4096), metavar="N", help="Threads. [the cores allowed]")
+device_option = click.option("--device", metavar="NAME", help="For PyTorch: cpu or cuda. [a GPU if there is one]")
 parallel_options = together(
-    threads_option, click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+    threads_option,
+    device_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
 )
 corpus_options = together(
     click.option("--exclude", metavar="SESSION,...", multiple=True, help="Leave these sessions out."),
@@ -50,8 +56,10 @@ recipe_options = together(
     click.option("--seed", metavar="N", help="The seed of augmentation and training."),
     click.option("--num-gauss", metavar="N", help="Gaussians in the UBM."),
     click.option("--ivector-dim", metavar="N", help="The rank of T."),
-    click.option("--frontend", metavar="SPEC", help="mfcc, file.py:name, package.module:name or an entry point."),
-    click.option("--system", metavar="NAME", help="The system to train."),
+    click.option("--frontend", metavar="SPEC", help="See `ivec frontends`. Join several with +. [mfcc]"),
+    click.option("--system", metavar="NAME", help=f"{', '.join(SYSTEMS)}. [ivector]"),
+    click.option("--extractor", metavar="MODEL", help="Reuse the UBM and T of this model.h5, or of Kaldi's folder."),
+    click.option("--members", metavar="EXP,...", help="The finished experiments of --system fusion."),
     corpus_options,
     click.option("--from", "source", type=PATH, metavar="OTHER_EXP", help="Start from that experiment's valid stages."),
     click.option("--evaluate-test", is_flag=True, help="Score the test split too."),
@@ -92,6 +100,7 @@ def request_from(options: dict[str, Any]) -> Request:
         stop_stage=options["stop_stage"],
         evaluate_test=options["evaluate_test"],
         threads=options["nj"],
+        device=options["device"],
         scheduler=options["scheduler"],
         launcher=options["cmd"],
         locked=options["locked"],

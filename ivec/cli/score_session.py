@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from ivec.cli.console import CONTEXT, REFUSALS, Command, explain
-from ivec.cli.options import PATH, threads_option
+from ivec.cli.options import PATH, device_option, threads_option
+from ivec.devices import on_device
 from ivec.errors import IvecError
 from ivec.progress import log
 from ivec.report.context import SYNTHETIC, Context
@@ -19,7 +20,7 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 @click.option("--model", "model_path", type=PATH, required=True, metavar="FILE", help="An experiment's model.h5.")
 @click.option("--transcript", type=PATH, metavar="FILE", help="Who speaks when. [found beside the audio]")
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard, so no transcript is needed.")
-@click.option("--frontend", metavar="SPEC", help="Your own front-end, if the model was trained with it.")
+@click.option("--frontend", metavar="SPEC", help="Your own front-end or features, if the model was trained with them.")
 @click.option(
     "--prior",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -30,6 +31,7 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each input.")
 @click.option("--plot", type=PATH, metavar="FILE", help="Draw the evidence along the interview: .png, .svg or .pdf.")
 @threads_option
+@device_option
 @click.argument("inputs", type=PATH, nargs=-1, required=True, metavar="INPUT...")
 def main(
     *,
@@ -42,6 +44,7 @@ def main(
     as_json: bool,
     plot: Path | None,
     nj: int | None,
+    device: str | None,
     inputs: tuple[Path, ...],
 ) -> None:
     """Score interviews. Each INPUT is an audio file, or a session's folder or archive.
@@ -49,7 +52,7 @@ def main(
     This is a research tool, and gives no diagnosis.
     """
     from ivec import parallel
-    from ivec.systems.model import load
+    from ivec.systems.model_file import load
 
     if transcript and len(inputs) > 1:
         raise IvecError(
@@ -67,7 +70,7 @@ def main(
     scores = []
     for recording in inputs:
         try:
-            with parallel.using(nj):
+            with parallel.using(nj), on_device(device):
                 scores.append(
                     model.score(recording, transcript=transcript, all_speech=all_speech, prior=prior, channel=channel)
                 )
@@ -88,10 +91,11 @@ def main(
 def _described(score: SessionScore, context: Context) -> str:
     from ivec.report.labels import printable
 
+    splices = f" in {score.splices} splice(s)" if score.splices else ""
     lines = [
         f"{printable(score.session)}: {context.class_names[score.decision]} (decision {score.decision})"
         + (", by a model of synthetic speech" if context.synthetic else ""),
-        f"  speech          {score.speech_seconds:.1f} s in {score.splices} splice(s), {score.speech_source}",
+        f"  speech          {score.speech_seconds:.1f} s{splices}, {score.speech_source}",
         f"  llr             {score.llr:.3f}",
     ]
     if score.calibrated_llr is not None:

@@ -36,6 +36,11 @@ _DAIC_WOZ_KINDS = [kind for kind in _KINDS if kind not in ("openface", "egemaps"
 NEEDED = ("audio", "transcript")
 
 
+def table_name(kind: str) -> str:
+    """As DAIC-WOZ spells it, for messages."""
+    return "NNN_" + re.sub(r"\((\w+)\|\w+\)", r"\1", _KINDS[kind]).replace("\\", "")
+
+
 def classify(file_name: str) -> tuple[str, str] | None:
     """The session and the kind of a file that is named as in the corpora."""
     if (parts := _SESSION_FILE.fullmatch(file_name)) and (kind := _KIND.fullmatch(parts[2])):

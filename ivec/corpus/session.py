@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
 
 SpeechSource = Literal["turns", "unattributed"]
@@ -34,6 +35,8 @@ class Session:
     gender: Gender | None = None
     extras: Mapping[str, str] = field(default_factory=dict)
     """Further columns of the user's table, such as site or age."""
+    tables: Mapping[str, StoredFile] = field(default_factory=dict)
+    """By kind, the files of measurements that a system has asked for: see `attachments.py`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ import tomli_w
 from ivec.audio.files import StoredFile
 from ivec.corpus.tables import read_text
 from ivec.errors import IvecError, nearest
-from ivec.frontends.plugins import anchored
+from ivec.frontends.specs import anchored
 from ivec.systems.settings import Settings
 
 Flat = dict[str, Any]
@@ -30,7 +30,12 @@ def _types() -> dict[str, Any]:
 
 
 TYPES = _types()
-_OPTION_NAMES = {"ivector_dim": "tv.rank", "frontend": "frontend.name", "corpus": "corpus.path"}
+_OPTION_NAMES = {
+    "ivector_dim": "tv.rank",
+    "frontend": "frontend.name",
+    "corpus": "corpus.path",
+    "members": "fusion.members",
+}
 
 
 def _flatten(tree: Mapping[str, Any]) -> Flat:
@@ -46,7 +51,7 @@ def flatten(settings: Settings) -> Flat:
 
 
 def to_toml(settings: Settings) -> str:
-    return tomli_w.dumps(msgspec.to_builtins(settings))
+    return tomli_w.dumps(msgspec.to_builtins(settings.in_force()))
 
 
 def _known(name: str, where: str) -> str:
@@ -59,13 +64,26 @@ def _known(name: str, where: str) -> str:
     return name
 
 
+def _anchored(name: str, value: Any) -> Any:
+    """With paths made absolute, so that an experiment finds them from any folder."""
+    match name:
+        case "frontend.name":
+            return anchored(value)
+        case "multitask.streams":
+            return tuple(map(anchored, value))
+        case "fusion.members":
+            return tuple(str(Path(member).resolve()) for member in value)
+        case "tv.extractor":
+            return value and str(Path(value).resolve())
+    return value
+
+
 def _checked(name: str, readings: list[Any], where: str) -> Any:
     """The first reading of a value that suits the setting."""
     problems = []
     for reading in readings:
         try:
-            value = msgspec.to_builtins(msgspec.convert(reading, TYPES[name], strict=False))
-            return anchored(value) if name == "frontend.name" else value
+            return _anchored(name, msgspec.to_builtins(msgspec.convert(reading, TYPES[name], strict=False)))
         except msgspec.ValidationError as error:
             problems.append(str(error).replace("`", ""))
     choices = re.findall(r"'(\w+)'", str(TYPES[name])) if "Literal" in str(TYPES[name]) else []

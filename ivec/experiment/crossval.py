@@ -18,12 +18,13 @@ from ivec.progress import track
 from ivec.report.predictions import Round, Scored
 from ivec.scores import SessionScore
 from ivec.store import Product
-from ivec.systems.settings import CvSettings, Settings
-from ivec.systems.training import Training, held_out_folds
+from ivec.systems.settings import CvSettings
+from ivec.systems.shape import System, held_out_folds
+from ivec.systems.training import Training
 
 
 class Candidate(NamedTuple):
-    settings: Settings
+    system: System
     features: Features
 
 
@@ -58,16 +59,18 @@ class CrossValidation:
 
     @classmethod
     def of(cls, plan: Plan, candidates: Sequence[Candidate] = ()) -> "CrossValidation":
-        if plan.settings.task != "depression":
-            raise IvecError(f"{plan.folder.path} verifies speakers, and cross-validation needs two classes.")
-        candidates = candidates or [Candidate(plan.settings, plan.features["train"])]
+        if not plan.settings.classifies:
+            job = "verifies speakers" if plan.data.trials else "only trains an extractor"
+            raise IvecError(f"{plan.folder.path} {job}, and cross-validation needs two classes.")
+        plan.refuse_heard("train")
+        candidates = candidates or [Candidate(plan.system, plan.features["train"])]
         return cls(candidates, plan.recordings, plan.folder.folds, plan.folder.store)
 
     def _scratch(self, fold: Fold) -> Path:
         return self.scratch / f"fold-{store.digest([session.name for session in fold.training])}"
 
     def _scores(self, candidate: Candidate, fold: Fold) -> Product:
-        training = Training(candidate.settings, self._scratch(fold), candidate.features, fold.training, self.recordings)
+        training = Training(candidate.system, self._scratch(fold), candidate.features, fold.training, self.recordings)
         inputs = training.product.key, [(session.name, session.speech_source) for session in fold.held_out]
         return Product(self.kept, "scores", inputs, partial(_score_fold, training, fold))
 
@@ -88,7 +91,8 @@ class CrossValidation:
         missing = {self._scratch(fold): fold for folds in repeats for fold in folds if not self.is_done([[fold]])}
         if missing:
             for candidate in self.candidates:
-                candidate.features.product.make()
+                for features in (candidate.features, *candidate.features.members):
+                    features.product.make()
             sum_shards(CrossValidation._run_folds, self, list(missing.values()))
         return [[[self._round(one, fold) for fold in folds] for folds in repeats] for one in self.candidates]
 

@@ -12,6 +12,7 @@ import msgspec
 from ivec import store
 from ivec.corpus.datadir import read_data_dir, write_data_dir
 from ivec.corpus.discover import corpus_stamp, read_corpus
+from ivec.corpus.layout import SYNTHETIC_MARKER
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import recording_hash
@@ -75,10 +76,11 @@ def is_edited(folder: Folder) -> bool:
 
 def draft(folder: Folder, settings: Settings) -> Path:
     """Read the corpus into directories beside the experiment's own, for `adopt` to put in their place."""
-    if not settings.corpus.path and not folder.demo.exists():
+    if not settings.corpus.path and not (folder.demo / SYNTHETIC_MARKER).exists():
         from ivec.corpus.demo import write_demo_corpus
 
         log.info("No --corpus: making a demo corpus of synthetic speech in %s", folder.demo)
+        store.discard(folder.demo)
         with store.replacing(folder.demo) as temporary:
             write_demo_corpus(temporary)
     source = _source(folder, settings)

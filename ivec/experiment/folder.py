@@ -17,6 +17,7 @@ from ivec.systems.settings import Settings
 
 MARKER = ".ivec-experiment"
 """Marks the folder as ours to write in, and is what a run locks."""
+DEMO = "demo-corpus"
 
 
 class Made(msgspec.Struct):
@@ -44,7 +45,7 @@ def refuse_unless_ours(path: Path, marker: str, corpus: str | None) -> None:
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.config, self.data, self.demo = self.path / "config.toml", self.path / "data", self.path / "demo-corpus"
+        self.config, self.data, self.demo = self.path / "config.toml", self.path / "data", self.path / DEMO
         self.store, self.logs, self.results = self.path / "store", self.path / "log", self.path / "results"
         self.folds = self.path / "folds"
         self._state = self.path / "state.json"
@@ -97,7 +98,7 @@ class Folder:
         return {name: value for name, value in read_config(self.config).items() if automatic.get(name) != value}
 
     def remember(self, settings: Settings, automatic: Flat) -> None:
-        if not self.config.exists() or build(read_config(self.config)) != settings:
+        if not self.config.exists() or to_toml(build(read_config(self.config))) != to_toml(settings):
             store.write(self.config, to_toml(settings))
         if self.state.automatic != automatic:
             with self.changing_state() as state:
@@ -114,7 +115,7 @@ class Folder:
             store.remove(self.path / name)
             if (source.path / name).exists():
                 # Products never change once written, so they can be shared. Users edit data directories.
-                copy = shutil.copy2 if name == "data" else _link
+                copy = shutil.copy2 if name == "data" else link
                 ignore = shutil.ignore_patterns(f"*{store.PARTIAL}")
                 shutil.copytree(source.path / name, self.path / name, copy_function=copy, ignore=ignore)
         with self.changing_state() as state:
@@ -129,7 +130,7 @@ class Folder:
         )
 
 
-def _link(source: str, target: str) -> None:
+def link(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:  # another file system

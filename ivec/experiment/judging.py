@@ -12,10 +12,10 @@ from ivec.errors import IvecError
 from ivec.experiment.configuration import flatten
 from ivec.experiment.crossval import Candidate, CrossValidation, make_folds, own_folds, pooled
 from ivec.experiment.folder import Folder
-from ivec.experiment.plan import Plan
+from ivec.experiment.plan import Plan, require_same_sessions
 from ivec.experiment.request import LAST, NAMES, Request
 from ivec.experiment.results import cv_output, results_output, score_split
-from ivec.experiment.run import Experiment, logging_to, run, working_in
+from ivec.experiment.run import Experiment, finished, logging_to, run, working_in
 from ivec.progress import log
 from ivec.report.comparison import Comparison, compare
 from ivec.report.evaluation import evaluate
@@ -36,9 +36,9 @@ def cross_validation(request: Request, seeds: int) -> str:
         with logging_to(folder, "cv"):
             # The copies keep the experiment's seed, so that the features are reused.
             seeded = [msgspec.structs.replace(plan.settings, seed=plan.settings.seed + step) for step in range(seeds)]
-            rounds = CrossValidation.of(plan, [Candidate(one, plan.features["train"]) for one in seeded]).run(
-                own_folds(plan)
-            )
+            rounds = CrossValidation.of(
+                plan, [Candidate(replace(plan.system, settings=one), plan.features["train"]) for one in seeded]
+            ).run(own_folds(plan))
             by_seed = _by_seed([evaluate(one) for one in rounds]) if seeds > 1 else {}
             output = cv_output(plan, {"seeds": by_seed} if by_seed else None)
             output.discard()
@@ -61,18 +61,9 @@ def _spread(by_seed: dict[str, list[float]], seeds: int) -> str:
     return Table([f"over {seeds} training seeds", "mean", "deviation", "lowest", "highest"], rows).text()
 
 
-def _finished(folder: Folder, request: Request) -> Plan:
-    experiment = Experiment.open(folder, request)
-    if experiment is None or not all(map(experiment.is_done, range(LAST))):
-        raise IvecError(f"{folder.path} is unfinished or out of date. Finish it first: ivec run --exp {request.exp}")
-    if experiment.plan.data.trials:
-        raise IvecError(f"{folder.path} verifies speakers, and `ivec compare` is for experiments with two classes.")
-    return experiment.plan
-
-
 def _in_effect(plan: Plan) -> dict[str, str]:
     """The settings that shaped the scores, as text."""
-    flat = flatten(plan.settings)
+    flat = flatten(plan.settings.in_force())
     ignored = ("cv.", "augment.write_copies", "corpus.allow_pipes")
     if all(len(copies) == 1 for copies in plan.copies.values()):
         flat = {name: "-" if name.startswith("augment.") else value for name, value in flat.items()} | {
@@ -94,9 +85,9 @@ def comparison(requests: Sequence[Request], *, with_cv: bool) -> Comparison:
         raise IvecError("`ivec compare` needs two or more different experiments.")
     short = len({path.name for path in paths}) == len(paths)
     named = {path.name if short else str(request.exp): request for path, request in zip(paths, requests, strict=True)}
-    plans = {name: _finished(Folder(request.exp), request) for name, request in named.items()}
+    plans = {name: finished(request.exp) for name, request in named.items()}
     first = next(iter(plans.values()))
-    _require_same_sessions(plans, first, ["dev", *["train"] * with_cv])
+    require_same_sessions(plans, ["dev", *["train"] * with_cv], "Pass --no-cv to compare on dev alone.")
     results: dict[str, dict[str, list[list[Scored]]]] = {}
     for name, plan in plans.items():
         results[name] = {"dev": [score_split(plan, "dev")]} if "dev" in plan.features else {}
@@ -111,25 +102,8 @@ def comparison(requests: Sequence[Request], *, with_cv: bool) -> Comparison:
                     validation.run(folds)
             results[name]["cv"] = [pooled(repeat) for repeat in validation.run(folds)[0]]
     effects = {name: _in_effect(plan) for name, plan in plans.items()}
-    values = {setting: {name: own[setting] for name, own in effects.items()} for setting in _in_effect(first)}
+    shared = [setting for setting in _in_effect(first) if all(setting in own for own in effects.values())]
+    values = {setting: {name: own[setting] for name, own in effects.items()} for setting in shared}
     differences = {setting: own for setting, own in values.items() if len(set(own.values())) > 1}
     synthetic = any(plan.data.origin.synthetic for plan in plans.values())
     return compare(results, differences, replace(first.context(), synthetic=synthetic))
-
-
-def _require_same_sessions(plans: dict[str, Plan], first: Plan, splits: Sequence[str]) -> None:
-    def truth(plan: Plan, split: str) -> set[tuple[object, ...]]:
-        return {(one.name, one.speaker, one.label, one.score) for one in plan.data.splits.get(split, ())}
-
-    for name, plan in plans.items():
-        for split in splits:
-            if differing := truth(plan, split) ^ truth(first, split):
-                remedy = (
-                    "Pass --no-cv to compare on dev alone."
-                    if split == "train"
-                    else "Give both the same corpus and --exclude."
-                )
-                raise IvecError(
-                    f"{name} and {next(iter(plans))} have different sessions or labels in {split}, such as "
-                    f"{min(str(row[0]) for row in differing)}, so their scores cannot be paired. {remedy}"
-                )

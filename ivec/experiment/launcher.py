@@ -44,7 +44,7 @@ def launch(folder: Folder, request: Request, stages: Sequence[int]) -> None:
             "stage": request.stage,
             "stop-stage": stage,
         }
-        options |= {"nj": request.threads, "scheduler": request.scheduler}
+        options |= {"nj": request.threads, "device": request.device, "scheduler": request.scheduler}
         command = [sys.executable, "-P", "-m", "ivec", name, "--locked", *["--evaluate-test"] * request.evaluate_test]
         command += [f"--{option}={value}" for option, value in options.items() if value is not None]
         store.write(script, f"exec {shlex.join(command)}\n")

@@ -12,12 +12,16 @@ import soundfile
 
 from ivec import store
 from ivec.corpus.session import Session
-from ivec.corpus.speech import read_speech
+from ivec.experiment.data import hash_recordings
 from ivec.experiment.folder import Folder, Made
 from ivec.experiment.plan import Plan
+from ivec.frontends.base import Take
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.table import csv_text
+from ivec.systems.model import Model, TrainingData
+from ivec.systems.model_file import save
+from ivec.systems.training import Training
 
 MODEL = "model.h5"
 RESULTS = ("metrics.json", "summary.txt", "dev.csv", "test.csv", "cv.csv", "scores", "det.png")
@@ -74,32 +78,32 @@ def _write_copies(plan: Plan) -> None:
 
 
 def _write_audio(plan: Plan, session: Session, folder: Path) -> None:
-    speech, rate = read_speech(session, plan.settings.audio), plan.settings.audio.rate
+    original = Take(session, plan.settings.audio)
     for copy in plan.copies[session.name]:
-        content = io.BytesIO()
-        soundfile.write(content, np.concatenate(copy.of(speech, rate).segments).clip(-1, 1), rate, format="WAV")
+        content, samples = io.BytesIO(), np.concatenate(copy.of(original).speech.segments).clip(-1, 1)
+        soundfile.write(content, samples, plan.settings.audio.rate, format="WAV")
         store.write(folder / quote(f"{session.name}-{copy.name}.wav", safe=""), content.getvalue())
 
 
 def model_output(plan: Plan) -> Output:
     sources = [session.speech_source for session in plan.sessions]
-    key = store.digest(plan.training.product.key, plan.settings.portable(), sources, plan.data.origin.synthetic)
-    return Output(plan.folder, "train-plda", key, lambda: _write_model(plan))
+    settings = plan.settings.portable().identity()
+    key = store.digest(plan.training.product.key, settings, sources, plan.data.origin.synthetic)
+    return Output(plan.folder, "train-plda", key, lambda: save(_model(plan, plan.training), plan.folder.path / MODEL))
 
 
-def _write_model(plan: Plan) -> None:
-    from ivec.systems.model import Model, TrainingData  # imports numba
-
-    training = TrainingData(
+def _model(plan: Plan, training: Training) -> Model:
+    members = tuple(map(_model, plan.members, getattr(training.trainer, "members", ())))
+    bandwidths = [item.bandwidth for item in training.trainer.features.items if item.bandwidth is not None]
+    heard = {
+        *(plan.recordings or hash_recordings(plan.sessions)).values(),
+        *((plan.reused and plan.reused.recordings) or ()),
+    }
+    data = TrainingData(
         speech_source="turns" if all(one.speech_source == "turns" for one in plan.sessions) else "unattributed",
-        bandwidth=statistics.median_low(
-            item.bandwidth for item in plan.features["train"].items if item.bandwidth is not None
-        ),
-        frontend=plan.chain.frontend.digest,
+        bandwidth=statistics.median_low(bandwidths or [0.0]),
+        frontend=plan.system.digest,
         synthetic=plan.data.origin.synthetic,
-        recordings=sorted(set(plan.recordings.values())),
+        recordings=sorted(heard.union(*(member.training.recordings for member in members))),
     )
-    model = Model(
-        plan.settings.portable(), training, plan.training.trainer.recogniser(), plan.training.decider(), plan.chain
-    )
-    model.save(plan.folder.path / MODEL)
+    return Model(plan.system, data, training.trainer.recogniser(), training.decider(), members)

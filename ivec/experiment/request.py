@@ -32,6 +32,7 @@ class Request:
     stop_stage: int = LAST
     evaluate_test: bool = False
     threads: int | None = None
+    device: str | None = None
     scheduler: str | None = None
     launcher: str | None = None
     locked: bool = False

@@ -10,6 +10,7 @@ from ivec.errors import IvecError
 from ivec.experiment.crossval import CrossValidation, cross_validate, own_folds, pooled
 from ivec.experiment.outputs import Output
 from ivec.experiment.plan import Plan
+from ivec.frontends.copies import ORIGINAL
 from ivec.report.context import Context
 from ivec.report.predictions import Round, Scored, has_truth
 from ivec.systems.verification import score_trials
@@ -19,7 +20,7 @@ Rounds = Sequence[Sequence[Round]]
 
 def results_output(plan: Plan, evaluate_test: bool) -> Output:
     """Test is scored only when asked for, and its results then stay for as long as they hold."""
-    if evaluate_test and (plan.settings.task == "verification" or "test" not in plan.features):
+    if evaluate_test and (not plan.settings.classifies or "test" not in plan.features):
         raise IvecError("--evaluate-test was given, but the corpus has no test split to score. Leave the option out.")
     if "test" in plan.features and (evaluate_test or _output(plan, ("dev", "test")).done):
         return _output(plan, ("dev", "test"))
@@ -29,7 +30,9 @@ def results_output(plan: Plan, evaluate_test: bool) -> Output:
 def _output(plan: Plan, wanted: Sequence[str]) -> Output:
     splits = [split for split in wanted if split in plan.features]
     features = [plan.features[split].product.key for split in splits]
-    inputs = plan.training.product.key, plan.settings, features, plan.data.origin.notes
+    inputs = plan.training.product.key, plan.settings.identity(), features, plan.data.origin.notes
+    if plan.settings.system == "extractor":
+        return Output(plan.folder, "score", store.digest(inputs), lambda: _write_extractor_summary(plan))
     if plan.data.trials:
         key = store.digest(inputs, [one.speaker for one in plan.data.splits["dev"]], plan.data.trials)
         return Output(plan.folder, "score", key, lambda: _write_trials(plan))
@@ -104,6 +107,15 @@ def _write_metrics(folder: Path, metrics: dict[str, Any], context: Context, extr
     store.write(folder / "summary.txt", summary_text(metrics, context))
     store.write_json(
         folder / "metrics.json", {**metrics, **extra, "synthetic": context.synthetic, "notes": context.notes}
+    )
+
+
+def _write_extractor_summary(plan: Plan) -> None:
+    hours = sum(item.seconds for item in plan.features["train"].items if item.copy == ORIGINAL) / 3600
+    store.write(
+        plan.folder.results / "summary.txt",
+        f"An extractor of {plan.settings.ubm.num_gauss} Gaussians and rank {plan.settings.tv.rank}, trained on "
+        f"{hours:.2f} h of speech in {len(plan.sessions)} sessions. Give its model.h5 to --extractor.",
     )
 
 

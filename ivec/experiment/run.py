@@ -4,23 +4,29 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from ivec import parallel, store
 from ivec.cluster import connect
+from ivec.corpus.session import SPLITS
+from ivec.devices import on_device
 from ivec.errors import IvecError
 from ivec.experiment import data as stage0
-from ivec.experiment.configuration import Flat, build
+from ivec.experiment.configuration import Flat, build, flatten
 from ivec.experiment.folder import Folder
+from ivec.experiment.members import inherited, link_members, member_paths
 from ivec.experiment.outputs import Output, copies_output, model_output
-from ivec.experiment.plan import Plan
+from ivec.experiment.plan import Plan, require_same_sessions
 from ivec.experiment.request import LAST, NAMES, Request
 from ivec.experiment.results import cv_output, results_output
-from ivec.experiment.sizing import check_trainable, settle
-from ivec.models.sizes import check_memory
+from ivec.experiment.sizing import check_fits_memory, check_trainable, settle
+from ivec.experiment.tables import with_tables
 from ivec.progress import log
 from ivec.store import Product
+from ivec.systems.settings import Settings
+from ivec.systems.shape import System
 
 _TRAIN_TV = NAMES.index("train-tv")
 
@@ -38,6 +44,7 @@ def working_in(request: Request) -> Iterator[Folder]:
             stack.enter_context(connect(request.scheduler)) if request.scheduler and not request.launcher else None
         )
         stack.enter_context(parallel.using(request.threads, cluster))
+        stack.enter_context(on_device(None if request.launcher else request.device))
         yield folder
 
 
@@ -75,6 +82,33 @@ def _out_of_date(folder: Folder, number: int) -> IvecError:
     )
 
 
+def _chosen(folder: Folder, request: Request) -> Flat:
+    remembered = folder.chosen()
+    if request.changes.get("system", system := remembered.get("system")) != system:
+        # config.toml lists the former system's defaults too, and the new one has its own.
+        usual = flatten(build({}))
+        remembered = {name: value for name, value in remembered.items() if value != usual[name]}
+    chosen = remembered | request.changes
+    return inherited(build(chosen)) | chosen if chosen.get("system") == "fusion" else chosen
+
+
+def finished(path: Path) -> Plan:
+    """Of an experiment with two classes and a model that is up to date."""
+    folder = Folder(path)
+    folder.require()
+    experiment = Experiment.open(folder, Request(exp=path))
+    if experiment is None or not all(map(experiment.is_done, range(LAST))):
+        raise IvecError(f"{folder.path} is unfinished or out of date. Finish it first: ivec run --exp {path}")
+    if not experiment.plan.settings.classifies:
+        job = "verifies speakers" if experiment.plan.data.trials else "only trains an extractor"
+        raise IvecError(f"{folder.path} {job}, and this command is for experiments with two classes.")
+    return experiment.plan
+
+
+def _members(folder: Folder, settings: Settings) -> tuple[Plan, ...]:
+    return tuple(map(finished, member_paths(settings, folder))) if settings.system == "fusion" else ()
+
+
 @dataclass(frozen=True)
 class Experiment:
     plan: Plan
@@ -82,26 +116,30 @@ class Experiment:
     evaluate_test: bool = False
 
     @classmethod
-    def _of(cls, folder: Folder, data: stage0.Data, chosen: Flat, evaluate_test: bool) -> "Experiment":
-        settings, automatic, chain = settle(chosen, data.splits["train"], has_trials=bool(data.trials))
-        return cls(Plan(folder, settings, data, chain), automatic, evaluate_test)
+    def of(cls, folder: Folder, data: stage0.Data, chosen: Flat, evaluate_test: bool = False) -> "Experiment":
+        settings, automatic = settle(chosen, data.splits["train"], has_trials=bool(data.trials))
+        members = _members(folder, settings)
+        system = System(settings, tuple(member.system for member in members))
+        plan = Plan(folder, system, replace(data, splits=with_tables(data.splits, system, folder)), members)
+        require_same_sessions({str(one.folder.path): one for one in (plan, *members)}, SPLITS)
+        return cls(plan, automatic, evaluate_test)
 
     @classmethod
     def open(cls, folder: Folder, request: Request) -> "Experiment | None":
         """None where stage 0 is out of date."""
-        chosen = folder.chosen() | request.changes
+        chosen = _chosen(folder, request)
         if not stage0.is_current(folder, build(chosen)):
             return None
-        return cls._of(folder, stage0.read(folder.data, build(chosen)), chosen, request.evaluate_test)
+        return cls.of(folder, stage0.read(folder.data, build(chosen)), chosen, request.evaluate_test)
 
     @classmethod
     def prepare(cls, folder: Folder, request: Request) -> "Experiment":
         """Stage 0. The folder's data and settings change only once the new ones have passed every check."""
-        chosen = folder.chosen() | request.changes
+        chosen = _chosen(folder, request)
         with _stage(folder, 0):
             draft = stage0.draft(folder, build(chosen))
             try:
-                drafted = cls._of(folder, stage0.read(draft, build(chosen)), chosen, request.evaluate_test)
+                drafted = cls.of(folder, stage0.read(draft, build(chosen)), chosen, request.evaluate_test)
                 drafted.check(request)
                 drafted.commit()
                 stage0.adopt(folder, draft)
@@ -119,7 +157,7 @@ class Experiment:
             log.info("Keeping your edits to %s. Delete that folder to have it written anew.", self.plan.folder.data)
 
     @cached_property
-    def _parts(self) -> list[list[Product | Output]]:
+    def parts(self) -> list[list[Product | Output]]:
         """By stage, what must exist for it to be done."""
         parts: dict[str, list[Product | Output]] = {name: [*step] for name, step in self.plan.steps().items()}
         parts["augment"].append(copies_output(self.plan))
@@ -128,14 +166,20 @@ class Experiment:
         return [parts[name] for name in NAMES]
 
     def is_done(self, stage: int) -> bool:
-        return all(part.done for part in self._parts[stage])
+        return all(part.done for part in self.parts[stage])
 
     def check(self, request: Request) -> None:
-        plan, settings = self.plan, self.plan.settings
-        check_trainable(settings, plan.chain, plan.sessions)
+        plan = self.plan
+        check_trainable(plan.system, plan.sessions)
         trains = request.stage is not None or not self.is_done(_TRAIN_TV)
         if _TRAIN_TV in request.stages and trains and not request.launcher:
-            check_memory(settings.ubm.num_gauss, plan.chain.dims, settings.tv.rank)
+            check_fits_memory(plan.system)
+        if not self.is_done(LAST):
+            for split in ("dev", *["test"] * request.evaluate_test):
+                plan.refuse_heard(split)
+        if not plan.features["train"].product.done:
+            for chain in plan.system.chains:
+                chain.try_on(plan.sessions[0], plan.settings.audio)
 
     def require_done(self, stages: Sequence[int]) -> None:
         for stage in stages:
@@ -144,7 +188,7 @@ class Experiment:
 
     def commit(self) -> None:
         """Make these the experiment's settings. Outputs that they outdate go first, while their products stay."""
-        outputs = [part for parts in self._parts for part in parts if isinstance(part, Output)]
+        outputs = [part for parts in self.parts for part in parts if isinstance(part, Output)]
         for output in [cv_output(self.plan), *reversed(outputs)]:
             if not output.done:
                 output.discard()
@@ -152,17 +196,26 @@ class Experiment:
 
     def discard_from(self, first: int) -> None:
         for stage in reversed(range(first, LAST + 1)):
-            for part in [*self._parts[stage], *self.plan.steps(["test"])[NAMES[stage]]]:
+            for part in [*self.parts[stage], *self.plan.steps(["test"])[NAMES[stage]]]:
                 part.discard()
+
+    def _announce(self, stage: str) -> None:
+        system, settings = self.plan.system, self.plan.settings
+        if stage == "augment" and settings.augment.enabled and system.chains and not system.augmentable:
+            log.info("Features from files or words cannot be augmented, so there are no warped or noisy copies.")
+        for chain in system.chains if stage == "features" else ():
+            log.info("Front-end: %s", chain)
+        if stage == "train-ubm":
+            if settings.frontend.pca:
+                log.info("PCA from %d to %d dimensions", system.chains[0].dims, settings.frontend.pca)
+            log.info("%d Gaussians, rank %d", settings.ubm.num_gauss, settings.tv.rank)
 
     def run_stage(self, stage: int) -> None:
         plan = self.plan
         with _stage(plan.folder, stage):
-            if NAMES[stage] == "features":
-                log.info("Front-end: %s", plan.chain)
-            if NAMES[stage] == "train-ubm":
-                log.info("%d Gaussians, rank %d", plan.settings.ubm.num_gauss, plan.settings.tv.rank)
-            for part in self._parts[stage]:
+            self._announce(NAMES[stage])
+            link_members(plan)
+            for part in self.parts[stage]:
                 part.make()
         if stage == LAST:
             store.keep_only(plan.folder.store, plan.products())
@@ -186,5 +239,8 @@ def run(folder: Folder, request: Request, stages: Sequence[int]) -> Experiment:
         if not experiment.is_done(stage):
             experiment.run_stage(stage)
         elif stage or not prepared:
-            log.info("Stage %d: %s is up to date", stage, NAMES[stage])
+            needless = stage and not experiment.parts[stage]
+            log.info(
+                "Stage %d: %s %s", stage, NAMES[stage], "is not part of this system" if needless else "is up to date"
+            )
     return experiment

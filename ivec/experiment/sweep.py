@@ -15,15 +15,14 @@ from ivec.experiment.crossval import Candidate, CrossValidation, make_folds, own
 from ivec.experiment.judging import with_features
 from ivec.experiment.plan import Plan
 from ivec.experiment.request import Request
-from ivec.experiment.run import logging_to, working_in
-from ivec.experiment.sizing import check_trainable, settle
-from ivec.models.sizes import check_memory
+from ivec.experiment.run import Experiment, logging_to, working_in
+from ivec.experiment.sizing import check_fits_memory, check_trainable
 from ivec.report.evaluation import evaluate
 from ivec.report.predictions import LOWER_IS_BETTER, Round
 from ivec.report.sweep import sweep_csv, sweep_plot, sweep_text
 
 MAX_POINTS = 1000
-_FIXED = ("task", "corpus.", "cv.")
+_FIXED = ("task", "system", "corpus.", "cv.", "fusion.members")
 _VALUE = re.compile(r"\s*(\[[^\]]*\]|[^,]+)")
 
 
@@ -34,7 +33,7 @@ def parse_grid(axes: Sequence[str]) -> list[Flat]:
         name, text = split_assignment(axis, "sweep")
         if name.startswith(_FIXED):
             raise IvecError(
-                f"{name} changes the sessions or the folds, so it cannot be swept. Run an experiment for each."
+                f"{name} changes the system, sessions or folds, so it cannot be swept. Run an experiment for each."
             )
         if name in grid or not _VALUE.search(text):
             raise IvecError(f"sweep: give {name} once, with its values, as in {name}=a,b,c.")
@@ -45,11 +44,11 @@ def parse_grid(axes: Sequence[str]) -> list[Flat]:
 
 
 def _candidate(plan: Plan, point: Flat) -> Candidate:
-    settings, _, chain = settle(plan.folder.chosen() | point, plan.sessions, has_trials=bool(plan.data.trials))
-    varied = Plan(plan.folder, settings, plan.data, chain)
-    check_trainable(settings, chain, plan.sessions)
-    check_memory(settings.ubm.num_gauss, chain.dims, settings.tv.rank)
-    return Candidate(settings, varied.features["train"])
+    varied = Experiment.of(plan.folder, plan.data, plan.folder.chosen() | point).plan
+    check_trainable(varied.system, varied.sessions)
+    check_fits_memory(varied.system)
+    varied.refuse_heard("train")
+    return Candidate(varied.system, varied.features["train"])
 
 
 def _ranking(results: Sequence[dict[str, Any]], metric: str) -> list[int]:

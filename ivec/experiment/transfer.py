@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ivec import store
+from ivec.corpus.attachments import attach_tables
 from ivec.corpus.discover import read_corpus
 from ivec.corpus.session import Session
 from ivec.corpus.survey import listed
@@ -17,24 +19,24 @@ from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.context import Context
 from ivec.report.predictions import Round, Scored
-from ivec.systems.model import Model, load
-from ivec.systems.settings import Settings
+from ivec.systems.model import Heard, Model
+from ivec.systems.model_file import load
 
 _MARKER = ".ivec-evaluation"
 _FILES = ("results/metrics.json", "results/summary.txt", "results/dev.csv", "results/test.csv", "report.html")
 
 
-def _score(model: Model, settings: Settings, sessions: Sequence[Session]) -> list[Scored]:
+def _score(model: Model, channel: dict[str, Any], sessions: Sequence[Session]) -> list[Scored]:
     def listen(session: Session) -> object:
         try:
-            return model.listen(session, settings.audio)
+            return model.listen(session, channel, [])
         except IvecError as error:
             return error
 
     rows, problems = [], []
     for session, heard in zip(sessions, track(thread_map(listen, sessions), "Sessions", len(sessions)), strict=True):
-        if isinstance(heard, tuple):
-            rows.append(Scored(session, model.decide(session, *heard)))
+        if isinstance(heard, Heard):
+            rows.append(Scored(session, model.decide(session, heard)))
         else:
             problems.append(f"- {session.name}: {heard}")
     if problems:
@@ -65,7 +67,10 @@ def evaluate_model(
         )
     for session in sessions:
         model.check_source(session, all_speech)
-    rounds = {name: [[Round([], _score(model, settings, own))]] for name, own in groups.items() if own}
+    if kinds := model.system.tables:
+        groups = {name: attach_tables(own, kinds, [Path(settings.corpus.path)]) for name, own in groups.items()}
+    channel = {"channel": changes["audio.channel"]} if "audio.channel" in changes else {}
+    rounds = {name: [[Round([], _score(model, channel, own))]] for name, own in groups.items() if own}
     pooling = "train" in splits and "train" in corpus.splits and "dev" in splits and "dev" in corpus.splits
     context = Context(
         title=f"{path.resolve().parent.name} on {Path(settings.corpus.path).name}",

@@ -1,96 +1,168 @@
-"""From a session's speech to its stream of frames: the front-end, deltas, then mean normalisation."""
+"""From a session to its stream of frames: the front-ends, their joining, deltas, then normalisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
-from ivec.corpus.speech import Speech
+from ivec import store
+from ivec.corpus.session import Segment, Session
+from ivec.corpus.settings import AudioSettings
 from ivec.errors import IvecError
+from ivec.frontends import catalogue
+from ivec.frontends.base import WHOLE_SESSION, AbsentError, Frontend, Stream, Take
 from ivec.frontends.checked import CheckedFrontend
-from ivec.frontends.settings import BUILT_IN, FrontendSettings
+from ivec.frontends.joining import frame_times, join
+from ivec.frontends.settings import FrontendSettings
+from ivec.frontends.specs import Part, parse
 
-
-@dataclass(frozen=True)
-class Stream:
-    frames: np.ndarray
-    times: np.ndarray
-    """Where each frame starts, in seconds of the recording."""
-
-
-class Frontend(Protocol):
-    frame_shift: float
-    dims: int
-    digest: str
-    """Of a user's code; empty for a built-in front-end."""
-
-    def __call__(self, samples: np.ndarray, source: str) -> np.ndarray: ...
-
-
-@dataclass
-class _Mfcc:
-    rate: int
-    frame_shift: float = 0.01
-    dims: int = 13
-    digest: str = ""
-
-    def __call__(self, samples: np.ndarray, source: str) -> np.ndarray:
-        from ivec.frontends.mfcc import mfcc  # numba is slow to import
-
-        return mfcc(samples, self.rate)
+TRIAL_SECONDS = 30
+LEAST_DEVIATION = 1e-6  # relative to a dimension's size: what varies less is constant
 
 
 @dataclass(frozen=True)
 class Chain:
     settings: FrontendSettings
     rate: int
-
-    @cached_property
-    def frontend(self) -> Frontend:
-        if self.settings.name not in BUILT_IN:
-            return CheckedFrontend(self.settings.name, self.settings.options, self.rate)
-        if self.settings.options:
-            raise IvecError(
-                f"frontend.options are for your own front-end, and {self.settings.name} takes none. Set them to {{}}."
-            )
-        return _Mfcc(self.rate)
+    optional: bool = False
+    """A session that lacks it has an empty stream."""
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker loads the user's code for itself."""
-        return Chain, (self.settings, self.rate)
+        return Chain, (self.settings, self.rate, self.optional)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return parse(self.settings.name)
+
+    def _options(self, part: Part) -> dict[str, Any]:
+        options = self.settings.options
+        if len(self.parts) == 1:
+            return options
+        names = [one.name.rpartition(":")[2] for one in self.parts]
+        if stray := [name for name, value in options.items() if name not in names or not isinstance(value, dict)]:
+            raise IvecError(
+                f"frontend.options: '{stray[0]}' does not say which part of {self.settings.name} it is for. "
+                f"Nest it under the part's name, as in {{{names[0]} = {{{stray[0]} = ...}}}}."
+            )
+        return options.get(part.name.rpartition(":")[2], {})
+
+    @cached_property
+    def frontends(self) -> list[Frontend]:
+        return [
+            catalogue.build(*part, self._options(part), self.rate)
+            if part.built_in
+            else CheckedFrontend(spec=part.name, options=self._options(part), rate=self.rate)
+            for part in self.parts
+        ]
+
+    @cached_property
+    def _reads(self) -> set[str]:
+        return {part.built_in.reads if part.built_in else "audio" for part in self.parts}
 
     @property
+    def hears(self) -> bool:
+        return any("audio" in source for source in self._reads)
+
+    @property
+    def augmentable(self) -> bool:
+        return self._reads == {"audio"}
+
+    @property
+    def tables(self) -> list[str]:
+        return [kind for part in self.parts if part.built_in for kind in part.built_in.tables]
+
+    @cached_property
     def frame_shift(self) -> float:
-        return self.frontend.frame_shift
+        return min(frontend.frame_shift for frontend in self.frontends)
+
+    @cached_property
+    def columns(self) -> list[range]:
+        """Where each part's static values lie in a frame. Each order of deltas follows in the same layout."""
+        return [range(*edges) for edges in pairwise(accumulate((one.dims for one in self.frontends), initial=0))]
 
     @property
     def dims(self) -> int:
-        return self.frontend.dims * (1 + self.settings.deltas)
+        return self.columns[-1].stop * (1 + self.settings.deltas)
+
+    @cached_property
+    def digest(self) -> str:
+        return combined([frontend.digest for frontend in self.frontends])
 
     @property
     def identity(self) -> object:
         """Changes whenever the frames would."""
-        return self.settings, self.rate, self.frontend.digest
+        return self.settings.unlearned(), self.rate, self.digest
+
+    def stamps(self, session: Session) -> list[object]:
+        return [stamp for frontend in self.frontends if (stamp := frontend.stamp(session)) is not None]
 
     def __str__(self) -> str:
+        source = f"{self.settings.name} at {self.rate} Hz" if self.hears else self.settings.name
         deltas = [f"deltas to order {self.settings.deltas}"] if self.settings.deltas else []
-        cmn = [f"{self.settings.cmn} mean normalisation"] if self.settings.cmn != "none" else []
-        return " -> ".join([f"{self.settings.name} at {self.rate} Hz", *deltas, *cmn])
+        removed = "mean and variance" if self.settings.cmn == "speaker" else "mean"
+        cmn = [f"{self.settings.cmn} {removed} normalisation"] if self.settings.cmn != "none" else []
+        return " -> ".join([source, *deltas, *cmn])
 
-    def stream(self, name: str, speech: Speech) -> Stream:
-        from ivec.frontends.postprocess import join_with_deltas, subtract_sliding_mean  # numba is slow to import
+    def stream(self, take: Take) -> Stream:
+        try:
+            return self._stream(take)
+        except AbsentError:
+            if not self.optional:
+                raise
+            take.counts[f"{{}} session(s) have no {self.settings.name} stream"] += 1
+            return Stream(np.zeros((0, self.dims), np.float32), np.zeros(0, np.float32))
 
-        segments = [self.frontend(samples, f"session {name}") for samples in speech.segments]
-        frames = join_with_deltas(segments, self.settings.deltas)
-        if not len(frames):
-            raise IvecError(f"Session {name} has too little speech for one frame. Leave it out with --exclude.")
-        # The mean runs over the joined segments: many turns are a single word, which its own mean would erase.
-        if self.settings.cmn == "sliding":
-            frames = subtract_sliding_mean(frames, max(round(self.settings.cmn_seconds / self.frame_shift), 2))
-        elif self.settings.cmn == "session":
-            frames = subtract_sliding_mean(frames, len(frames))
-        times = [
-            start + self.frame_shift * np.arange(len(one)) for start, one in zip(speech.starts, segments, strict=True)
-        ]
-        return Stream(frames, np.concatenate(times, dtype=np.float32))
+    def _stream(self, take: Take) -> Stream:
+        from ivec.frontends.postprocess import join_with_deltas  # numba is slow to import
+
+        pieces = join([one.pieces(take) for one in self.frontends], [one.frame_shift for one in self.frontends])
+        if not pieces:
+            raise AbsentError(
+                f"Session {take.session.name} has no valid frame of {self.settings.name}: it has too little speech, "
+                "or its files end before the speech begins. Leave it out with --exclude."
+            )
+        frames = join_with_deltas([piece.frames for piece in pieces], self.settings.deltas)
+        return Stream(self._normalised(frames), frame_times(pieces, self.frame_shift).astype(np.float32))
+
+    def _normalised(self, frames: np.ndarray) -> np.ndarray:
+        """The mean runs over the joined segments: many turns are a single word, which its own mean would erase."""
+        from ivec.frontends.postprocess import subtract_sliding_mean
+
+        if self.settings.cmn == "none":
+            return frames
+        window = max(round(self.settings.cmn_seconds / self.frame_shift), 2)
+        centred = subtract_sliding_mean(frames, window if self.settings.cmn == "sliding" else len(frames))
+        if self.settings.cmn == "speaker":
+            deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(frames))
+            centred /= np.where(deviations > LEAST_DEVIATION * np.abs(frames[0]), deviations, np.inf)
+        return centred
+
+    def try_on(self, session: Session, audio: AudioSettings) -> None:
+        """Show a mistake in the user's code on one real segment, before the long run."""
+        start, stop, _ = max(session.segments, key=lambda segment: segment.stop - segment.start)
+        take = Take(replace(session, segments=(Segment(start, min(stop, start + TRIAL_SECONDS)),)), audio)
+        for frontend in self.frontends:
+            if isinstance(frontend, CheckedFrontend) and frontend.dims and _has_speech(take):
+                frontend.pieces(take)
+
+    def check(self) -> None:
+        if self.settings.cmn != "none" and any(one.frame_shift == WHOLE_SESSION for one in self.frontends):
+            raise IvecError(
+                f"{self.settings.name} has values that are constant over a session, which frontend.cmn = "
+                f"{self.settings.cmn} would erase. Set it to none."
+            )
+
+
+def _has_speech(take: Take) -> bool:
+    try:
+        return bool(take.speech.segments)
+    except IvecError:  # this stretch may be silent; a fault of the recording is reported when all of it is read
+        return False
+
+
+def combined(digests: list[str]) -> str:
+    """One for several; empty where all are."""
+    return digests[0] if len(digests) == 1 else store.digest(digests) if any(digests) else ""

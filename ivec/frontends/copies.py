@@ -2,37 +2,65 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
-from ivec.corpus.session import Session
+import numpy as np
+
+from ivec.corpus.session import Segment, Session
 from ivec.corpus.speech import Speech
+from ivec.frontends.base import Take
 from ivec.frontends.settings import AugmentSettings
 from ivec.store import digest
 
 ORIGINAL = "original"
+PART = "part"
 
 
 class Copy(NamedTuple):
     name: str = ORIGINAL
-    kind: Literal["clean", "warp", "noise", "transform"] = "clean"
+    kind: Literal["clean", "warp", "noise", "transform", "part"] = "clean"
     argument: Any = None
     seed: int = 0
 
-    def of(self, speech: Speech, rate: int) -> Speech:
+    def of(self, original: Take) -> Take:
         if self.kind == "clean":
-            return speech
+            return original
+        if self.kind == "part":
+            return Take(_part_of(original.session, *self.argument), original.audio)
+        return Take(original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate))
+
+    def _altered(self, speech: Speech, rate: int) -> Speech:
         from ivec.audio import augment  # audiomentations is slow to import
 
         make: Any = {"warp": augment.warp, "noise": augment.add_noise, "transform": augment.transform}[self.kind]
         return replace(speech, segments=make(speech.segments, rate, self.argument, self.seed))
 
 
-def plan_copies(sessions: Sequence[Session], settings: AugmentSettings, seed: int) -> dict[str, list[Copy]]:
+def _part_of(session: Session, number: int, parts: int) -> Session:
+    """Whole segments, which keep their words, unless there are too few for that."""
+    lengths = np.array([segment.stop - segment.start for segment in session.segments])
+    owners = ((np.cumsum(lengths) - lengths / 2) * parts / lengths.sum()).astype(int)
+    if len(set(owners)) == parts:
+        return replace(session, segments=tuple(compress(session.segments, owners == number)))
+    start, stop, _ = session.segments[lengths.argmax()]
+    edges = np.linspace(start, stop, parts + 1).tolist()
+    return replace(session, segments=(Segment(*edges[number : number + 2]),))
+
+
+def sub_sessions(parts: int) -> list[Copy]:
+    """A session cut into that many contiguous stretches with about the same amount of speech."""
+    return [Copy(f"{PART}{number + 1}of{parts}", "part", (number, parts)) for number in range(parts)]
+
+
+def plan_copies(sessions: Sequence[Session], settings: AugmentSettings | None, seed: int) -> dict[str, list[Copy]]:
     """Each session's original and copies.
 
     Oversampling repeats the whole set, the clean speech included. Were one class noisier than the other, the model
     would learn the noise.
     """
+    if settings is None or not settings.enabled:
+        return {session.name: [Copy()] for session in sessions}
     kinds = [Copy("clean")]
     if settings.warp:
         kinds.append(Copy("warp", "warp", settings.warp))
@@ -40,7 +68,7 @@ def plan_copies(sessions: Sequence[Session], settings: AugmentSettings, seed: in
     kinds += [Copy(str(description.get("name")), "transform", description) for description in settings.transforms]
     plan = {}
     for session in sessions:
-        wanted = kinds * (settings.oversample if session.label == 1 else 1) if settings.enabled else []
+        wanted = kinds * (settings.oversample if session.label == 1 else 1)
         plan[session.name] = [Copy()] + [
             copy._replace(name=f"{number}-{copy.name}", seed=int(digest(seed, session.name, number)[:15], 16))
             for number, copy in enumerate(wanted[1:], 1)

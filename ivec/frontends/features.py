@@ -1,8 +1,9 @@
 """The streams of a split's sessions and their copies, stored in HDF5 shards."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy as shallow_copy
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from ivec import hdf5
 from ivec.audio.quality import bandwidth
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
-from ivec.corpus.speech import read_speech
+from ivec.frontends.base import Stream, Take
 from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL, Copy
 from ivec.parallel import map_shards
@@ -26,7 +27,7 @@ BANDWIDTH_SESSIONS = 2  # of each shard: enough for the corpus's median
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
-    """Where one stream lies: frames `start:stop` of a shard."""
+    """Where one of a session's copies lies: its first stream is frames `start:stop` of a shard."""
 
     session: str
     copy: str
@@ -36,6 +37,10 @@ class Item(msgspec.Struct, frozen=True, array_like=True):
     seconds: float
     left_out: int
     bandwidth: float | None
+    others: list[tuple[int, int]] = []
+    """The start and stop of each further stream."""
+    counts: dict[str, int] = {}
+    """What the front-ends left out or mended."""
 
 
 class _Shard(NamedTuple):
@@ -48,27 +53,48 @@ def planned_seconds(session: Session) -> float:
     return sum(segment.stop - segment.start for segment in session.segments)
 
 
-def _compute(shared: tuple[Chain, AudioSettings], shard: _Shard) -> list[Item]:
-    chain, audio = shared
-    if not shard.path.exists():
-        streams, items, at = [], [], 0
-        for number, (session, wanted) in enumerate(groupby(shard.wanted, key=lambda pair: pair[0])):
-            speech = read_speech(session, audio)
-            heard = bandwidth(speech.segments, audio.rate) if number < BANDWIDTH_SESSIONS else None
-            for _, copy in wanted:
-                streams.append(chain.stream(session.name, copy.of(speech, audio.rate)))
-                stop = at + len(streams[-1].frames)
-                items.append(
-                    Item(session.name, copy.name, shard.path.name, at, stop, speech.seconds, speech.left_out, heard)
-                )
-                at = stop
-        with hdf5.writing(shard.path) as file:
-            file["frames"] = np.concatenate([stream.frames for stream in streams])
-            file["times"] = np.concatenate([stream.times for stream in streams])
-            hdf5.put(file, "items", items)
-        return items
-    with hdf5.reading(shard.path) as file:
-        return hdf5.get(file, "items", list[Item])
+def speech_seconds(take: Take, chains: Sequence[Chain]) -> float:
+    return take.speech.seconds if any(chain.hears for chain in chains) else planned_seconds(take.session)
+
+
+def _arrays(number: int) -> tuple[str, str]:
+    """The names of a stream's frames and times in a shard."""
+    return f"frames{number or ''}", f"times{number or ''}"
+
+
+def _compute(shared: tuple[Sequence[Chain], AudioSettings], shard: _Shard) -> list[Item]:
+    chains, audio = shared
+    if shard.path.exists():
+        with hdf5.reading(shard.path) as file:
+            return hdf5.get(file, "items", list[Item])
+    hears = any(chain.hears for chain in chains)
+    streams, items, ends = [], [], [0] * len(chains)
+    for number, (session, wanted) in enumerate(groupby(shard.wanted, key=lambda pair: pair[0])):
+        original = Take(session, audio)
+        heard = bandwidth(original.speech.segments, audio.rate) if hears and number < BANDWIDTH_SESSIONS else None
+        facts = speech_seconds(original, chains), original.speech.left_out if hears else 0, heard
+        for _, copy in wanted:
+            take = copy.of(original)
+            streams.append([chain.stream(take) for chain in chains])
+            spans = [(end, end + len(stream.frames)) for end, stream in zip(ends, streams[-1], strict=True)]
+            ends, (start, stop) = [end for _, end in spans], spans[0] if spans else (0, 0)
+            items.append(
+                Item(session.name, copy.name, shard.path.name, start, stop, *facts, spans[1:], dict(+take.counts))
+            )
+    with hdf5.writing(shard.path) as file:
+        for number, own in enumerate(zip(*streams, strict=True)):
+            frames, times = _arrays(number)
+            file[frames] = np.concatenate([stream.frames for stream in own])
+            file[times] = np.concatenate([stream.times for stream in own])
+        hdf5.put(file, "items", items)
+    return items
+
+
+def _transform_shard(shared: tuple[Callable[[np.ndarray], np.ndarray], Path], shard: tuple[Path, list[Item]]) -> None:
+    (transform, folder), (path, items) = shared, shard
+    if not (folder / path.name).exists():
+        frames = [transform(hdf5.read_rows(path, "frames", item.start, item.stop)) for item in items]
+        hdf5.write_arrays(folder / path.name, frames=np.concatenate(frames), times=hdf5.read_rows(path, "times"))
 
 
 class Features:
@@ -76,11 +102,13 @@ class Features:
         self,
         store: Path,
         sessions: Sequence[Session],
-        chain: Chain,
+        chains: Sequence[Chain],
         audio: AudioSettings,
         copies: Mapping[str, list[Copy]],
+        members: Sequence["Features"] = (),
     ) -> None:
-        self.sessions, self.chain, self._audio = sessions, chain, audio
+        """`members` are the same sessions' features for each member of a fusion."""
+        self.sessions, self.chains, self.members, self._audio = sessions, chains, members, audio
         self._wanted = [(session, copy) for session in sessions for copy in copies.get(session.name, [Copy()])]
         sources = [
             (
@@ -89,10 +117,12 @@ class Features:
                 [segment[:2] for segment in one.segments],
                 one.needs_vad,
                 copies.get(one.name),
+                *(stamp for chain in chains for stamp in chain.stamps(one)),
             )
             for one in sessions
         ]
-        self.product = Product(store, "features", (chain.identity, audio, sources), self._make)
+        inputs = *(chain.identity for chain in chains), audio, sources, *(one.product.key for one in members)
+        self.product: Product = Product(store, "features", inputs, self._make)
 
     def _make(self, folder: Path) -> list[Item]:
         shards: list[_Shard] = []
@@ -104,7 +134,7 @@ class Features:
                 seconds = 0
             shards[-1].wanted.append((session, copy))
             seconds += planned_seconds(session)
-        results = map_shards(_compute, (self.chain, self._audio), shards)
+        results = map_shards(_compute, (self.chains, self._audio), shards)
         return [item for items in track(results, "Features", len(shards)) for item in items]
 
     @cached_property
@@ -118,6 +148,36 @@ class Features:
 
     def path(self, shard: str) -> Path:
         return self.product.path(shard)
+
+    def stream(self, item: Item, number: int = 0) -> Stream:
+        span = [(item.start, item.stop), *item.others][number]
+        if span[0] == span[1]:
+            return Stream(np.zeros((0, self.chains[number].dims), np.float32), np.zeros(0, np.float32))
+        return Stream(*(hdf5.read_rows(self.path(item.shard), name, *span) for name in _arrays(number)))
+
+    def streams(self, item: Item) -> list[Stream]:
+        return [self.stream(item, number) for number in range(len(self.chains))]
+
+    def transformed(
+        self, store: Path, key: str, transform: Callable[[], Callable[[np.ndarray], np.ndarray]]
+    ) -> "Features":
+        """The first stream of each item through a learned function that keeps the number of frames."""
+        derived = shallow_copy(self)
+        derived.product = Product(store, "transformed", [self.product.key, key], partial(self._transform, transform))
+        return derived
+
+    def _transform(self, transform: Callable[[], Callable[[np.ndarray], np.ndarray]], folder: Path) -> list[Item]:
+        shards = [(self.path(shard), items) for shard, items in by_shard(self.items).items()]
+        list(track(map_shards(_transform_shard, (transform(), folder), shards), "Transforms", len(shards)))
+        return self.items
+
+
+def feature_notes(splits: Iterable[Features]) -> list[str]:
+    """What was left out or mended in the features that have been made."""
+    totals = Counter[str]()
+    for item in (item for one in splits if one.product.done for item in one.items if item.copy == ORIGINAL):
+        totals.update({"{} segment(s) shorter than a frame were left out": item.left_out, **item.counts})
+    return [f"{sentence.replace('{}', str(count))}." for sentence, count in (+totals).items()]
 
 
 def by_shard(items: Sequence[Item]) -> dict[str, list[Item]]:

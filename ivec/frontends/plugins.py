@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from ivec import store
 from ivec.errors import IvecError, nearest
+from ivec.frontends.catalogue import BUILT_IN
 
 GROUP = "ivec.frontends"
 _PACKAGE = Path(__file__).parents[1]
@@ -32,12 +33,6 @@ def entry_points() -> dict[str, str]:
     from importlib import metadata  # slow to import
 
     return {point.name: point.value for point in metadata.entry_points(group=GROUP)}
-
-
-def anchored(spec: str) -> str:
-    """With a file's path made absolute, so that an experiment finds it from any folder."""
-    source, colon, name = spec.rpartition(":")
-    return f"{Path(source).resolve()}:{name}" if colon and source.endswith(".py") else spec
 
 
 @contextmanager
@@ -94,12 +89,12 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _locate(spec: str, built_in: list[str]) -> tuple[Path, str, str]:
+def _locate(spec: str) -> tuple[Path, str, str]:
     """The folder to import from, the module, and the name in it."""
     if ":" not in spec:
         if spec not in (installed := entry_points()):
             raise IvecError(
-                f"There is no front-end named '{spec}'. Did you mean {nearest(spec, [*built_in, *installed])}? "
+                f"There is no front-end named '{spec}'. Did you mean {nearest(spec, [*BUILT_IN, *installed])}? "
                 "Give your own as file.py:name or package.module:name."
             )
         spec = installed[spec]
@@ -132,8 +127,8 @@ def _forget_edited(digests: dict[Path, str]) -> None:
     importlib.invalidate_caches()
 
 
-def load_plugin(spec: str, options: dict[str, Any], built_in: list[str]) -> Plugin:
-    root, module_name, name = _locate(spec, built_in)
+def load_plugin(spec: str, options: dict[str, Any]) -> Plugin:
+    root, module_name, name = _locate(spec)
     failing = f"The front-end {spec} cannot be loaded"
     with users_code(failing):
         digests = {path: _digest(path) for path in _sources(root, module_name) if not path.is_relative_to(_PACKAGE)}

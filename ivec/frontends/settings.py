@@ -5,16 +5,21 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-BUILT_IN = ["mfcc"]
-
 
 class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str = "mfcc"
     options: dict[str, Any] = {}
-    """Keyword arguments of a user's function or class."""
+    """Keyword arguments of a front-end; of joined ones, nested under each one's name."""
     deltas: Annotated[int, Meta(ge=0, le=3)] = 2
-    cmn: Literal["sliding", "session", "none"] = "sliding"
+    cmn: Literal["sliding", "session", "speaker", "none"] = "sliding"
     cmn_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 3.0
+    pca: Annotated[int, Meta(ge=0, le=4096)] = 0
+    """The dimensions to keep; 0 makes no projection."""
+    vtln: bool = False
+
+    def unlearned(self) -> "FrontendSettings":
+        """For the key of stored features, which come before all that is learned."""
+        return msgspec.structs.replace(self, pca=msgspec.UNSET, vtln=msgspec.UNSET)
 
 
 class AugmentSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -37,12 +37,21 @@ class Decider:
         calibration = severity = None
         if held_out and settings.calibration.enabled:
             strengths = np.array([[evidence.strength] for _, evidence in held_out])
-            calibration = fit_calibration(strengths, np.array([one.label for one, _ in held_out]), _weights(held_out))
+            calibration = fit_calibration(
+                strengths, np.array([one.label for one, _ in held_out]), speaker_weights([one for one, _ in held_out])
+            )
         scored = [pair for pair in held_out if pair[0].score is not None]
         own_severity = all(evidence.severity is not None for _, evidence in scored)
-        if scored and settings.severity.regressor != "none":
+        if settings.severity.regressor == "raw":
+            severity, own_severity = Line(np.ones(1), 0.0), True
+        elif scored and settings.severity.regressor != "none":
             inputs = np.array([_severity_input(evidence, own_severity) for _, evidence in scored])
-            severity = fit_ridge(inputs, np.array([one.score for one, _ in scored]), _weights(scored), SEVERITY_PENALTY)
+            severity = fit_ridge(
+                inputs,
+                np.array([one.score for one, _ in scored]),
+                speaker_weights([one for one, _ in scored]),
+                SEVERITY_PENALTY,
+            )
         return cls(prevalence, settings.corpus.score_range, calibration, severity, own_severity)
 
     def decide(self, session: Session, seconds: float, evidence: Evidence, prior: float | None = None) -> SessionScore:
@@ -51,12 +60,12 @@ class Decider:
         prior = self.prevalence if prior is None else prior
         calibrated = float(self.calibration(np.array([evidence.strength]))) if self.calibration else None
         severity = None
-        if self.severity:
+        if self.severity and not (self.own_severity and evidence.severity is None):
             severity = float(np.clip(self.severity(_severity_input(evidence, self.own_severity)), *self.score_range))
         return SessionScore(
             session=session.name,
             speech_seconds=round(seconds, 3),
-            splices=len(evidence.splice_llrs),
+            splices=len(evidence.splice_llrs) or None,
             speech_source=session.speech_source,
             llr=float(evidence.llr),
             calibrated_llr=calibrated,
@@ -67,9 +76,11 @@ class Decider:
             splice_llrs=tuple(evidence.splice_llrs.tolist()),
             splice_times=tuple(evidence.splice_times.tolist()),
             embedding=tuple(evidence.embedding.tolist()),
+            details={name: float(value) for name, value in evidence.details.items()},
         )
 
 
-def _weights(rows: Sequence[tuple[Session, Evidence]]) -> np.ndarray:
-    _, speakers, counts = np.unique([one.speaker for one, _ in rows], return_inverse=True, return_counts=True)
+def speaker_weights(sessions: Sequence[Session]) -> np.ndarray:
+    """A weight for each, so that a speaker counts once."""
+    _, speakers, counts = np.unique([one.speaker for one in sessions], return_inverse=True, return_counts=True)
     return 1 / counts[speakers]

@@ -26,3 +26,7 @@ class Splicer:
         spans = np.arange(self.count(frames))[:, None] * self.shift + np.array([0, self.length])
         spans[-1, 1] = frames
         return spans
+
+
+def middles(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    return times[spans.sum(axis=1) // 2]

@@ -6,76 +6,63 @@ from pathlib import Path
 
 from ivec import hdf5
 from ivec.corpus.session import Session
-from ivec.folds import speaker_folds
-from ivec.frontends.copies import ORIGINAL
+from ivec.frontends.copies import ORIGINAL, PART
 from ivec.frontends.features import Features, Item
 from ivec.progress import track
 from ivec.scores import SessionScore
 from ivec.store import Product
 from ivec.systems.decision import Decider
-from ivec.systems.ivector.trainer import IVectorTrainer
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, Trainer
+from ivec.systems.shape import Evidence, System, Trainer
 
-TRAINERS = {"ivector": IVectorTrainer}
 _FILE = "decider.h5"
 
 
-def held_out_folds(
-    sessions: Sequence[Session], recordings: Mapping[str, str], *, n_folds: int, seed: int
-) -> list[list[Session]]:
-    """Folds by speaker. Speakers who share a recording, going by its hash, count as one."""
-    person = {session.speaker: session.speaker for session in sessions}
-    first_speaker: dict[str, str] = {}
-    for session in sessions:
-        first = person[first_speaker.setdefault(recordings[session.name], session.speaker)]
-        if first != (second := person[session.speaker]):
-            person = {speaker: first if old == second else old for speaker, old in person.items()}
-    people, labels = [person[one.speaker] for one in sessions], [int(one.label == 1) for one in sessions]
-    folds = speaker_folds(people, labels, n_folds=n_folds, seed=seed)
-    return [[one for one, own in zip(sessions, folds, strict=True) if own == fold] for fold in range(max(folds) + 1)]
-
-
 def needs_folds(settings: Settings) -> bool:
-    return settings.task == "depression" and (settings.calibration.enabled or settings.severity.regressor != "none")
+    return settings.classifies and (settings.calibration.enabled or settings.severity.regressor in ("ridge", "plda"))
 
 
 class Training:
     def __init__(
         self,
-        settings: Settings,
+        system: System,
         store: Path,
         features: Features,
         sessions: Sequence[Session],
         recordings: Mapping[str, str],
     ) -> None:
-        self.settings, self._recordings = settings, recordings
-        self.trainer: Trainer = TRAINERS[settings.system](settings, store, features, sessions)
+        self.settings = settings = system.settings
+        self.trainer: Trainer = system.trainer(system, store, features, sessions, recordings)
         inputs = self.trainer.key, settings.calibration, settings.severity, settings.corpus.score_range
         self.product = Product(store, "decider", inputs, self._calibrate)
 
     @cached_property
     def _folds(self) -> list[tuple[Trainer, list[Session]]]:
-        if not needs_folds(self.settings):
-            return []
-        folds = held_out_folds(
-            self.trainer.sessions, self._recordings, n_folds=self.settings.calibration.folds, seed=self.settings.seed
-        )
+        folds = self.trainer.folds(self.settings.calibration.folds, self.settings.seed)
         return [(self.trainer.without(fold), fold) for fold in folds]
 
-    def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
+    def steps(self, evaluated: Sequence[Features], *, held_out: bool = False) -> dict[str, list[Product]]:
+        """With `held_out`, the folds are trained even where calibration does not need them."""
         steps = self.trainer.steps(evaluated)
         own = {product.key for products in steps.values() for product in products}
-        in_folds = [product for trainer, _ in self._folds for step in trainer.steps([]).values() for product in step]
-        steps["train-plda"] += [*(product for product in in_folds if product.key not in own), self.product]
-        return steps
+        folds = self._folds if held_out or needs_folds(self.settings) else []
+        in_folds = [product for trainer, _ in folds for step in trainer.steps([]).values() for product in step]
+        last = [*steps.get("train-plda", []), *(one for one in in_folds if one.key not in own), self.product]
+        return steps | {"train-plda": last}
+
+    def held_out(self) -> list[tuple[Session, Item, Evidence]]:
+        """Of each training session and its altered copies, by a system that was fitted without its speaker."""
+        features = self.trainer.features
+        found: list[tuple[Session, Item, Evidence]] = []
+        for trainer, fold in track(self._folds, "Calibration", len(self._folds)):
+            # A sub-session is shorter than anything that will be scored, and only one class has them.
+            items = [item for item in features.items_of(fold) if not item.copy.startswith(PART)]
+            named = {session.name: session for session in fold}
+            found += zip((named[item.session] for item in items), items, trainer.evidence(features, items), strict=True)
+        return found
 
     def _calibrate(self, folder: Path) -> None:
-        features = self.trainer.features
-        held_out: list[tuple[Session, Evidence]] = []
-        for trainer, fold in track(self._folds, "Calibration", len(self._folds)):
-            items, named = features.items_of(fold), {session.name: session for session in fold}
-            held_out += zip((named[item.session] for item in items), trainer.evidence(features, items), strict=True)
+        held_out = [(session, found) for session, _, found in self.held_out()] if needs_folds(self.settings) else []
         hdf5.save(folder / _FILE, Decider.fit(self.trainer.sessions, held_out, self.settings))
 
     def decider(self) -> Decider:

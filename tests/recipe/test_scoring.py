@@ -11,7 +11,7 @@ from recipe.driver import audio, members, rows, score, transcript
 
 import ivec
 from ivec import hdf5
-from ivec.systems.model import FORMAT_VERSION
+from ivec.systems.model_file import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

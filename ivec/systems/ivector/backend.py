@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.frontends.base import Stream
 from ivec.models.calibration import Line, fit_ridge
 from ivec.models.plda import Plda, train_plda
 from ivec.models.vectors import Groups, shrunk
@@ -51,7 +52,8 @@ class Backend:
     speaker_aware: SpeakerAware | None = None
     ridge: Line | None = None
 
-    def evidence(self, vectors: np.ndarray, times: np.ndarray) -> Evidence:
+    def evidence(self, ivectors: Stream) -> Evidence:
+        vectors, times = ivectors.frames, ivectors.times
         mean = vectors.mean(axis=0)
         if self.class_means is None or self.class_counts is None:
             return Evidence(0, 0, None, np.zeros(len(vectors)), times, mean)

@@ -1,19 +1,22 @@
 """The i-vector system's steps, and what each depends on. `steps.py` does the work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ivec.corpus.session import Session
+from ivec.frontends.base import Stream
 from ivec.frontends.features import Features, Item
 from ivec.models.plda import Plda
 from ivec.store import Product
-from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, Recogniser
-from ivec.systems.splices import Splicer
+from ivec.systems.ivector.reuse import Reused
+from ivec.systems.settings import Settings, switched_on
+from ivec.systems.shape import Evidence, Trainer
+
+if TYPE_CHECKING:
+    from ivec.systems.ivector.recogniser import IVectorRecogniser
 
 
 def _work(step: str, *arguments: object) -> Any:
@@ -22,84 +25,133 @@ def _work(step: str, *arguments: object) -> Any:
 
 
 @dataclass(frozen=True)
-class IVectorTrainer:
-    settings: Settings
-    store: Path
-    features: Features
-    sessions: Sequence[Session]
-    """Those of `features` to train on."""
-    shared_ubm: Product | None = None
+class ExtractorTrainer(Trainer):
+    """All that needs no labels: from the first stream to a normalised i-vector per splice."""
+
+    whole: "ExtractorTrainer | None" = None
+    """The trainer that this is a calibration fold of. It lends what cannot remember a speaker."""
+
+    @classmethod
+    def trains_ivectors(cls, settings: Settings) -> bool:
+        return True
+
+    def _product(self, name: str, inputs: Sequence[object], step: str, *arguments: object) -> Product:
+        return Product(self.store, name, inputs, partial(_work, step, self, *arguments))
 
     @cached_property
-    def items(self) -> list[Item]:
-        return self.features.items_of(self.sessions)
+    def reused(self) -> Reused | None:
+        if self.whole:
+            return self.whole.reused
+        return Reused.open(self.settings.tv.extractor) if self.settings.tv.extractor else None
 
     @cached_property
-    def splicer(self) -> Splicer:
-        return Splicer.of(self.settings.splice, self.features.chain.frame_shift)
+    def transform(self) -> Product | None:
+        options = self.settings.frontend
+        if self.whole or not (options.pca or options.vtln):
+            return self.whole.transform if self.whole else None
+        if self.reused:
+            return self._product("transform", self.reused.stamp, "reuse_transform")
+        return self._product("transform", (self.data, options.pca, options.vtln, self.settings.seed), "train_transform")
 
-    @property
-    def _data(self) -> object:
-        return self.features.product.key, [session.name for session in self.sessions]
+    def frames(self, features: Features) -> Features:
+        """The features as the UBM gets them."""
+        if self.transform is None:
+            return features
+        return features.transformed(self.store, self.transform.key, partial(_work, "fitted_transform", self))
 
     @cached_property
     def ubm(self) -> Product:
         options = self.settings.ubm
-        inputs = self._data, options.num_gauss, options.frames, options.iterations, self.settings.seed
-        return self.shared_ubm or Product(self.store, "ubm", inputs, partial(_work, "train_ubm", self))
+        if self.reused:
+            return self._product("ubm", self.reused.stamp, "reuse_ubm")
+        if self.whole and not options.per_class:
+            return self.whole.ubm
+        learned = [self.transform.key] if self.transform else []
+        labels = [self.truth] if options.per_class else []
+        inputs = self.data, options.num_gauss, options.frames, options.iterations, self.settings.seed, *learned, *labels
+        return self._product("ubm", inputs, "train_ubm")
 
     def alignment(self, features: Features) -> Product:
         step = self.settings.tv.frame_step if features is self.features else 1
         inputs = self.ubm.key, features.product.key, self.settings.ubm.min_posterior, step
-        return Product(self.store, "alignment", inputs, partial(_work, "align", self, features, step))
+        return self._product("alignment", inputs, "align", features, step)
 
     @cached_property
     def extractor(self) -> Product:
-        inputs = self._data, self.alignment(self.features).key, self.splicer, self.settings.tv, self.settings.seed
-        return Product(self.store, "extractor", inputs, partial(_work, "train_extractor", self))
+        if self.reused:
+            return self._product("extractor", (self.alignment(self.features).key, self.splicer), "reuse_extractor")
+        options = switched_on(self.settings.tv, "tv")
+        inputs = self.data, self.alignment(self.features).key, self.splicer, options, self.settings.seed
+        return self._product("extractor", inputs, "train_extractor")
 
     def ivectors(self, features: Features) -> Product:
-        inputs = self.extractor.key, features.product.key
-        return Product(self.store, "ivectors", inputs, partial(_work, "extract", self, features))
+        return self._product("ivectors", (self.extractor.key, features.product.key), "extract", features)
 
     @cached_property
     def normaliser(self) -> Product:
-        return Product(self.store, "normaliser", [self.extractor.key], partial(_work, "train_normaliser", self))
+        return self._product("normaliser", [self.extractor.key, *[self.data] * bool(self.reused)], "train_normaliser")
 
+    @property
+    def key(self) -> str:
+        return self.normaliser.key
+
+    def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
+        def transformed(splits: Sequence[Features]) -> list[Product]:
+            return [self.frames(features).product for features in splits if self.transform]
+
+        return {
+            "train-ubm": [*filter(None, [self.transform]), *transformed([self.features]), self.ubm],
+            "train-tv": [self.alignment(self.features), self.extractor],
+            "extract": [
+                *transformed(evaluated),
+                *map(self.alignment, evaluated),
+                *map(self.ivectors, [self.features, *evaluated]),
+                self.normaliser,
+            ],
+        }
+
+    def without(self, held_out: Sequence[Session]) -> Self:
+        return replace(super().without(held_out), whole=self.whole or self)
+
+    def ivector_streams(self, features: Features, items: Sequence[Item]) -> Iterator[Stream]:
+        """For each item, in stored order, its splices' normalised i-vectors."""
+        return _work("ivector_streams", self, features, items)
+
+    def recogniser(self) -> "IVectorRecogniser":
+        return _work("recogniser", self)
+
+    def curves(self) -> dict[str, list[float]]:
+        return {} if self.reused else {"UBM": self.ubm.record, "Total variability": self.extractor.record}
+
+
+@dataclass(frozen=True)
+class IVectorTrainer(ExtractorTrainer):
     @cached_property
     def backend(self) -> Product:
-        truth = [(session.speaker, session.label, session.score) for session in self.sessions]
-        inputs = self.normaliser.key, truth, self.settings.task, self.settings.plda, self.settings.severity
-        return Product(self.store, "backend", inputs, partial(_work, "train_backend", self))
+        inputs = self.normaliser.key, self.truth, self.settings.task, self.settings.plda, self.settings.severity
+        return self._product("backend", inputs, "train_backend")
 
     @property
     def key(self) -> str:
         return self.backend.key
 
     def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
-        return {
-            "train-ubm": [self.ubm],
-            "train-tv": [self.alignment(self.features), self.extractor],
-            "extract": [
-                *map(self.alignment, evaluated),
-                *map(self.ivectors, [self.features, *evaluated]),
-                self.normaliser,
-            ],
-            "train-plda": [self.backend],
-        }
-
-    def without(self, held_out: Sequence[Session]) -> Self:
-        names = {session.name for session in held_out}
-        return replace(self, sessions=[one for one in self.sessions if one.name not in names], shared_ubm=self.ubm)
+        return super().steps(evaluated) | {"train-plda": [self.backend]}
 
     def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
-        return _work("evidence", self, features, items)
+        return list(map(_work("fitted_backend", self).evidence, self.ivector_streams(features, items)))
 
-    def recogniser(self) -> Recogniser:
-        return _work("recogniser", self)
+    def recogniser(self) -> "IVectorRecogniser":
+        return replace(super().recogniser(), backend=_work("fitted_backend", self))
 
     def plda(self) -> Plda:
         return _work("fitted_backend", self).plda
 
     def curves(self) -> dict[str, list[float]]:
-        return {"UBM": self.ubm.record, "Total variability": self.extractor.record, "PLDA": self.backend.record}
+        return super().curves() | {"PLDA": self.backend.record}
+
+
+class FaceIVectorTrainer(IVectorTrainer):
+    @classmethod
+    def defaults(cls, settings: Settings) -> dict[str, Any]:
+        return {"frontend.name": "geometry", "frontend.deltas": 1}

@@ -1,0 +1,45 @@
+"""Several front-ends' frames side by side."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ivec.frontends.base import WHOLE_SESSION, Piece
+
+EDGE_SECONDS = 0.06  # windows of unlike lengths lose unlike numbers of frames at the end of a segment
+
+
+def frame_times(pieces: Sequence[Piece], shift: float) -> np.ndarray:
+    return np.concatenate([start + shift * np.arange(len(frames)) for start, frames in pieces])
+
+
+def _partners(clock: Sequence[Piece], shift: float, pieces: Sequence[Piece], own_shift: float) -> Iterator[np.ndarray]:
+    """For each piece of the clock, the row of `pieces` that goes with each of its frames, or -1."""
+    times, firsts = frame_times(pieces, own_shift), np.cumsum([0, *(len(piece.frames) for piece in pieces)])
+    same_start = {piece.start: number for number, piece in enumerate(pieces)}
+    for piece in clock:
+        wanted = frame_times([piece], shift)
+        # A warped segment can outlast the start of the next, so frames of one segment are matched within it.
+        number = None if own_shift == WHOLE_SESSION else same_start.get(piece.start)
+        low, high = (0, len(times)) if number is None else firsts[number : number + 2]
+        rows = low + np.maximum(np.searchsorted(times[low:high], wanted + shift / 2, side="right") - 1, 0)
+        near = np.abs(wanted - times[rows]) <= own_shift + EDGE_SECONDS * (number is not None)
+        yield np.where(near, rows, -1)
+
+
+def join(parts: Sequence[Sequence[Piece]], shifts: Sequence[float]) -> list[Piece]:
+    """On the clock of the fastest. Slower frames are repeated, and a frame that any part lacks is dropped."""
+    parts = [[piece for piece in pieces if len(piece.frames)] for pieces in parts]
+    if len(parts) == 1 or not all(parts):
+        return list(parts[0]) if all(parts) else []
+    shift = min(shifts)
+    clock = parts[shifts.index(shift)]
+    frames = [np.concatenate([piece.frames for piece in pieces]) for pieces in parts]
+    partners = [_partners(clock, shift, pieces, own) for pieces, own in zip(parts, shifts, strict=True)]
+    joined = []
+    for piece, *rows in zip(clock, *partners, strict=True):
+        edges = np.flatnonzero(np.diff(np.min(rows, axis=0) >= 0, prepend=False, append=False))
+        for first, last in edges.reshape(-1, 2):
+            columns = [own[taken[first:last]] for own, taken in zip(frames, rows, strict=True)]
+            joined.append(Piece(piece.start + first * shift, np.hstack(columns)))
+    return joined

@@ -1,0 +1,1 @@
+"""Systems of summaries and a scikit-learn model: the SVMs and the forest."""
