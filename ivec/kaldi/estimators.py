@@ -2,12 +2,39 @@
 
 from pathlib import Path
 
+import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from ivec.kaldi import models
 from ivec.kaldi.objects import opened
+from ivec.models.alignment import Alignment, align
 from ivec.models.estimators import LDA, PLDA, DiagonalGMM, FullGMM, IVectorExtractor
-from ivec.models.gmm import Gmm
+from ivec.models.full_gmm import SHORTLIST, FullGmm
+from ivec.models.gmm import Gmm, align_shards
+
+
+class _KaldiGmm(Gmm):
+    """Prunes exactly as gmm-global-get-post: against the sum of the best few that are near enough to the best."""
+
+    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
+        def align_shard(shard: np.ndarray) -> Alignment:
+            (starts, components, shares), _ = align(shard, self.scorer, beam=-np.log(min_posterior), floor=0.0)
+            sizes, firsts = np.diff(starts), starts[:-1]
+            for crowded in np.flatnonzero(sizes > SHORTLIST):
+                own = shares[starts[crowded] : starts[crowded + 1]]
+                own[np.argsort(own)[:-SHORTLIST]] = 0
+            floors = np.minimum(min_posterior * np.add.reduceat(shares, firsts), np.maximum.reduceat(shares, firsts))
+            kept = shares >= floors.repeat(sizes)
+            shares /= np.add.reduceat(shares * kept, firsts).repeat(sizes)
+            return Alignment(np.append(0, kept.cumsum())[starts], components[kept], shares[kept])
+
+        return align_shards(align_shard, frames, step)
+
+
+def _mixture(model: Gmm | FullGmm) -> DiagonalGMM | FullGMM:
+    if isinstance(model, FullGmm):
+        return FullGMM.of(model)
+    return DiagonalGMM.of(_KaldiGmm(model.weights, model.means, model.variances))
 
 
 def load_kaldi(path: Path | str) -> DiagonalGMM | FullGMM | IVectorExtractor | PLDA | LDA | StandardScaler:
@@ -18,12 +45,12 @@ def load_kaldi(path: Path | str) -> DiagonalGMM | FullGMM | IVectorExtractor | P
     path = Path(path)
     match "<IvectorExtractor>" if path.is_dir() else _first_token(path):
         case "<DiagGMM>":
-            return DiagonalGMM.of(models.read_diagonal_gmm(path))
+            return _mixture(models.read_diagonal_gmm(path))
         case "<FullGMM>":
-            return FullGMM.of(models.read_full_gmm(path))
+            return _mixture(models.read_full_gmm(path))
         case "<IvectorExtractor>":
             ubm, extractor = models.read_ubm_and_extractor(path)
-            return IVectorExtractor.of(DiagonalGMM.of(ubm) if isinstance(ubm, Gmm) else FullGMM.of(ubm), extractor)
+            return IVectorExtractor.of(_mixture(ubm), extractor)
         case "<Plda>":
             return PLDA.of(models.read_plda(path), rescale=True)
     array = models.read_array(path)

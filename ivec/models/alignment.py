@@ -74,14 +74,28 @@ def _score_block(frames: np.ndarray, scorer: Scorer, powers: np.ndarray, scores:
 
 
 @kernel
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:  # compiles to one instruction
+        bits &= bits - 1
+        count += 1
+    return count
+
+
+@kernel
 def _keep_largest(values: np.ndarray, count: int, out: np.ndarray) -> None:
-    """Fill `out` with the places of the largest of the first `count` values, largest first."""
+    """Fill `out` with the places of the largest of the first `count` values, which has room for SCAN more."""
+    values[count : count + SCAN] = -np.inf
+    taken = 0
     for index in range(count):
-        value, rank = values[index], np.int32(0)
-        for other in range(count):
-            rank += np.int32((values[other] > value) | ((values[other] == value) & (other < index)))
+        rank = 0
+        for at in range(0, count, SCAN):
+            rank += _count_bits(lanes_above(load(values, at, SCAN), values[index]))
+        while rank < len(out) and taken >> rank & 1:  # a tie
+            rank += 1
         if rank < len(out):
             out[rank] = index
+            taken |= 1 << rank
 
 
 @kernel
@@ -90,7 +104,7 @@ def _shortlist(frames: np.ndarray, scorer: Scorer, out: np.ndarray) -> None:
     width = padded + 16
     powers = np.ones((BLOCK // 6, 2 * frames.shape[1] + 1, 6), np.float32)
     scores = np.empty((BLOCK, width), np.float32)
-    near, values = np.zeros(padded, np.uint16), np.empty(padded, np.float32)
+    near, values = np.zeros(padded, np.uint16), np.empty(padded + SCAN, np.float32)
     places = np.zeros(out.shape[1], np.uint16)
     for first in range(0, len(frames), BLOCK):
         _score_block(frames[first : first + BLOCK], scorer, powers, scores)

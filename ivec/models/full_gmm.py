@@ -41,7 +41,8 @@ def _log_densities(frames: np.ndarray, listed: np.ndarray, densities: _Densities
             places[at], rows[at] = place, row
             ends[entries[place]] += 1
     out = np.empty(len(entries), np.float32)
-    gathered, whitened = np.empty((2, _GATHERED_FRAMES, dims), np.float32)
+    gathered = np.empty((_GATHERED_FRAMES, dims), np.float32)
+    whitened = np.empty_like(gathered)
     for component in range(len(means)):
         mean = means[component]
         for start in range(ends[component - 1] if component else 0, ends[component], _GATHERED_FRAMES):
@@ -88,7 +89,8 @@ class FullGmm:
         )
 
     def shortlists(self, frames: np.ndarray) -> np.ndarray:
-        return shortlist(frames, self._scorers[0], min(SHORTLIST, len(self.weights)))
+        listed = shortlist(frames, self._scorers[0], min(SHORTLIST, len(self.weights)))
+        return np.minimum(listed, len(self.weights) - 1)  # a frame that overflows may list the scorer's padding
 
     def posteriors(
         self, frames: np.ndarray, floor: float, listed: np.ndarray | None = None

@@ -104,6 +104,8 @@ class DiagonalGMM(_Mixture):
     iteration.
     """
 
+    _model_type = Gmm
+
     def fit(self, frames: ArrayLike, y: object = None) -> Self:
         """`frames` is (frames, dims)."""
         gmm, self.objectives_ = self._diagonal(self._training_frames(frames), self.n_iter)
@@ -115,12 +117,12 @@ class DiagonalGMM(_Mixture):
         """A fitted estimator with these arrays."""
         new = cls(len(model.weights))
         new.weights_, new.means_, new.variances_ = model.weights, model.means, model.variances
-        new.n_features_in_ = model.means.shape[1]
+        new.n_features_in_, new._model_type = model.means.shape[1], type(model)
         return new
 
     @property
     def model_(self) -> Gmm:
-        return Gmm(self.weights_, self.means_, self.variances_)
+        return self._model_type(self.weights_, self.means_, self.variances_)
 
     def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[Alignment, np.ndarray]:
         return align(shard, self.model_.scorer, beam=_EXACT_BEAM, floor=floor)
