@@ -17,8 +17,10 @@ class _KaldiGmm(Gmm):
     """Prunes exactly as gmm-global-get-post: against the sum of the best few that are near enough to the best."""
 
     def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
+        beam = -np.log(min(min_posterior, 0.5))  # above a half, only the best stays anyway
+
         def align_shard(shard: np.ndarray) -> Alignment:
-            (starts, components, shares), _ = align(shard, self.scorer, beam=-np.log(min_posterior), floor=0.0)
+            (starts, components, shares), _ = align(shard, self.scorer, beam=beam, floor=0.0)
             sizes, firsts = np.diff(starts), starts[:-1]
             for crowded in np.flatnonzero(sizes > SHORTLIST):
                 own = shares[starts[crowded] : starts[crowded + 1]]

@@ -19,8 +19,8 @@ BINARY = b"\0B"
 ALL = slice(None)
 _LONGEST_WORD = 4096
 _TEXT_BLOCK = 8192
-_FLOATS = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
-_COMPRESSED = {"CM": np.dtype("u1"), "CM2": np.dtype("<u2"), "CM3": np.dtype("u1")}
+_FLOATS: dict[str, np.dtype] = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
+_COMPRESSED: dict[str, np.dtype] = {"CM": np.dtype("u1"), "CM2": np.dtype("<u2"), "CM3": np.dtype("u1")}
 _PERCENTILE_CODES = (0, 64, 192, 255)  # the bytes of CM that stand for a column's 0th, 25th, 75th and 100th percentile
 
 
@@ -161,7 +161,7 @@ class Reader:
         """A vector or matrix: float32 or float64 as stored, and float64 from text. Only `rows` are decoded."""
         if not self.binary:
             text = self._bracketed()
-            if b"\n" not in text:
+            if b"\n" not in text and b"\r" not in text:
                 return _numbers(text)[rows]
             lines = [_numbers(line) for line in text.splitlines() if line.strip()]
             if len(set(map(len, lines))) > 1:

@@ -65,6 +65,12 @@ def test_rows_may_overshoot_as_in_kaldi(scp):
     np.testing.assert_array_equal(listing(scp, "m a.ark:2[5:12]")["m"], MATRIX[5:])
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_text_rows_end_at_any_newline(tmp_path, newline):
+    archive = listing(tmp_path / "a.txt", "m [\n 1 2\n 3 4 ]\nv [ 5 6 ]".replace("\n", newline))
+    assert {key: array.tolist() for key, array in archive.items()} == {"m": [[1, 2], [3, 4]], "v": [5, 6]}
+
+
 def test_a_list_saved_on_windows_with_relative_paths(scp):
     np.testing.assert_array_equal(listing(scp, "\ufeffm\ta.ark:2 \r\n\r\n")["m"], MATRIX)
 

@@ -32,7 +32,7 @@ class Calibration(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, scores: ArrayLike, y: ArrayLike) -> Self:
-        check_share("prior", self.prior, ends=False)
+        check_share("prior", self.prior, zero=False, one=False)
         matrix, self.classes_, numbers = labelled(self, scores, y)
         if len(self.classes_) != 2:
             raise IvecError(
@@ -53,7 +53,7 @@ class Calibration(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, scores: ArrayLike) -> np.ndarray:
         """The log-odds of the second class."""
-        check_share("prior", self.prior, ends=False)
+        check_share("prior", self.prior, zero=False, one=False)
         return self.llr(scores) + np.log(self.prior / (1 - self.prior))
 
     def predict_proba(self, scores: ArrayLike) -> np.ndarray:

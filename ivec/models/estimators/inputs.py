@@ -23,11 +23,12 @@ def check_whole(name: str, value: object, least: int) -> None:
         raise IvecError(f"{name} = {value!r} is not allowed. Give a whole number, {least} or more.")
 
 
-def check_share(name: str, value: object, *, ends: bool) -> None:
-    """`ends` allows 0 and 1 themselves."""
-    if not isinstance(value, Real) or not (0 < float(value) < 1 or (ends and value in (0, 1))):
+def check_share(name: str, value: object, *, zero: bool = True, one: bool = True) -> None:
+    """`zero` and `one` allow the ends themselves."""
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or (zero and value == 0) or (one and value == 1)):
         raise IvecError(
-            f"{name} = {value!r} is not allowed. Give a number {'from 0 to 1' if ends else 'above 0 and below 1'}."
+            f"{name} = {value!r} is not allowed. "
+            f"Give a number that is {'at least' if zero else 'above'} 0 and {'at most' if one else 'below'} 1."
         )
 
 

@@ -70,7 +70,7 @@ class IVectorExtractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_whole("rank", self.rank, 1)
         check_whole("n_iter", self.n_iter, 0)
         check_whole("ubm_frames", self.ubm_frames, 1)
-        check_share("min_posterior", self.min_posterior, ends=False)
+        check_share("min_posterior", self.min_posterior, zero=False)
         fitted = if_fitted("ubm", self.ubm, (DiagonalGMM, FullGMM))
         arrays = _utterances(utterances, fitted.means_.shape[1] if fitted else None)
         components, dims = len(fitted.means_) if fitted else self.ubm.n_components, arrays[0].shape[1]
@@ -109,7 +109,7 @@ class IVectorExtractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _checked_chunks(self, utterances: Iterable[ArrayLike]) -> list[MemoryChunk]:
         check_is_fitted(self)
-        check_share("min_posterior", self.min_posterior, ends=False)
+        check_share("min_posterior", self.min_posterior, zero=False)
         return self._chunks(_utterances(utterances, self.means_.shape[1]))
 
     def _chunks(self, arrays: list[np.ndarray]) -> list[MemoryChunk]:

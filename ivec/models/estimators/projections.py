@@ -40,7 +40,7 @@ class _Supervised(_Affine):
         return tags
 
     def _within(self, classes: Groups) -> np.ndarray:
-        check_share("shrinkage", self.shrinkage, ends=True)
+        check_share("shrinkage", self.shrinkage)
         return shrunk(classes.within(), self.shrinkage)
 
 
@@ -54,7 +54,7 @@ class Whitening(_Affine):
         self.shrinkage = shrinkage
 
     def fit(self, vectors: ArrayLike, y: object = None) -> Self:
-        check_share("shrinkage", self.shrinkage, ends=True)
+        check_share("shrinkage", self.shrinkage)
         matrix = validate_data(self, vectors, dtype=np.float64)
         # The floor lies above rounding, so that a constant or repeated column stays finite.
         fitted = Normaliser.fit(Groups.of(matrix, np.zeros(len(matrix), int)), max(self.shrinkage, 1e-10))

@@ -96,7 +96,7 @@ class PLDA(ClassifierMixin, _Verifier):
         """`vectors` is (vectors, dims), and `y` the class of each."""
         check_whole("rank", 1 if self.rank is None else self.rank, 1)
         check_whole("n_iter", self.n_iter, 0)
-        check_share("smoothing", self.smoothing, ends=True)
+        check_share("smoothing", self.smoothing)
         matrix, self.classes_, numbers = labelled(self, vectors, y)
         self.groups_ = Groups.of(matrix, numbers)
         plda, self.objectives_ = train_plda(self.groups_, iterations=self.n_iter, rank=self.rank)
