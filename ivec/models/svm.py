@@ -1,0 +1,79 @@
+"""Support vector machines: scikit-learn fits them, and plain arrays score."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from ivec.models.calibration import Line
+from ivec.parallel import thread_map
+
+SGD_UPDATES, MOST_EPOCHS = 40_000, 50
+_KERNELS = {"linear": "linear", "polynomial": "poly", "rbf": "rbf"}
+
+
+def sgd_epochs(rows: int) -> int:
+    return min(ceil(SGD_UPDATES / rows), MOST_EPOCHS)
+
+
+def fit_sgd(
+    vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, seeds: list[int], **options: float | str
+) -> Line:
+    """A linear SVM for each seed. Their mean margin is itself a line. `options` are those of `SGDClassifier`."""
+    from sklearn import config_context  # slow to import
+    from sklearn.linear_model import SGDClassifier
+
+    def run(seed: int) -> np.ndarray:
+        svm = SGDClassifier(max_iter=sgd_epochs(len(vectors)), tol=None, random_state=seed, **options)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            svm.fit(vectors, labels, sample_weight=weights)
+        return np.append(svm.coef_, svm.intercept_)
+
+    mean = np.mean(list(thread_map(run, seeds)), axis=0, dtype=np.float64)
+    return Line(mean[:-1], float(mean[-1]))
+
+
+@dataclass(frozen=True)
+class KernelSvm:
+    """Its kernel is x·y, (γ x·y + 1)^degree or exp(-γ |x - y|²)."""
+
+    kernel: str
+    gamma: float
+    degree: int
+    support: np.ndarray
+    margin: Line
+    """Of the kernel's value at each support vector."""
+
+    def __post_init__(self) -> None:
+        if self.kernel not in _KERNELS or self.support.ndim != 2 or self.margin.slopes.shape != self.support.shape[:1]:
+            raise ValueError("its support vectors do not fit their kernel and weights")
+
+    @classmethod
+    def fit(
+        cls,
+        vectors: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        *,
+        kernel: str,
+        cost: float,
+        gamma: float = 1.0,
+        degree: int = 3,
+    ) -> "KernelSvm":
+        """`gamma`, and a linear kernel's `cost`, are divided by the dimensions, so that one grid suits any number."""
+        from sklearn.svm import SVC  # slow to import
+
+        dims = vectors.shape[1]
+        cost, gamma = cost / dims if kernel == "linear" else cost, gamma / dims
+        svm = SVC(C=cost, kernel=_KERNELS[kernel], gamma=gamma, degree=degree, coef0=1, random_state=0)
+        svm.fit(vectors, labels, weights)
+        return cls(kernel, gamma, degree, svm.support_vectors_, Line(svm.dual_coef_[0], float(svm.intercept_[0])))
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        values = vectors @ self.support.T
+        if self.kernel == "polynomial":
+            values = (self.gamma * values + 1) ** self.degree
+        elif self.kernel == "rbf":
+            lengths = np.square(vectors, dtype=np.float64).sum(axis=1)[:, None] + np.square(self.support).sum(axis=1)
+            values = np.exp(self.gamma * (2 * values - lengths))
+        return self.margin(values)

@@ -1,0 +1,60 @@
+"""The fitted SVM or forest: summaries, selection, a model of one window, and fusion over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ivec.frontends.base import Stream
+from ivec.models.calibration import Line
+from ivec.models.selection import Standardiser
+from ivec.models.summaries import trimmed_mean
+from ivec.models.svm import KernelSvm
+from ivec.models.trees import Forest
+from ivec.systems.classical.summariser import Summariser
+from ivec.systems.shape import Evidence
+
+
+@dataclass(frozen=True)
+class SummaryRecogniser:
+    """It has one of `line`, `svm` and `forest`."""
+
+    summariser: Summariser
+    standardiser: Standardiser
+    axes: np.ndarray
+    """(selected dimensions, a few): those along which the training sessions differ most, for the report's map."""
+    line: Line | None = None
+    svm: KernelSvm | None = None
+    forest: Forest | None = None
+    trim: float = 0.0
+    cutoff: float = 0.0
+
+    def __post_init__(self) -> None:
+        dims = len(self.standardiser.columns)
+        fitting = [
+            sum(model is not None for model in (self.line, self.svm, self.forest)) == 1,
+            self.standardiser.columns.max() < self.summariser.dims,
+            self.axes.shape[:-1] == (dims,),
+            self.line is None or self.line.slopes.shape == (dims,),
+            self.svm is None or self.svm.support.shape[1] == dims,
+            self.forest is None or self.forest.columns.max() < dims,
+            0 <= self.trim < 0.5,
+        ]
+        if not all(fitting):
+            raise ValueError("its arrays do not fit each other")
+
+    def evidence(self, streams: Sequence[Stream]) -> Evidence:
+        return self.of_summaries(self.summariser(streams[0]))
+
+    def of_summaries(self, windows: Stream) -> Evidence:
+        vectors = self.standardiser(windows.frames)
+        embedding = vectors.mean(axis=0) @ self.axes
+        if classifier := self.line or self.svm:
+            # A margin stands for the difference of the two log-posteriors, which under logistic loss it is.
+            margins = classifier(vectors)
+            return Evidence(margins.sum(), margins.mean(), None, margins, windows.times, embedding)
+        assert self.forest
+        estimates = self.forest(vectors)
+        estimate = trimmed_mean(estimates, self.trim)
+        excess = estimate - self.cutoff
+        return Evidence(excess, excess, estimate, estimates - self.cutoff, windows.times, embedding)
