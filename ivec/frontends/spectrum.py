@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivec.frontends.mel import FRAME_SECONDS, SHIFT_SECONDS, MelBank, spectrum_size
 from ivec.kernels import kernel
 from ivec.simd import load, splat, store
 
-FRAME_SECONDS = 0.025
-SHIFT_SECONDS = 0.010
 PRE_EMPHASIS = 0.97
 SAMPLE_SCALE = 32768  # Kaldi's floors assume 16-bit integers
 WIDTH = 8
@@ -27,6 +26,7 @@ class Plan(NamedTuple):
     twiddles: np.ndarray
     filters: np.ndarray
     supports: np.ndarray
+    teager: bool
 
 
 def frame_count(samples: int, rate: int) -> int:
@@ -34,28 +34,22 @@ def frame_count(samples: int, rate: int) -> int:
     return max(0, 1 + (samples - int(rate * FRAME_SECONDS)) // int(rate * SHIFT_SECONDS))
 
 
-def _mel(hertz: np.ndarray | float) -> np.ndarray:
-    return 1127 * np.log1p(np.asarray(hertz) / 700)
-
-
 @cache
-def _plan(rate: int, mel_bins: int, low_hz: float, high_hz: float) -> Plan:
-    length = int(rate * FRAME_SECONDS)
-    bits = (length - 1).bit_length() - 1
-    half = 1 << bits
+def _plan(bank: MelBank, teager: bool) -> Plan:
+    length, half = int(bank.rate * FRAME_SECONDS), spectrum_size(bank.rate)
+    bits = half.bit_length() - 1
     reversed_bits = np.array([int(f"{index:0{bits}b}"[::-1], 2) for index in range(half)])
     angles = np.pi * np.arange(half) / half
-    edges = np.linspace(_mel(low_hz), _mel(high_hz), mel_bins + 2)[:, None]
-    mels = _mel(np.arange(half) * rate / (2 * half))
-    filters = np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)
+    filters = bank.filters()
     first = (filters > 0).argmax(axis=1)
     return Plan(
-        shift=int(rate * SHIFT_SECONDS),
-        window=(np.hanning(length) ** 0.85).astype(np.float32),
+        shift=int(bank.rate * SHIFT_SECONDS),
+        window=(np.hamming(length) if teager else np.hanning(length) ** 0.85).astype(np.float32),
         positions=(2 * reversed_bits[:, None] + np.arange(2)).ravel() * WIDTH,
         twiddles=np.stack([np.cos(angles), -np.sin(angles)], axis=1).astype(np.float32),
         filters=filters.astype(np.float32),
         supports=np.stack([first, first + (filters > 0).sum(axis=1)], axis=1),
+        teager=teager,
     )
 
 
@@ -135,6 +129,19 @@ def _power(signal: np.ndarray, twiddles: np.ndarray, power: np.ndarray) -> None:
 
 
 @kernel
+def _teager(signal: np.ndarray, power: np.ndarray, magnitudes: np.ndarray) -> None:
+    """Replace the power by the size of Teager's operator along frequency: |x[k]² - x[k-1] x[k+1]| of magnitudes x."""
+    for index in range(len(power)):
+        magnitudes[index] = np.sqrt(power[index])
+    for lane in range(WIDTH):  # the FFT's first value holds both bin 0 and the Nyquist bin
+        magnitudes[lane] = abs(signal[lane] + signal[WIDTH + lane])
+        magnitudes[len(power) + lane] = abs(signal[lane] - signal[WIDTH + lane])
+    inner, above = power[WIDTH:], magnitudes[2 * WIDTH :]
+    for index in range(len(inner)):
+        inner[index] = abs(inner[index] - magnitudes[index] * above[index])
+
+
+@kernel
 def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
     length, shift, frames = len(plan.window), plan.shift, out.shape[1]
     # With the samples in columns of one shift, the same sample of neighbouring frames lies side by side.
@@ -145,6 +152,7 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
         offsets[index] = index % shift * depth + index // shift
     signal = np.empty(len(plan.positions) * WIDTH, np.float32)
     power = np.zeros(len(plan.twiddles) * WIDTH, np.float32)
+    magnitudes = np.empty(len(power) + WIDTH, np.float32)
     for first in range(0, frames, BLOCK):
         for column in range(depth):
             hop = samples[(first + column) * shift : (first + column + 1) * shift]
@@ -154,6 +162,8 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
             store(out, first + lane, _window(columns, offsets, lane, plan, signal))
             _fourier(signal, plan.twiddles)
             _power(signal, plan.twiddles, power)
+            if plan.teager:
+                _teager(signal, power, magnitudes)
             for band in range(len(plan.filters)):
                 total = splat(0, WIDTH)
                 for index in range(plan.supports[band, 0], plan.supports[band, 1]):
@@ -163,10 +173,10 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
                 store(out, (band + 1) * frames + first + lane, total)
 
 
-def log_energies(samples: np.ndarray, rate: int, *, mel_bins: int, low_hz: float, high_hz: float) -> np.ndarray:
-    """(frames, 1 + mel_bins): the log energy of each frame, then of each mel filter."""
-    frames = frame_count(len(samples), rate)
-    energies = np.empty((1 + mel_bins, -(-frames // WIDTH) * WIDTH), np.float32)
-    _energies(np.ascontiguousarray(samples, np.float32), _plan(rate, mel_bins, low_hz, high_hz), energies)
+def log_energies(samples: np.ndarray, bank: MelBank, *, teager: bool = False) -> np.ndarray:
+    """(frames, 1 + bins): the log energy of each frame, then of each mel filter."""
+    frames = frame_count(len(samples), bank.rate)
+    energies = np.empty((1 + bank.bins, -(-frames // WIDTH) * WIDTH), np.float32)
+    _energies(np.ascontiguousarray(samples, np.float32), _plan(bank, teager), energies)
     np.maximum(energies, np.finfo(np.float32).eps, out=energies)
     return np.log(energies, out=energies)[:, :frames].T

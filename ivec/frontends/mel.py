@@ -1,0 +1,70 @@
+"""Kaldi's mel filters, cepstra and vocal-tract warp, as small matrices."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+FRAME_SECONDS = 0.025
+SHIFT_SECONDS = 0.010
+LIFTER = 22
+
+
+def _mel(hertz: np.ndarray | float) -> np.ndarray:
+    return 1127 * np.log1p(np.asarray(hertz) / 700)
+
+
+def spectrum_size(rate: int) -> int:
+    """The bins below Nyquist, for a frame padded to a power of two."""
+    return 1 << (int(rate * FRAME_SECONDS) - 1).bit_length() - 1
+
+
+class MelBank(NamedTuple):
+    rate: int
+    bins: int
+    low_hz: float
+    high_hz: float
+
+    @property
+    def _edges(self) -> np.ndarray:
+        return np.linspace(_mel(self.low_hz), _mel(self.high_hz), self.bins + 2)
+
+    def filters(self) -> np.ndarray:
+        """(bins, spectrum size): triangles that are linear in mel."""
+        edges, size = self._edges[:, None], spectrum_size(self.rate)
+        mels = _mel(np.arange(size) * self.rate / (2 * size))
+        return np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)
+
+    def warping(self, factor: float) -> np.ndarray:
+        """From the log energy and log mel energies to those of filters that `--vtln-warp=factor` has moved.
+
+        The log spectrum is read between its bins as a sum of cosines, which leaves its ripples as deep as they are.
+        """
+        # Kaldi's knees, moved inward where the band ends before them.
+        knees = np.array([max(100, self.low_hz + 80), min(self.rate / 2 - 500, self.high_hz - 100)])
+        knees = knees * [max(1, factor), min(1, factor)]
+        edges = self._edges
+        centres = 700 * np.expm1(edges[1:-1] / 1127)
+        moved = np.interp(centres, [self.low_hz, *knees, self.high_hz], [self.low_hz, *knees / factor, self.high_hz])
+        positions = (_mel(moved) - edges[1]) / (edges[1] - edges[0])
+        matrix = np.eye(1 + self.bins)
+        matrix[1:, 1:] = _cosines(np.arange(self.bins), self.bins) @ _cosines(positions, self.bins).T
+        return matrix
+
+
+def _cosines(positions: np.ndarray, bins: int) -> np.ndarray:
+    """(positions, orders): the orthonormal DCT-II."""
+    cosines = np.sqrt(2 / bins) * np.cos(np.pi / bins * np.outer(positions + 0.5, np.arange(bins)))
+    cosines[:, 0] /= np.sqrt(2)
+    return cosines
+
+
+@cache
+def cepstral_basis(bins: int, cepstra: int, energy: bool) -> np.ndarray:
+    """From the log energy and log mel energies to liftered cepstra, with `energy` in place of c0."""
+    basis = np.zeros((1 + bins, cepstra), np.float32)
+    lifter = 1 + LIFTER / 2 * np.sin(np.pi * np.arange(cepstra) / LIFTER)
+    basis[1:] = _cosines(np.arange(bins), bins)[:, :cepstra] * lifter
+    if energy:
+        basis[:, 0] = np.arange(1 + bins) == 0
+    return basis
