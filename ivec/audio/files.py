@@ -5,7 +5,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple, cast
@@ -55,11 +55,13 @@ class StoredFile(NamedTuple):
 
     def read(self, limit: int) -> bytes:
         with self.open() as (stream, size):
-            if size > limit or len(data := stream.read(limit + 1)) > limit:
-                raise IvecError(
-                    f"{self} is larger than the limit of {limit >> 20} MB. Check that it is the right file."
-                )
-            return data
+            return _within(limit, self, stream, size)
+
+
+def _within(limit: int, file: StoredFile, stream: IO[bytes], size: int) -> bytes:
+    if size > limit or len(data := stream.read(size or limit + 1)) > limit:  # a pipe has no size
+        raise IvecError(f"{file} is larger than the limit of {limit >> 20} MB. Check that it is the right file.")
+    return data
 
 
 def file_stamp(path: str) -> str:
@@ -76,20 +78,29 @@ def is_archive(path: str) -> bool:
 
 
 def is_truncated_zip(path: str) -> bool:
-    return _is_zip(path) and not zipfile.is_zipfile(path)
+    return is_zip(path) and not zipfile.is_zipfile(path)
 
 
 def members(path: str) -> Iterator[str]:
     """Names of an archive's whole files. Lazy, because a compressed tar can be listed only by reading it."""
     with StoredFile(path).open() as (file, _):
-        if _is_zip(path):
+        if is_zip(path):
             yield from (info.filename for info in _zip_directory(file) if not info.is_dir())
         else:
             with tarfile.open(fileobj=file) as archive:
                 yield from (info.name for info in archive if info.isfile())
 
 
-def _is_zip(path: str) -> bool:
+def tar_contents(path: str, wanted: Callable[[str], bool], limit: int) -> Iterator[tuple[StoredFile, bytes]]:
+    """The members of a tar whose names are `wanted`, from one pass that goes no further than it is asked to."""
+    with StoredFile(path).open() as (file, _), tarfile.open(fileobj=file) as archive:
+        for info in archive:
+            if info.isfile() and wanted(info.name):
+                member = StoredFile(path, info.name)
+                yield member, _within(limit, member, cast(IO[bytes], archive.extractfile(info)), info.size)
+
+
+def is_zip(path: str) -> bool:
     return path.lower().endswith(".zip")
 
 
@@ -97,7 +108,7 @@ def _is_zip(path: str) -> bool:
 def _open_member(file: IO[bytes], stored: StoredFile) -> Iterator[tuple[IO[bytes], int]]:
     with ExitStack() as stack:
         stream, size = None, 0
-        if _is_zip(stored.path):
+        if is_zip(stored.path):
             if entry := next((info for info in _zip_directory(file) if info.filename == stored.member), None):
                 if entry.flag_bits & _ENCRYPTED:
                     raise IvecError(f"{stored} is encrypted. Unpack the archive with its password.")

@@ -17,6 +17,12 @@ _HEADERS = {
     "dev": ("dev_split_Depression_AVEC2017.csv", "Participant_ID,PHQ8_Binary,PHQ8_Score,Gender"),
     "test": ("full_test_split.csv", "Participant_ID,PHQ_Binary,PHQ_Score,Gender"),
 }
+_QUESTIONS = ("how are you", "how was your week", "how do you sleep", "tell me more", "what do you do")
+_PHRASES = (  # neutral, cheerful and gloomy
+    ("i went to work", "we live in town", "i take the bus", "it was last week", "i made dinner", "i read the news"),
+    ("i feel good", "i sleep well", "we had fun", "i love my job", "i saw my friends", "things are great"),
+    ("i feel tired", "i can't sleep", "it has been hard", "i stay in bed", "i feel alone", "nothing helps"),
+)
 
 
 class _Person(NamedTuple):
@@ -74,11 +80,13 @@ def _write_interview(folder: Path, person: _Person, interviewer: Voice, seconds:
     voice = Voice.draw(rng, female=person.female, flatness=person.flatness)
     gain = rng.uniform(0.25, 0.6)
     answers = max(round(seconds / 3), 1)
+    wording = np.random.default_rng([seed, person.number, 1])
     turns = []
     for number, share in enumerate(rng.dirichlet(np.full(answers, 8.0)) * rng.uniform(0.9, 1.1)):
         if number % 2 == 0:
-            turns.append(("Ellie", "and then", 0.1 * interviewer.speak(rng.uniform(0.8, 1.6), rng)))
-        turns.append(("Participant", "la la la", gain * voice.speak(share * seconds, rng)))
+            turns.append(("Ellie", wording.choice(_QUESTIONS), 0.1 * interviewer.speak(rng.uniform(0.8, 1.6), rng)))
+        answer = _answer(person, share * seconds, wording)
+        turns.append(("Participant", answer, gain * voice.speak(share * seconds, rng)))
     pauses = rng.integers(RATE // 4, RATE * 3 // 4, len(turns))
     length = int(pauses.sum()) + sum(len(sound) for _, _, sound in turns) + RATE // 4
     audio = (rng.random(length, np.float32) - 0.5) * 0.002
@@ -91,6 +99,13 @@ def _write_interview(folder: Path, person: _Person, interviewer: Voice, seconds:
     home.mkdir(exist_ok=True)
     soundfile.write(home / f"{person.number}_AUDIO.wav", (audio * 32767).astype(np.int16), RATE)
     _write_lines(home / f"{person.number}_TRANSCRIPT.csv", rows)
+
+
+def _answer(person: _Person, seconds: float, rng: np.random.Generator) -> str:
+    """The words are not those of the audio, which has none."""
+    gloom = 0.1 + 0.8 * person.flatness
+    kinds = rng.choice(len(_PHRASES), max(round(seconds / 1.5), 1), p=[0.4, 0.6 * (1 - gloom), 0.6 * gloom])
+    return " and ".join(rng.choice(_PHRASES[kind]) for kind in kinds)
 
 
 def _write_lines(path: Path, lines: list[str]) -> None:

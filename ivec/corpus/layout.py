@@ -4,11 +4,11 @@ import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ivec.audio.files import StoredFile, is_truncated_zip, members
+from ivec.audio.files import MAX_MEMBER_BYTES, StoredFile, is_truncated_zip, is_zip, members
 from ivec.errors import IvecError
 
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
@@ -16,7 +16,6 @@ SYNTHETIC_MARKER = "SYNTHETIC.txt"
 _DEPTH = 3
 _ARCHIVE = re.compile(r"(\d+)_P\.(zip|tar\.gz|tgz|tar)", re.IGNORECASE)
 _SPLIT_FILE = re.compile(r"(?:full_)?(train|dev|test)_split(?:_Depression_AVEC2017)?\.csv", re.IGNORECASE)
-_SESSION_FILE = re.compile(r"(\d+)_(.+)")
 _KINDS = {
     "audio": r"AUDIO\.(wav|flac|ogg|opus|mp3|aiff?|sph)",
     "transcript": r"TRANSCRIPT\.csv",
@@ -31,21 +30,27 @@ _KINDS = {
     "egemaps": r"OpenSMILE.*_egemaps\.csv",
     "mfcc": r"OpenSMILE.*_mfcc\.csv",
 }
-_KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), re.IGNORECASE)
+_ENDINGS = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
+_SESSION_FILE = re.compile(rf"(.+?)_(?:{_ENDINGS})", re.IGNORECASE)
 _DAIC_WOZ_KINDS = [kind for kind in _KINDS if kind not in ("openface", "egemaps", "mfcc")]
 NEEDED = ("audio", "transcript")
 
 
-def table_name(kind: str) -> str:
+def table_name(kind: str, session: str = "NNN") -> str:
     """As DAIC-WOZ spells it, for messages."""
-    return "NNN_" + re.sub(r"\((\w+)\|\w+\)", r"\1", _KINDS[kind]).replace("\\", "")
+    return f"{session}_" + re.sub(r"\((\w+)\|\w+\)", r"\1", _KINDS[kind]).replace("\\", "")
+
+
+def stem_and_kind(path: str) -> tuple[str, str]:
+    """Of a file or member whose name ends as in the corpora. Both are empty for any other."""
+    parts = _SESSION_FILE.fullmatch(path.replace("\\", "/").rpartition("/")[2])
+    return (parts[1], str(parts.lastgroup)) if parts else ("", "")
 
 
 def classify(file_name: str) -> tuple[str, str] | None:
     """The session and the kind of a file that is named as in the corpora."""
-    if (parts := _SESSION_FILE.fullmatch(file_name)) and (kind := _KIND.fullmatch(parts[2])):
-        return parts[1], str(kind.lastgroup)
-    return None
+    stem, kind = stem_and_kind(file_name)
+    return (stem, kind) if stem.isdecimal() else None
 
 
 @dataclass
@@ -98,7 +103,7 @@ class Layout:
         """An unpacked file wins over the archive's, as it may be the user's correction."""
         found = SessionFiles()
         for kind, paths in self.loose.get(session, {}).items():
-            found.files[kind] = StoredFile(_only(paths) if kind in NEEDED else paths[0])
+            found.files[kind] = only([*map(StoredFile, paths if kind in NEEDED else paths[:1])])
         for archive in sorted(self.archives.get(session, []), key=is_truncated_zip):
             if not found.files.keys() >= set(NEEDED):
                 add_members(found, archive, session)
@@ -113,18 +118,27 @@ def add_members(found: SessionFiles, archive: str, session: str) -> None:
         if (known := classify(name)) and known[0] == session:
             whole.add(known[1])
             found.files.setdefault(known[1], StoredFile(archive, member))
-        if not archive.lower().endswith(".zip") and found.files.keys() >= set(NEEDED):
+        if not is_zip(archive) and found.files.keys() >= set(NEEDED):
             break  # listing the rest would unpack gigabytes of features
     if is_truncated_zip(archive):
         lost = ", ".join(kind for kind in _DAIC_WOZ_KINDS if kind not in whole)
         found.damage = f"{archive} is truncated, and has lost its {lost or 'directory'}."
 
 
-def _only(paths: list[str]) -> str:
-    for other in paths[1:]:
-        if not filecmp.cmp(paths[0], other):
-            raise IvecError(f"{paths[0]} and {other} differ, and either could be meant. Move one out of the corpus.")
-    return paths[0]
+def only(files: Sequence[StoredFile]) -> StoredFile:
+    """The first of several candidates, which must be copies of it."""
+    first = files[0]
+    for other in files[1:]:
+        if not _same(first, other):
+            raise IvecError(f"{first} and {other} differ, and either could be meant. Move one out of the corpus.")
+    return first
+
+
+def _same(first: StoredFile, second: StoredFile) -> bool:
+    if first.member or second.member:
+        return first.read(MAX_MEMBER_BYTES) == second.read(MAX_MEMBER_BYTES)
+    with first.open(), second.open():  # which explains a file that cannot be read
+        return filecmp.cmp(first.path, second.path)
 
 
 def _walk(folder: Path, depth: int, inside: bool = False) -> Iterator[os.DirEntry[str]]:

@@ -15,10 +15,10 @@ from ivec.errors import IvecError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
+TITLE_LINES = 50
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = "\t,;|"
-_TITLE_LINES = 50
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -79,10 +79,14 @@ def simplified(name: str) -> str:
 
 
 def read_text(file: StoredFile) -> str:
+    return decode(file, file.read(MAX_BYTES))
+
+
+def decode(file: StoredFile, data: bytes) -> str:
     """The file's text, with \\n for every kind of line end."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(file.read(MAX_BYTES), cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise IvecError(f"{file} is not text in a known encoding. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8).")
     text = re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
@@ -99,7 +103,7 @@ def parse_table(file: StoredFile, text: str, known: Mapping[str, Sequence[str]],
     """`known` gives each column's accepted headings. The header is the first line that has the `required` ones."""
     headings = {simplified(heading): column for column, accepted in known.items() for heading in accepted}
     lines = text.split("\n")
-    for skipped, line in enumerate(lines[:_TITLE_LINES]):
+    for skipped, line in enumerate(lines[:TITLE_LINES]):
         for delimiter in _DELIMITERS:
             header = [cell.strip(' "\xa0') for cell in _split_header(line, delimiter)]
             columns = [headings.get(simplified(cell), cell) for cell in header]
