@@ -1,0 +1,238 @@
+"""The multitask system's steps, and what each depends on. `ivec.models.network` does the work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+import numpy as np
+
+from ivec import hdf5, store
+from ivec.corpus.session import Session
+from ivec.corpus.survey import listed
+from ivec.devices import device
+from ivec.errors import IvecError, require
+from ivec.frontends.chain import Chain
+from ivec.frontends.copies import ORIGINAL
+from ivec.frontends.features import Features, Item
+from ivec.frontends.settings import FrontendSettings
+from ivec.frontends.specs import parse
+from ivec.models.network.parts import Design, Ensemble
+from ivec.parallel import thread_map
+from ivec.store import Product
+from ivec.systems.ivector.trainer import ExtractorTrainer
+from ivec.systems.multitask.settings import MultitaskSettings
+from ivec.systems.multitask.streams import Source, sources
+from ivec.systems.settings import IVECTORS, Settings
+from ivec.systems.shape import Evidence, System, Trainer
+
+if TYPE_CHECKING:
+    from ivec.models.network.training import NetworkTrainer
+    from ivec.systems.multitask.recogniser import MultitaskRecogniser
+
+_FILE, _CHECKPOINTS = "result.h5", "checkpoints"
+_USUAL = FrontendSettings()
+
+
+@dataclass(frozen=True)
+class MultitaskTrainer(Trainer):
+    whole: "MultitaskTrainer | None" = None
+    """The trainer that this is a calibration fold of. It lends its choice of forms and epochs."""
+
+    @classmethod
+    def defaults(cls, settings: Settings) -> dict[str, Any]:
+        name = settings.frontend.name
+        spectral = all(part.built_in and part.built_in.spectral for part in parse(name))
+        # A sliding mean would erase most of what a step's mean holds, so only i-vectors get it.
+        usual = spectral and cls.trains_ivectors(settings)
+        return {
+            "multitask.streams": list(MultitaskSettings().streams) if name == _USUAL.name else [name],
+            "frontend.deltas": _USUAL.deltas if usual else 0,
+            "frontend.cmn": _USUAL.cmn if usual else "none",
+            "augment.enabled": False,
+            "severity.regressor": "raw",
+        }
+
+    @classmethod
+    def chains(cls, settings: Settings) -> list[Chain]:
+        return [source.chain for source in sources(settings)]
+
+    @classmethod
+    def trains_ivectors(cls, settings: Settings) -> bool:
+        return IVECTORS in settings.multitask.streams
+
+    @classmethod
+    def check(cls, system: System, sessions: Sequence[Session]) -> None:
+        require("torch", "neural", "--system multitask")
+        settings, frontend = system.settings, system.settings.frontend
+        names = [source.name for source in sources(settings)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise IvecError(
+                f"multitask.streams names {twice[0]} twice. Give each stream once, under a name of its own."
+            )
+        if frontend.name not in settings.frontend_specs() and (frontend.name != _USUAL.name or frontend.options):
+            raise IvecError(
+                f"No stream reads the front-end {frontend.name}, which --frontend and frontend.options describe. "
+                f"Add it or {IVECTORS} to multitask.streams, or name one of the streams with --frontend."
+            )
+        if unscored := [session.name for session in sessions if session.score is None]:
+            remedy = (
+                "Give their scores, or use --exclude."
+                if len(unscored) < len(sessions)
+                else "Give a column of scores, or choose another --system."
+            )
+            raise IvecError(
+                f"--system multitask learns from scores, and {len(unscored)} training session(s) have none: "
+                f"{listed(unscored)}. {remedy}"
+            )
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return sources(self.settings)
+
+    @cached_property
+    def _extractor(self) -> ExtractorTrainer | None:
+        if not self.trains_ivectors(self.settings):
+            return None
+        lender = self.whole._extractor if self.whole else None
+        return ExtractorTrainer(self.system, self.store, self.features, self.sessions, self.recordings, lender)
+
+    def _read(self, features: Features, items: Sequence[Item]) -> dict[tuple[str, str], list[np.ndarray]]:
+        """By session and copy, the steps of each stream that is not learned."""
+        steppers = [source.stepper(self.settings) for source in self._sources]
+        fixed = range(bool(self._extractor), len(steppers))
+        steps = thread_map(lambda item: [steppers[at](features.stream(item, at).frames) for at in fixed], items)
+        return {(item.session, item.copy): own for item, own in zip(items, steps, strict=True)}
+
+    @cached_property
+    def _training_steps(self) -> dict[tuple[str, str], list[np.ndarray]]:
+        return self.whole._training_steps if self.whole else self._read(self.features, self.items)
+
+    def _steps(self, features: Features, items: Sequence[Item]) -> list[list[np.ndarray]]:
+        """Of each item, each stream's steps."""
+        lent = (self.whole and features is self.features) or items is self.items
+        read = self._training_steps if lent else self._read(features, items)
+        steps = [read[item.session, item.copy] for item in items]
+        if self._extractor:
+            stepper, ivectors = (
+                self._sources[0].stepper(self.settings),
+                self._extractor.ivector_streams(features, items),
+            )
+            steps = [[stepper(first.frames), *others] for first, others in zip(ivectors, steps, strict=True)]
+        if bare := [item.session for item, own in zip(items, steps, strict=True) if not any(map(len, own))]:
+            raise IvecError(
+                f"{len(set(bare))} session(s) have none of the streams {', '.join(one.name for one in self._sources)}: "
+                f"{listed(list(dict.fromkeys(bare)))}. Add a stream that they have, or leave them out with --exclude."
+            )
+        return steps
+
+    @cached_property
+    def _order(self) -> list[int]:
+        """The items as the network's rows, whatever the order of the corpus."""
+        return sorted(range(len(self.items)), key=lambda place: (self.items[place].session, self.items[place].copy))
+
+    def _network_trainer(self, folder: Path) -> "NetworkTrainer":
+        from ivec.models.network.training import NetworkTrainer  # PyTorch is optional, and slow to import
+
+        steps, settings = self._steps(self.features, self.items), self.settings
+        streams = list(zip(*(steps[place] for place in self._order), strict=True))
+        for source, own in zip(self._sources, streams, strict=True):
+            if not (self.whole or any(map(len, own))):
+                raise IvecError(f"No training session has the stream {source.name}. Take it out of multitask.streams.")
+        scores = {session.name: session.score for session in self.sessions}
+        return NetworkTrainer(
+            streams,
+            np.array([scores[self.items[place].session] for place in self._order], float),
+            settings.corpus.score_range,
+            settings.multitask.network,
+            seed=settings.seed,
+            device=device(),
+            folder=folder / _CHECKPOINTS,
+        )
+
+    @property
+    def _inputs(self) -> object:
+        options = msgspec.structs.replace(self.settings.multitask, seeds=1)
+        learned = self._extractor and self._extractor.key
+        return self.data, self.truth, learned, options, self.settings.corpus.score_range, self.settings.seed
+
+    @cached_property
+    def _design(self) -> Product:
+        return self.whole._design if self.whole else Product(self.store, "design", [self._inputs], self._choose)
+
+    def _choose(self, folder: Path) -> None:
+        from ivec.models.network.learning import Split
+
+        if not (folder / _FILE).exists():
+            items = [self.items[place] for place in self._order]
+            names = [item.session for item in items]
+            original, splits = np.array([item.copy == ORIGINAL for item in items]), []
+            for fold in self.folds(self.settings.multitask.folds, self.settings.seed):
+                held_out = np.isin(names, [session.name for session in fold])
+                splits.append(Split(np.flatnonzero(~held_out), np.flatnonzero(held_out & original)))
+            units = [source.units(self.settings) for source in self._sources]
+            hdf5.save(folder / _FILE, self._network_trainer(folder).choose(units, splits))
+        store.remove(folder / _CHECKPOINTS)
+
+    @property
+    def design(self) -> Design:
+        return hdf5.load(self._design.path(_FILE), Design)
+
+    @property
+    def _seeds(self) -> int:
+        return 1 if self.whole else self.settings.multitask.seeds
+
+    @cached_property
+    def _ensemble(self) -> Product:
+        return Product(self.store, "network", [self._design.key, self._inputs, self._seeds], self._fit)
+
+    def _fit(self, folder: Path) -> None:
+        if not (folder / _FILE).exists():
+            hdf5.save(folder / _FILE, self._network_trainer(folder).fit(self.design, self._seeds))
+        store.remove(folder / _CHECKPOINTS)
+
+    @property
+    def key(self) -> str:
+        return store.digest(self._ensemble.key, self.settings.corpus.cutoff)
+
+    def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
+        ivectors = self._extractor.steps(evaluated) if self._extractor else {}
+        return ivectors | {"train-plda": [self._design, self._ensemble]}
+
+    def without(self, held_out: Sequence[Session]) -> Self:
+        return replace(super().without(held_out), whole=self.whole or self)
+
+    def _network(self) -> "MultitaskRecogniser":
+        from ivec.systems.multitask.recogniser import MultitaskRecogniser  # numba is slow to import
+
+        return MultitaskRecogniser(
+            [source.name for source in self._sources],
+            [source.stepper(self.settings) for source in self._sources],
+            hdf5.load(self._ensemble.path(_FILE), Ensemble),
+            self.settings.corpus.cutoff,
+        )
+
+    def recogniser(self) -> "MultitaskRecogniser":
+        return replace(self._network(), extractor=self._extractor.recogniser() if self._extractor else None)
+
+    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+        return list(thread_map(self._network().evidence_of_steps, self._steps(features, items)))
+
+    def curves(self) -> dict[str, list[float]]:
+        design = self.design
+        choices = dict(zip((source.name for source in self._sources), design.encoders, strict=True))
+        own = {
+            f"Held-out skill: {name}": one.skills for name, one in (choices | {"fusion": design.fusion}).items() if one
+        }
+        return (self._extractor.curves() if self._extractor else {}) | own
+
+    def notes(self) -> list[str]:
+        design, figure = self.design, "RMSE" if self.settings.multitask.task == "regression" else "F-score"
+        names = [f"The {form} encoder of {one.name}" for one, form in zip(self._sources, design.forms, strict=True)]
+        return [
+            f"{name}: {choice.epochs} epoch(s), at {figure} {choice.figure:.2f} on held-out training speakers."
+            for name, choice in zip([*names, "The attention fusion"], [*design.encoders, design.fusion], strict=True)
+            if choice
+        ]
