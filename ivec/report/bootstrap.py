@@ -25,12 +25,13 @@ class SpeakerBootstrap:
         # Column-major, because every metric picks out columns.
         self._counts = np.asfortranarray(np.vstack([np.ones(size), counts.reshape(picks.shape)]))
 
+    def weights(self, sessions: Sequence[Session]) -> np.ndarray:
+        """How often each session counts: once in the first row, then as in each draw."""
+        return self._counts[:, [self._place[session.speaker] for session in sessions]]
+
     def measure(self, repeats: Sequence[Predictions]) -> Draws:
         """Metrics averaged over repeats. A draw holds the same speakers in each: repeats add no new people."""
-        measured = [
-            repeat.measure(self._counts[:, [self._place[session.speaker] for session in repeat.sessions]])
-            for repeat in repeats
-        ]
+        measured = [repeat.measure(self.weights(repeat.sessions)) for repeat in repeats]
         shared = [name for name in measured[0] if all(name in values for values in measured)]
         return {name: np.mean([values[name] for values in measured], axis=0) for name in shared}
 

@@ -17,9 +17,9 @@ class Context:
     official: bool = False
     """The corpus is DAIC-WOZ itself, so the published figures are worth showing."""
     notes: Sequence[str] = ()
-    """What was mended in the corpus."""
+    """What was mended in the corpus, and what the system chose."""
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    """The EM objective at each iteration, by model."""
+    """The objective at each iteration, by model. Higher is better."""
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     settings_toml: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

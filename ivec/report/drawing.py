@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ivec.errors import IvecError
 from ivec.report.context import Context
+from ivec.report.labels import printable
 
 FORMATS = ("png", "svg", "pdf")
 # Blue and orange stay apart for colour-blind readers.
@@ -74,6 +76,16 @@ def draw_intervals(
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color=FAINT, alpha=0.4)
+
+
+def draw_shares(shares: Mapping[str, np.ndarray], axes: Axes) -> None:
+    """A bar for the mean of each, with its name above it and, where there are several values, a mark for each."""
+    for row, (name, values) in enumerate(shares.items()):
+        axes.barh(row, values.mean(), height=0.36, color=ACCENT, alpha=0.35)
+        axes.text(0.01, row - 0.22, f"{printable(name)}  {values.mean():.2f}", va="bottom", size=9)
+        if len(values) > 1:
+            axes.plot(values, np.full(len(values), row), "|", color=ACCENT, alpha=0.5, ms=7)
+    axes.set(xlim=(0, 1), ylim=(len(shares) - 0.6, -0.8), yticks=[], xlabel="share of the attention")
 
 
 def draw_diagonal(axes: Axes, low: float, high: float) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ivec.report.bootstrap import Draws, SpeakerBootstrap, advantage, differences, summarise
 from ivec.report.controls import controls, own_folds
+from ivec.report.details import detailed_figures
 from ivec.report.labels import GENDERS, METRIC_NAMES
 from ivec.report.permutation import beats_chance, permutation_test
 from ivec.report.predictions import Predictions, Round, Scored, column, has_truth
@@ -42,6 +43,7 @@ def evaluate(repeats: Sequence[Sequence[Round]], *, seed: int = 0) -> dict[str, 
         "rules": _rules(pooled, bootstrap),
         **_controls(repeats, draws, bootstrap, seed, above_chance=beats_chance(permutation)),
         "permutation": permutation,
+        **detailed_figures(repeats, bootstrap),
     }
     return result | {"verdict": verdict(result)}
 
@@ -72,7 +74,7 @@ def _by_gender(pooled: Sequence[Sequence[Scored]], seed: int) -> dict[str, Any]:
 
 
 def _rules(pooled: Sequence[Sequence[Scored]], bootstrap: SpeakerBootstrap) -> dict[str, Any]:
-    """Other ways from the splices to a decision. Each is a value per session that is positive above zero."""
+    """Other ways to a decision. Each is a value per session that is positive above zero."""
     rules = {"summed_llr": [column(row.score.llr for row in rows) for rows in pooled]}
     if all(row.score.splice_llrs for rows in pooled for row in rows):
         rules["majority_vote"] = [

@@ -15,9 +15,14 @@ METRIC_NAMES = {
     "mae": "MAE",
     "ccc": "CCC",
 }
+SEVERITY_NAMES = {"rmse": "RMSE", "mae": "MAE", "class_accuracy": "class accuracy", "class_f1": "class F-score"}
 HEADLINE = ("auc", "macro_f1", "cllr", "rmse")
 GENDERS = {"f": "female", "m": "male"}
 ABSENT = "-"
+CLASSES_NOTE = (
+    "The classes are bands of the score, and their F-score weights each class by its size. "
+    "The constant answer is the training mean, or the majority class."
+)
 BRACKETS = "Brackets hold 95% intervals over speakers."
 
 

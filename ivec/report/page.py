@@ -30,7 +30,7 @@ def report_html(
     """
     splits = [_split(name, metrics.get(name, {}), scored.get(name, ()), context) for name in {**metrics, **scored}]
     return _render(
-        "report.html.j2", context, map_plots("Map of the training i-vectors", training, context), splits=splits
+        "report.html.j2", context, map_plots("Map of the training sessions", training, context), splits=splits
     )
 
 

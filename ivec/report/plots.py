@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ivec.metrics import det_points
 from ivec.report.context import Context
-from ivec.report.drawing import ACCENT, CLASS_COLOURS, FAINT, MUTED, draw_diagonal, render
+from ivec.report.details import attention_of
+from ivec.report.drawing import ACCENT, CLASS_COLOURS, FAINT, MUTED, draw_diagonal, draw_shares, render
 from ivec.report.labels import GENDERS, printable
 from ivec.report.predictions import Predictions, Scored, column
 
@@ -52,9 +53,12 @@ def split_plots(rows: Sequence[Scored], result: Mapping[str, Any], context: Cont
     title = "Evidence by gender" if any(row.session.gender for row in rows) else "Evidence"
     caption = "One mark per session. Those above the line are called positive."
     yield _plot(title, caption, partial(_evidence, system, context), context)
-    # Each fold has its own extractor, so vectors from different folds share no space.
+    if shares := attention_of(rows):
+        caption = "Each stream's mean share, and a mark per session. A stream that a session lacks gets none."
+        yield _plot("Attention per stream", caption, partial(draw_shares, shares), context)
+    # Each fold has its own model, so vectors from different folds share no space.
     if result.get("folds", 1) == 1:
-        yield from map_plots("Map of the i-vectors", rows, context)
+        yield from map_plots("Map of the sessions", rows, context)
 
 
 def map_plots(title: str, rows: Sequence[Scored], context: Context) -> Iterator[Plot]:
@@ -67,7 +71,13 @@ def map_plots(title: str, rows: Sequence[Scored], context: Context) -> Iterator[
 def curve_plots(context: Context) -> Iterator[Plot]:
     for model, objectives in context.curves.items():
         if len(objectives):
-            yield _plot(model, "The EM objective; higher is better.", partial(_curve, objectives), context, 2.4)
+            yield _plot(
+                printable(model),
+                "The objective after each pass over the data; higher is better.",
+                partial(_curve, objectives),
+                context,
+                2.4,
+            )
 
 
 def _scatter_by_class(axes: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, context: Context) -> None:

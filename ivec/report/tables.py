@@ -8,8 +8,10 @@ from ivec.report.context import Context
 from ivec.report.labels import (
     ABSENT,
     BRACKETS,
+    CLASSES_NOTE,
     GENDERS,
     METRIC_NAMES,
+    SEVERITY_NAMES,
     counted,
     metric_name,
     number,
@@ -22,7 +24,7 @@ from ivec.scores import FIELDS, SessionScore
 
 Result = Mapping[str, Any]
 
-RULE_NAMES = {"summed_llr": "summed llr > 0 (the paper's)", "majority_vote": "majority vote of splices"}
+RULE_NAMES = {"summed_llr": "llr > 0, uncalibrated", "majority_vote": "majority vote of splices"}
 PUBLISHED = Table(
     ["published system", "split", "F1 depressed", "F1 not depressed", "RMSE", "MAE"],
     [
@@ -48,7 +50,7 @@ def summary_text(metrics: Mapping[str, Result], context: Context) -> str:
     if context.official and any("auc" in result for result in metrics.values()):
         blocks += [PUBLISHED.text(), prose(PUBLISHED_CAVEATS)]
     if context.notes:
-        blocks.append("Mended in the corpus:\n" + prose(context.notes, bullet="- "))
+        blocks.append("Notes:\n" + prose(context.notes, bullet="- "))
     return terminal_text(blocks, context)
 
 
@@ -60,7 +62,8 @@ def _split_blocks(split: str, result: Result, context: Context) -> Iterator[str]
         return
     for table in (metric_table(result), class_table(result, context), rule_table(result), control_table(result)):
         yield table.text()
-    yield prose([BRACKETS, *result["verdict"]])
+    yield from (severity_table(result).text(), attention_table(result).text())
+    yield prose([BRACKETS, *[CLASSES_NOTE] * ("severity_classes" in result), *result["verdict"]])
 
 
 def sample_size(result: Result, context: Context) -> str:
@@ -109,6 +112,33 @@ def control_table(result: Result) -> Table:
         if control.get(control["judged_by"]) is not None
     ]
     return Table(["control", "metric", "its figure", "system", "difference", "beaten"], rows)
+
+
+def severity_table(result: Result) -> Table:
+    """Of a system that gives severity classes: the saved model, its seeds each alone, and a constant."""
+    if not (classes := result.get("severity_classes")):
+        return Table([], [])
+    seeds, constant = result.get("seeds", {}), result["controls"].get("training_mean", {}) | classes["majority_class"]
+
+    def spread(key: str) -> str:
+        own = seeds.get(key, {})
+        return number(own.get("mean")) + ("" if own.get("sd") is None else f" ± {number(own['sd'])}")
+
+    rows = [
+        [name, with_interval(classes if key in classes else result, key), spread(key), number(constant.get(key))]
+        for key, name in SEVERITY_NAMES.items()
+    ]
+    header = [
+        f"severity, {len(classes['edges']) + 1} classes",
+        "system",
+        f"mean ± sd of {counted(seeds.get('count', 0), 'seed')}",
+    ]
+    return Table([*header, "constant answer"], rows).without_blanks()
+
+
+def attention_table(result: Result) -> Table:
+    rows = [[name, number(share)] for name, share in result.get("attention", {}).items()]
+    return Table(["stream", "mean attention"], rows)
 
 
 def trial_table(result: Result) -> Table:

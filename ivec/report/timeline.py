@@ -1,4 +1,4 @@
-"""The evidence along an interview."""
+"""The evidence along an interview or, from a system that has no splices, the attention per stream."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ivec import details
 from ivec.errors import IvecError
 from ivec.report.context import Context
-from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, render
+from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_shares, render
 from ivec.report.labels import printable
 from ivec.scores import SessionScore
 
@@ -19,7 +20,8 @@ def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str)
     """One panel per session, as a png, svg or pdf file."""
     if not 0 < len(scores) <= MOST_SESSIONS:
         raise IvecError(f"A plot holds 1 to {MOST_SESSIONS} sessions, not {len(scores)}. Plot them in smaller groups.")
-    height = 2.3 * len(scores) + 0.7
+    streams = max(len(details.under(score.details, details.ATTENTION)) for score in scores)
+    height = max(2.3, 0.55 * streams) * len(scores) + 0.7
 
     def draw(figure: Figure) -> None:
         margins = {"left": 0.09, "right": 0.98, "top": 1 - 0.75 / height, "bottom": 0.65 / height, "hspace": 0.55}
@@ -28,7 +30,8 @@ def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str)
             _draw_session(axes, score, context)
         negative, positive = map(printable, context.class_names)
         key = f"Each splice points up for {positive} and down for {negative}. The line is their mean so far."
-        figure.text(0.09, 1 - 0.25 / height, key, color=MUTED, size=9)
+        if any(score.splice_llrs for score in scores):
+            figure.text(0.09, 1 - 0.25 / height, key, color=MUTED, size=9)
         figure.text(0.005, 0.005, "A research tool: this is no diagnosis.", va="bottom", color=MUTED, size=8)
 
     return render(draw, context, format, (9, height))
@@ -42,6 +45,9 @@ def _draw_session(axes: Axes, score: SessionScore, context: Context) -> None:
     if score.severity is not None:
         facts.append(f"severity {score.severity:.1f}")
     axes.set_title(printable(f"{score.session}   {', '.join(facts)}"))
+    if not score.splice_llrs and (shares := details.under(score.details, details.ATTENTION)):
+        draw_shares({name: np.array([share]) for name, share in shares.items()}, axes)
+        return
     if not score.splice_llrs or len(score.splice_times) != len(score.splice_llrs):
         axes.text(0.5, 0.5, "This system scores the session as a whole.", ha="center", color=MUTED)
         axes.set_axis_off()

@@ -40,7 +40,7 @@ def page():
 
 def test_the_page_leads_with_the_result_and_holds_every_part(page):
     parts = ["no diagnosis", ">AUC<", "beats chance", ">Controls", ">ROC<", ">Calibration<", ">Confusion matrix"]
-    parts += [">Severity<", ">Evidence by gender<", ">Map of", ">UBM<", "2.5 s", ">Mended", "name = ", "2.0.1"]
+    parts += [">Severity<", ">Evidence by gender<", ">Map of", ">UBM<", "2.5 s", ">Notes", "name = ", "2.0.1"]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
     assert "Nasir" not in page
@@ -78,13 +78,13 @@ def test_a_bare_system_gets_the_plots_that_it_can_have():
 def test_an_unlabelled_split_has_no_metrics():
     page = report_html({}, {"test": with_sessions(ROWS, label=None, score=None)}, Context())
     assert "40 sessions scored" in page
-    assert list(plots_of(page)) == ["Evidence by gender", "Map of the i-vectors"]
+    assert list(plots_of(page)) == ["Evidence by gender", "Map of the sessions"]
 
 
 def test_vectors_of_different_folds_are_not_mapped_together():
     rows = with_scores(ROWS, probability=None, severity=None)
     page = report_html({"cv": evaluate([in_folds(rows)])}, {"cv": rows}, Context(), training=rows)
-    assert [title for title in plots_of(page) if "Map" in title] == ["Map of the training i-vectors"]
+    assert [title for title in plots_of(page) if "Map" in title] == ["Map of the training sessions"]
 
 
 def test_verification_page_and_plot():
