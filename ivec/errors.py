@@ -9,6 +9,14 @@ class IvecError(ValueError):
     """Bad input. The message names the file or setting, the cause and the remedy."""
 
 
+class UnavailableError(IvecError):
+    """The job is sound, but this corpus or this install lacks something that it needs."""
+
+    def __init__(self, cause: str, alternatives: str = "") -> None:
+        super().__init__(f"{cause} {alternatives}".strip())
+        self.cause = cause
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """The known name that a mistyped one most resembles."""
     return get_close_matches(name, list(known), n=1, cutoff=0)[0]
@@ -17,4 +25,6 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuse `purpose` where a module of an extra is missing. This does not import it."""
     if find_spec(module) is None:
-        raise IvecError(f"{purpose} needs the {extra} extra. Install it from the checkout: pip install '.[{extra}]'")
+        raise UnavailableError(
+            f"{purpose} needs the {extra} extra. Install it from the checkout: pip install '.[{extra}]'"
+        )

@@ -67,6 +67,10 @@ def discard(path: Path) -> None:
         remove(path.rename(_temporary(path)))
 
 
+def is_done(product: Path) -> bool:
+    return (product / _RECORD).exists()
+
+
 class Product:
     """A folder of results that is made when first needed.
 
@@ -81,7 +85,7 @@ class Product:
 
     @property
     def done(self) -> bool:
-        return (self.folder / _RECORD).exists()
+        return is_done(self.folder)
 
     def make(self) -> None:
         if not self.done:

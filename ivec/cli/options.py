@@ -48,14 +48,17 @@ corpus_options = together(
     click.option("--config", type=PATH, metavar="FILE", help="Settings, in the form of EXP/config.toml."),
     click.option("--set", "assignments", metavar="SECTION.KEY=VALUE", multiple=True, help="Any one setting."),
 )
+size_options = together(
+    click.option("--seed", metavar="N", help="The seed of augmentation and training."),
+    click.option("--num-gauss", metavar="N", help="Gaussians in the UBM."),
+    click.option("--ivector-dim", metavar="N", help="The rank of T."),
+)
 recipe_options = together(
     click.option("--corpus", type=PATH, metavar="DIR", help="The corpus, or a sessions.csv. [a synthetic demo]"),
     click.option("--exp", type=PATH, metavar="EXP", help="The experiment's folder. [exp/NAME_OF_CORPUS]"),
     click.option("--stage", type=_STAGE, metavar="N", help="Redo this stage and later ones. [only what is needed]"),
     click.option("--stop-stage", type=_STAGE, default=LAST, metavar="N", help="The last stage to run."),
-    click.option("--seed", metavar="N", help="The seed of augmentation and training."),
-    click.option("--num-gauss", metavar="N", help="Gaussians in the UBM."),
-    click.option("--ivector-dim", metavar="N", help="The rank of T."),
+    size_options,
     click.option("--frontend", metavar="SPEC", help="See `ivec frontends`. Join several with +. [mfcc]"),
     click.option("--system", metavar="NAME", help=f"{', '.join(SYSTEMS)}. [ivector]"),
     click.option("--extractor", metavar="MODEL", help="Reuse the UBM and T of this model.h5, or of Kaldi's folder."),

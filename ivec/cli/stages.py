@@ -9,7 +9,15 @@ from typing import Any
 import click
 
 from ivec.cli.console import Command
-from ivec.cli.options import recipe_options, request_from
+from ivec.cli.options import (
+    PATH,
+    changed_settings,
+    corpus_options,
+    parallel_options,
+    recipe_options,
+    request_from,
+    size_options,
+)
 from ivec.experiment.request import LAST, STAGES, Request
 from ivec.progress import log
 
@@ -40,6 +48,25 @@ def stage_command(number: int, name: str) -> click.Command:
         _run(request_from(options), [number])
 
     return command
+
+
+@click.command("reproduce", cls=Command, hidden=True)
+@click.argument("rows", type=PATH, metavar="")
+@click.option("--corpus", type=PATH, metavar="DIR", help="The corpus. [a synthetic demo]")
+@click.option("--exp", type=PATH, default="exp/reproduce", metavar="DIR", help="For all rows. [exp/reproduce]")
+@click.option("--table", "tables", type=int, multiple=True, metavar="N", help="3 to 6 of Nasir, 1 of Qureshi. [all]")
+@size_options
+@corpus_options
+@parallel_options
+def reproduce_command(rows: Path, exp: Path, tables: tuple[int, ...], **options: Any) -> None:
+    """Run the rows of the papers' tables, and print each beside the published figure."""
+    from ivec.experiment.reproduce import Reproduction, read_tables
+
+    where = {"threads": options["nj"], "device": options["device"], "scheduler": options["scheduler"]}
+    reproduction = Reproduction(Request(exp=exp, changes=changed_settings(options), **where), read_tables(rows))
+    click.echo(reproduction.text(tables))
+    if reproduction.failed:
+        raise SystemExit(1)
 
 
 @click.command("recipe", cls=Command, hidden=True)

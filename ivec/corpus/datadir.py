@@ -14,7 +14,7 @@ from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.trials import Trial, read_trials
 from ivec.errors import IvecError
 
-__all__ = ["Trial", "read_data_dir", "read_trials", "write_data_dir"]
+__all__ = ["Trial", "kaldi_id", "read_data_dir", "read_trials", "write_data_dir"]
 
 _FILES = (
     *("wav.scp", "segments", "text", "utt2spk", "spk2utt", "spk2gender", "reco2dur"),
@@ -28,13 +28,13 @@ _UNSAFE_TEXT = re.compile(r"[^ -~]|%|<(?=/?s>)|#(?=0)|^ | \Z")
 def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
     """A recording per session and an utterance per segment. What Kaldi has no file for goes into `reco2*` files."""
     sessions = sorted(sessions, key=lambda session: session.name)
-    speakers = [_id(session.speaker) for session in sessions]
+    speakers = [kaldi_id(session.speaker) for session in sessions]
     # Utterances sort as their speakers do only if the separator sorts before every character of a speaker's id.
     separator = "#" if any("-" in speaker or "%" in speaker for speaker in speakers) else "-"
     files: dict[str, dict[str, str]] = {name: {} for name in _FILES}
     utterances, genders = defaultdict(list), defaultdict(set)
     for session, speaker in zip(sessions, speakers, strict=True):
-        recording = _id(session.name)
+        recording = kaldi_id(session.name)
         if recording in files["wav.scp"] or not session.segments:
             raise IvecError(f"Session {session.name} is repeated or has no segments, so {folder} cannot hold it.")
         for name, value in _recording_facts(session).items():
@@ -76,7 +76,7 @@ def _recording_facts(session: Session) -> dict[str, object]:
     }
 
 
-def _id(name: str) -> str:
+def kaldi_id(name: str) -> str:
     return name if _PLAIN_ID.fullmatch(name) else quote(name, safe="", errors="surrogateescape")
 
 

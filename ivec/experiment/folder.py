@@ -115,7 +115,7 @@ class Folder:
             store.remove(self.path / name)
             if (source.path / name).exists():
                 # Products never change once written, so they can be shared. Users edit data directories.
-                copy = shutil.copy2 if name == "data" else link
+                copy = shutil.copy2 if name == "data" else _link
                 ignore = shutil.ignore_patterns(f"*{store.PARTIAL}")
                 shutil.copytree(source.path / name, self.path / name, copy_function=copy, ignore=ignore)
         with self.changing_state() as state:
@@ -130,7 +130,13 @@ class Folder:
         )
 
 
-def link(source: str, target: str) -> None:
+def link_product(source: Path, target: Path) -> None:
+    if not target.exists():
+        with store.replacing(target) as temporary:
+            shutil.copytree(source, temporary, copy_function=_link)
+
+
+def _link(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:  # another file system

@@ -1,12 +1,10 @@
 """The finished experiments that a fusion is made of. They are read, and never written to."""
 
-import shutil
 from pathlib import Path
 
-from ivec import store
 from ivec.errors import IvecError
 from ivec.experiment.configuration import Flat, read_config
-from ivec.experiment.folder import Folder, link
+from ivec.experiment.folder import Folder, link_product
 from ivec.experiment.plan import Plan
 from ivec.systems.settings import Settings
 
@@ -35,7 +33,5 @@ def link_members(plan: Plan) -> None:
     """Their products have the keys that the fusion asks for, so nothing is trained again."""
     for member in plan.members:
         for product in member.products():
-            target = plan.folder.store / product.key
-            if product.done and not target.exists():
-                with store.replacing(target) as temporary:
-                    shutil.copytree(product.folder, temporary, copy_function=link)
+            if product.done:
+                link_product(product.folder, plan.folder.store / product.key)

@@ -52,7 +52,7 @@ def facts(plan: Plan, splits: Sequence[str]) -> object:
 def _shows_cv(plan: Plan) -> bool:
     """A study without a dev split is judged by cross-validation. Others show it once `ivec cv` has run."""
     return "dev" not in plan.features or (
-        plan.folder.folds.exists() and CrossValidation.of(plan).is_done(own_folds(plan))
+        plan.folder.folds.exists() and not plan.heard("train") and CrossValidation.of(plan).is_done(own_folds(plan))
     )
 
 

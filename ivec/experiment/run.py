@@ -235,6 +235,9 @@ def run(folder: Folder, request: Request, stages: Sequence[int]) -> Experiment:
         experiment.commit()
     if request.stage == stages[0]:
         experiment.discard_from(stages[0])
+    in_force = flatten(experiment.plan.settings.in_force())
+    if LAST in stages and (unused := [name for name in request.changes if name not in in_force]):
+        log.info("The system %s has no use for %s.", in_force["system"], ", ".join(unused))
     for stage in stages:
         if not experiment.is_done(stage):
             experiment.run_stage(stage)

@@ -141,12 +141,14 @@ class Chain:
         return centred
 
     def try_on(self, session: Session, audio: AudioSettings) -> None:
-        """Show a mistake in the user's code on one real segment, before the long run."""
+        """Show a mistake in the user's code or features on real speech, before the long run."""
         start, stop, _ = max(session.segments, key=lambda segment: segment.stop - segment.start)
         take = Take(replace(session, segments=(Segment(start, min(stop, start + TRIAL_SECONDS)),)), audio)
-        for frontend in self.frontends:
-            if isinstance(frontend, CheckedFrontend) and frontend.dims and _has_speech(take):
+        for part, frontend in zip(self.parts, self.frontends, strict=True):
+            if not part.built_in and frontend.dims and _has_speech(take):
                 frontend.pieces(take)
+            elif part.name == "file" and not self.optional:
+                frontend.pieces(Take(session, audio))
 
     def check(self) -> None:
         if self.settings.cmn != "none" and any(one.frame_shift == WHOLE_SESSION for one in self.frontends):

@@ -58,25 +58,28 @@ class CheckedFrontend(Frontend):
             frames = np.array(function(samples.copy(), self.rate), np.float32)
         if dims and not frames.size and seconds <= LONGEST_WINDOW + self.frame_shift:
             return np.zeros((0, dims), np.float32)
-        if problem := self._problem(frames, seconds, dims):
+        if problem := shape_problem(frames, seconds, self.frame_shift, dims):
             raise IvecError(f"{subject} returned the shape {frames.shape}: {problem}")
         return frames
 
-    def _problem(self, frames: np.ndarray, seconds: float, dims: int) -> str | None:
-        expected = seconds / self.frame_shift
 
-        def fits(count: int) -> bool:
-            return abs(count - expected) <= LONGEST_WINDOW / self.frame_shift + 0.02 * expected + 1
+def shape_problem(frames: np.ndarray, seconds: float, shift: float, dims: int, where: str = "on it") -> str | None:
+    """What is wrong with them as the frames of that many seconds, if anything. `dims` is 0 where any will do."""
+    expected = seconds / shift
 
-        if frames.ndim != 2 or not frames.shape[1]:
-            return "it must return an array of (frames, dims)."
-        if not fits(len(frames)):
-            if fits(frames.shape[1]):
-                return "that looks like (dims, frames). Transpose it with .T."
-            found = f" Set frame_shift = {seconds / len(frames):.2g} on it, if that is right." if len(frames) else ""
-            return f"with frames {self.frame_shift:g} s apart there should be about {expected:.0f}.{found}"
-        if dims not in (0, frames.shape[1]):
-            return f"it gave {dims} dimensions before, and must always give as many."
-        if len(bad := np.argwhere(~np.isfinite(frames))):
-            return f"frame {bad[0, 0]}, dimension {bad[0, 1]} is NaN or infinite. Floor logarithms and divisors."
-        return None
+    def fits(count: int) -> bool:
+        return abs(count - expected) <= LONGEST_WINDOW / shift + 0.02 * expected + 1
+
+    if frames.ndim != 2 or not frames.shape[1]:
+        return "it must be an array of (frames, dims)."
+    if not fits(len(frames)):
+        if fits(frames.shape[1]):
+            return "that looks like (dims, frames). Transpose it with .T."
+        found = f" Set frame_shift = {seconds / len(frames):.2g} {where}, if that is right." if len(frames) else ""
+        return f"with frames {shift:g} s apart there should be about {expected:.0f}.{found}"
+    if dims not in (0, frames.shape[1]):
+        return f"others have {dims} dimensions, and all must have as many."
+    if not np.isfinite(frames).all():
+        frame, dim = np.argwhere(~np.isfinite(frames))[0]
+        return f"frame {frame}, dimension {dim} is NaN or infinite. Floor logarithms and divisors."
+    return None

@@ -1,9 +1,12 @@
-"""Several front-ends' frames side by side."""
+"""Frames in time: cutting them to segments, and setting several front-ends' side by side."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ivec.corpus.session import Segment
 from ivec.frontends.base import WHOLE_SESSION, Piece
 
 EDGE_SECONDS = 0.06  # windows of unlike lengths lose unlike numbers of frames at the end of a segment
@@ -11,6 +14,16 @@ EDGE_SECONDS = 0.06  # windows of unlike lengths lose unlike numbers of frames a
 
 def frame_times(pieces: Sequence[Piece], shift: float) -> np.ndarray:
     return np.concatenate([start + shift * np.arange(len(frames)) for start, frames in pieces])
+
+
+def within(piece: Piece, shift: float, segments: Sequence[Segment]) -> Iterator[Piece]:
+    """The frames that start in each segment, which are in order."""
+    end = piece.start + len(piece.frames) * shift
+    for start, stop, _ in segments[bisect_right(segments, piece.start, key=lambda segment: segment.stop) :]:
+        if start >= end:
+            return
+        first, last = (max(math.ceil((time - piece.start) / shift - 1e-3), 0) for time in (start, stop))
+        yield Piece(piece.start + first * shift, piece.frames[first:last])
 
 
 def _partners(clock: Sequence[Piece], shift: float, pieces: Sequence[Piece], own_shift: float) -> Iterator[np.ndarray]:

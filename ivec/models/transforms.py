@@ -43,8 +43,8 @@ class Pca:
 class Vtln:
     """A session gets the warp under which a small GMM of already warped speech finds it likeliest.
 
-    As in Kaldi's linear VTLN, each warp is scaled and shifted to keep the training data's means and variances.
-    Otherwise the one that shrinks the frames most would always win.
+    As in Kaldi's linear VTLN, each warp is scaled to keep the training data's variances. Otherwise the one
+    that shrinks the frames most would always win.
     """
 
     matrices: np.ndarray
@@ -65,7 +65,7 @@ class Vtln:
         variances = np.einsum("wij,wij->wj", covariance @ warps, warps)
         matrices = warps * np.sqrt(np.diag(covariance) / np.maximum(variances, np.finfo(float).tiny))[:, None]
         size = min(VTLN_GAUSSIANS, power_of_two_within(len(pooled) // 400))
-        offsets = mean - mean @ matrices
+        offsets = mean @ warps - mean @ matrices
         vtln = cls(matrices.astype(np.float32), offsets.astype(np.float32), GmmTrainer(pooled, seed).grow(size))
         for _ in range(VTLN_ROUNDS):
             vtln = replace(vtln, gmm=GmmTrainer(np.concatenate(list(thread_map(vtln, sessions))), seed).grow(size))

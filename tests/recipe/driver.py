@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from ivec.cli import main, score_session
@@ -83,3 +84,13 @@ def write_study(path, header, lines):
 
 def snapshot(folder):
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_scores_as_the_recipe_did(corpus, exp, *options):
+    session = members(corpus, "dev")[0][0]
+    found = json.loads(score("--model", exp / "model.h5", "--json", *options, audio(corpus, session)).stdout)
+    for field, cell in rows(exp)[session].items():
+        if isinstance(found[field], float):
+            assert found[field] == pytest.approx(float(cell), rel=2e-3, abs=2e-3), field
+        else:
+            assert str(found[field] if found[field] is not None else "") == cell, field

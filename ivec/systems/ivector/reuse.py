@@ -102,20 +102,15 @@ class Reused:
         return Parts(model.transform, aligner, model.extractor)
 
     def _kaldi_parts(self, min_posterior: float) -> Parts:
-        from ivec.kaldi.models import read_diagonal_gmm, read_extractor, read_full_gmm
+        from ivec.kaldi.models import read_ubm_and_extractor
         from ivec.models.gmm import Gmm
         from ivec.systems.ivector.aligner import Aligner
 
-        if (self.path / "final.ubm").exists():
-            full = read_full_gmm(self.path / "final.ubm")
-            variances = np.linalg.inv(full.precisions.astype(np.float64)).diagonal(axis1=1, axis2=2)
-            aligner = Aligner(Gmm(full.weights, full.means, variances.copy()), min_posterior, full_ubm=full)
-        else:
-            aligner = Aligner(read_diagonal_gmm(self.path / "final.dubm"), min_posterior)
-        extractor = read_extractor(self.path / "final.ie")
-        if extractor.means.shape != aligner.ubm.means.shape:
-            raise IvecError(f"The UBM in {self.path} is not the one of its final.ie: their sizes differ. Restore it.")
-        return Parts(None, aligner, extractor)
+        ubm, extractor = read_ubm_and_extractor(self.path)
+        if isinstance(ubm, Gmm):
+            return Parts(None, Aligner(ubm, min_posterior), extractor)
+        variances = np.linalg.inv(ubm.precisions.astype(np.float64)).diagonal(axis1=1, axis2=2).copy()
+        return Parts(None, Aligner(Gmm(ubm.weights, ubm.means, variances), min_posterior, full_ubm=ubm), extractor)
 
 
 def _built_in(spec: str) -> list[str]:

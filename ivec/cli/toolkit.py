@@ -1,0 +1,43 @@
+"""Commands that list the front-ends, and hand results to other tools."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from ivec.cli.console import Command
+from ivec.cli.options import PATH, threads_option
+from ivec.experiment.request import Request
+
+
+@click.command(cls=Command)
+def frontends() -> None:
+    """List the built-in and installed front-ends."""
+    from ivec.frontends.catalogue import BUILT_IN
+    from ivec.frontends.plugins import entry_points
+    from ivec.report.table import Table
+
+    rows = []
+    for name, entry in BUILT_IN.items():
+        extra = f"{entry.extra[1]}{'' if find_spec(entry.extra[0]) else ' (not installed)'}" if entry.extra else ""
+        rows.append([f"{name}={entry.argument.upper()}" if entry.argument else name, entry.summary, entry.reads, extra])
+    rows += [[name, target, "audio", ""] for name, target in entry_points().items() if name not in BUILT_IN]
+    click.echo(Table(["--frontend", "gives", "reads", "extra"], rows).text())
+    click.echo("\nYour own is file.py:name or package.module:name. Join several as a+b.")
+
+
+@click.command(cls=Command)
+@click.argument("exp", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="A new folder, or that of an earlier export. [EXP/export]")
+@click.option("--split", "splits", type=click.Choice(["train", "dev", "test"]), multiple=True, help="[train and dev]")
+@threads_option
+def export(exp: Path, out: Path | None, splits: tuple[str, ...], nj: int | None) -> None:
+    """Write features and i-vectors as ark and scp files, in Kaldi data directories."""
+    from ivec.experiment.export import export
+    from ivec.experiment.folder import Folder
+
+    Folder(exp).require()
+    export(Request(exp=exp, threads=nj), out or exp / "export", splits or ("train", "dev"))
+
+
+COMMANDS = (frontends, export)

@@ -1,0 +1,112 @@
+"""The front-end `file`: the user's own features, placed in time and cut to the participant's speech."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from ivec.corpus.datadir import kaldi_id
+from ivec.corpus.records import read_records
+from ivec.corpus.session import Session
+from ivec.errors import IvecError
+from ivec.frontends.base import AbsentError, Frontend, Piece, Take
+from ivec.frontends.checked import shape_problem
+from ivec.frontends.joining import EDGE_SECONDS, within
+from ivec.frontends.stored import Matrix, matrices
+
+
+class _Placed(NamedTuple):
+    start: float
+    stop: float
+    key: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Precomputed(Frontend):
+    path: str
+    frame_shift: Annotated[float, Meta(ge=1e-4, le=10)] = 0.01
+
+    @cached_property
+    def _matrices(self) -> dict[str, Matrix]:
+        found: dict[str, Matrix] = {}
+        for key, matrix in matrices(Path(self.path)):
+            if found.setdefault(key, matrix) is not matrix:
+                raise IvecError(f"{found[key].file} and {matrix.file} both have features named {key}. Keep one.")
+        if not found:
+            raise IvecError(
+                f"{self.path} holds no features. Give an .scp or .ark file, an HDF5 file with a dataset for each "
+                "session, or a folder with a .npy file for each."
+            )
+        return found
+
+    @cached_property
+    def _utterances(self) -> dict[str, list[_Placed]]:
+        """By recording, going by a `segments` file beside Kaldi's features."""
+        placed = defaultdict(list)
+        for folder in {matrix.file.parent for matrix in self._matrices.values() if matrix.file.suffix != ".npy"}:
+            for key, line in read_records(folder / "segments").items():
+                try:
+                    recording, start, stop = line.split()[:3]
+                    if key in self._matrices:
+                        placed[recording].append(_Placed(float(start), float(stop), key))
+                except ValueError:
+                    raise IvecError(f"{folder / 'segments'}: give {key} a recording, a start and an end.") from None
+        return {recording: sorted(own) for recording, own in placed.items()}
+
+    def _placed(self, session: Session) -> list[_Placed]:
+        name = kaldi_id(session.name)
+        if name in self._utterances:
+            return self._utterances[name]
+        # In speaker verification a session is one utterance, which may be part of a recording.
+        start, stop, _ = session.segments[0]
+        span = (start, stop) if len(session.segments) == 1 and session.speech_source != "turns" else (0, -1)
+        keys = (session.name, name, Path(session.audio.file.name).stem)
+        return [_Placed(*span, key) for key in keys if key in self._matrices][:1]
+
+    @cached_property
+    def dims(self) -> int:
+        for matrix in self._matrices.values():
+            if (frames := matrix.read()).size:
+                return frames.shape[-1]
+        raise IvecError(f"All features in {self.path} are empty. Compute them again.")
+
+    @property
+    def digest(self) -> str:
+        return f"{self.dims} dimensions"
+
+    def stamp(self, session: Session) -> object:
+        return [(*placed, self._matrices[placed.key].stamp()) for placed in self._placed(session)]
+
+    def _read(self, placed: _Placed, session: Session) -> Piece:
+        matrix = self._matrices[placed.key]
+        frames = matrix.read()
+        if frames.dtype.kind not in "fiub":
+            raise IvecError(f"{matrix.file}: {placed.key} holds {frames.dtype}. Store real numbers.")
+        if not frames.size and placed.stop >= 0:
+            return Piece(placed.start, np.zeros((0, self.dims), np.float32))
+        frames, start, stop = np.asarray(frames, np.float32), placed.start, placed.stop
+        lasts = len(np.atleast_1d(frames)) * self.frame_shift
+        # Inside an utterance the user's VAD may have dropped frames. In a whole recording that would move the turns.
+        seconds = min(stop - start, lasts) if frames.shape[1:] == (self.dims,) else stop - start
+        if stop < 0 or abs(lasts - session.duration) < min(EDGE_SECONDS, abs(lasts - (stop - start))):
+            start, stop, seconds = 0, session.duration, session.duration
+        if problem := shape_problem(frames, seconds, self.frame_shift, self.dims, "in frontend.options"):
+            raise IvecError(
+                f"{matrix.file}: {placed.key}, for {stop - start:.2f} s of session {session.name}, "
+                f"has the shape {frames.shape}: {problem}"
+            )
+        return Piece(start, frames)
+
+    def pieces(self, take: Take) -> list[Piece]:
+        session = take.session
+        if not (placed := self._placed(session)):
+            raise AbsentError(
+                f"{self.path} has no features named {session.name} (one of its names is {next(iter(self._matrices))}). "
+                "Name each matrix after its session, or put Kaldi's `segments` file beside the features."
+            )
+        pieces = (self._read(one, session) for one in placed)
+        return [own for piece in pieces for own in within(piece, self.frame_shift, session.segments)]
