@@ -34,7 +34,8 @@ def dictionary_words(text: str, known: Container[str], unknown: str) -> list[str
     plain = unicodedata.normalize("NFKD", spoken(text).casefold().replace("’", "'"))
     words = []
     for word in _WORD.findall("".join(letter for letter in plain if not unicodedata.combining(letter))):
-        words += [word] if word in known else word.strip("'").split("-")
+        bare = word if word in known else word.strip("'")
+        words += [bare] if bare in known else bare.split("-")
     return [word if word in known else unknown for word in words]
 
 
