@@ -55,13 +55,14 @@ class StoredFile(NamedTuple):
 
     def read(self, limit: int) -> bytes:
         with self.open() as (stream, size):
-            return _within(limit, self, stream, size)
+            check_size(self, size, limit)
+            check_size(self, len(data := stream.read(size or limit + 1)), limit)  # a pipe has no size
+            return data
 
 
-def _within(limit: int, file: StoredFile, stream: IO[bytes], size: int) -> bytes:
-    if size > limit or len(data := stream.read(size or limit + 1)) > limit:  # a pipe has no size
+def check_size(file: StoredFile, size: int, limit: int) -> None:
+    if size > limit:
         raise IvecError(f"{file} is larger than the limit of {limit >> 20} MB. Check that it is the right file.")
-    return data
 
 
 def file_stamp(path: str) -> str:
@@ -96,8 +97,8 @@ def tar_contents(path: str, wanted: Callable[[str], bool], limit: int) -> Iterat
     with StoredFile(path).open() as (file, _), tarfile.open(fileobj=file) as archive:
         for info in archive:
             if info.isfile() and wanted(info.name):
-                member = StoredFile(path, info.name)
-                yield member, _within(limit, member, cast(IO[bytes], archive.extractfile(info)), info.size)
+                check_size(member := StoredFile(path, info.name), info.size, limit)
+                yield member, cast(IO[bytes], archive.extractfile(info)).read()
 
 
 def is_zip(path: str) -> bool:

@@ -5,12 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ivec.audio import quality
+from ivec.corpus.attachments import attach_tables
 from ivec.corpus.discover import survey_corpus
+from ivec.corpus.layout import table_name
+from ivec.corpus.measurements import COLUMNS
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.speech import read_speech, recording_hash
@@ -32,6 +36,8 @@ class Findings:
     official: bool
     splits: dict[str, dict[str, Any]]
     files: dict[str, int]
+    tables: dict[str, int]
+    """How many sessions have each kind of table that a front-end can read."""
     notes: list[str]
     warnings: list[str]
     """What does not stop a run, but may mislead it."""
@@ -51,6 +57,8 @@ class Findings:
             lines += [f"    {topic}: {_counted(facts[topic])}" for topic in ("classes", "genders")]
         if self.files:
             lines.append(f"  files: {_counted(self.files)}")
+        if self.splits:
+            lines.append(f"  tables: {_counted(self.tables) or 'none'}")
         for title, items in {"Notes": self.notes, "Warnings": self.warnings, "Problems": self.problems}.items():
             if items:
                 lines += ["", f"{title}:", *(f"  - {item}" for item in items)]
@@ -75,6 +83,7 @@ def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
         else:
             samples[session.name] = sample
     warnings = [*_repeats(survey, samples)]
+    tables = _count_tables(sessions, Path(corpus.path), warnings)
     if not survey.trials:
         _check_training_set(survey)
         warnings += [sample.complaint for sample in samples.values() if sample.complaint]
@@ -86,11 +95,29 @@ def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
         official=survey.official,
         splits={split: _summary(members, corpus) for split, members in survey.splits.items()},
         files=survey.files,
+        tables=tables,
         notes=survey.notes,
         warnings=warnings,
         problems=survey.problems,
         remedy=survey.remedy(),
     )
+
+
+def _count_tables(sessions: Sequence[Session], root: Path, warnings: list[str]) -> dict[str, int]:
+    """A fault here stops only the systems that read tables."""
+    try:
+        attached = attach_tables(sessions, list(COLUMNS), [root])
+    except IvecError as error:
+        warnings.append(f"The tables cannot be used: {error}")
+        return {}
+    lacking = {kind: [one.name for one in attached if kind not in one.tables] for kind in COLUMNS}
+    present = {kind: names for kind, names in lacking.items() if len(names) < len(sessions)}
+    warnings += [
+        f"{len(names)} session(s) have no {table_name(kind)}: {listed(names)}."
+        for kind, names in present.items()
+        if names
+    ]
+    return {kind: len(sessions) - len(names) for kind, names in present.items()}
 
 
 def _counted(counts: dict[str, int]) -> str:

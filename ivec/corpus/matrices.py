@@ -1,20 +1,22 @@
 """Large tables that hold only numbers, as programs write them and as people save them again."""
 
 import codecs
+import io
 import re
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ivec.audio.files import StoredFile
+from ivec.audio.files import StoredFile, check_size
 from ivec.corpus.tables import TITLE_LINES, decode
 from ivec.errors import IvecError
 
 MAX_BYTES = 4 * 2**30
 
 _LINE = re.compile(rb"[^\r\n]+")
-_NUMBER = re.compile(r"[+-]?(?:[\d.,]+(?:e[+-]?\d+|#\w+)?|inf|nan)", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.][\d. ]*(?:e[+-]?\d+)?")
+_LF, _CR = b"\n", b"\r"
 _SAMPLE = 2**16
 
 
@@ -26,52 +28,65 @@ class Matrix(NamedTuple):
     """(rows, columns), float32, with NaN for a missing value."""
 
 
-def parse_matrix(file: StoredFile, data: bytes) -> Matrix:
+def read_matrix(file: StoredFile) -> Matrix:
+    with file.open() as (stream, size):
+        check_size(file, size, MAX_BYTES)
+        buffer = np.empty(size, np.uint8).data  # numpy asks for large pages, which fill in a third of the time
+        data = buffer[: cast(io.BufferedIOBase, stream).readinto(buffer)]
+    return parse_matrix(file, data)
+
+
+def parse_matrix(file: StoredFile, contents: bytes | memoryview) -> Matrix:
     from ivec.corpus.numerals import read_rows  # numba is slow to import
 
-    data = _plain(file, data)
+    data = _plain(file, memoryview(contents))
     start, separator, header, width = _opening(file, data)
-    point = "," if separator != "," and b"," in data[start : start + _SAMPLE] else "."
+    point = "," if separator != "," and b"," in bytes(data[start : start + _SAMPLE]) else "."
     text = np.frombuffer(data, np.uint8, offset=start)
     values = np.empty((len(text) // max(width, 2) + 1, width), np.float32)  # only the rows that are filled take memory
     rows, fault, cells = read_rows(text, ord(separator), ord(point), values)
-    if fault >= 0:
-        before = data[: start + fault]
-        line = 1 + (before.count(b"\n") or before.count(b"\r"))
-        if cells:
-            raise IvecError(
-                f"{file}, line {line} has {cells} cells, where the table has {width} columns. If the file was cut "
-                "short, download it again; otherwise save it with decimal points and without thousands separators."
-            )
-        cell = re.split(f"[{separator}\r\n]", data[start + fault : start + fault + 40].decode(errors="replace"))[0]
+    if fault < 0:
+        return Matrix(file, header, values[:rows])
+    before, after = bytes(data[: start + fault]), bytes(text[fault : fault + 40]).decode(errors="replace")
+    where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
+    if cells:
         raise IvecError(
-            f"{file}, line {line}: {cell!r} is not a number with the decimal mark {point!r}. "
-            "Correct it, or use the file as it was first written."
+            f"{where} has {cells} cells, where the table has {width} columns. If the file was cut short, download it "
+            "again; otherwise save it with decimal points and without thousands separators."
         )
-    return Matrix(file, header, values[:rows])
+    column = 1 + before[max(before.rfind(_LF), before.rfind(_CR), 0) :].count(separator.encode())
+    cell = re.split(f"[{separator}\r\n]", after)[0]
+    raise IvecError(
+        f"{where}, column {column}: {cell!r} is not a number with the decimal mark {point!r} and no thousands "
+        "separator. Correct it, or remove the column if it is one of text."
+    )
 
 
-def _plain(file: StoredFile, data: bytes) -> bytes:
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if not data.isascii() or b"\0" in data[:_SAMPLE]:
-        data = decode(file, data).replace("\xa0", " ").replace("−", "-").encode()
-    return data if data.endswith((b"\n", b"\r")) else data + b"\n"
+def _plain(file: StoredFile, data: memoryview) -> memoryview:
+    """ASCII but for any title and header, with a line end last."""
+    data = data[3:] if data[:3] == codecs.BOM_UTF8 else data
+    if not (sample := bytes(data[:_SAMPLE])).isascii() or b"\0" in sample:
+        data = memoryview(decode(file, bytes(data)).replace("\xa0", " ").replace("−", "-").encode())
+    return data if data[-1:] in (_LF, _CR) else memoryview(bytes(data) + _LF)
 
 
 def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(' \t"') for cell in line.rstrip(f' \t"{separator}').split(separator)]
 
 
-def _opening(file: StoredFile, data: bytes) -> tuple[int, str, list[str], int]:
+def _opening(file: StoredFile, data: memoryview) -> tuple[int, str, list[str], int]:
     """Where the first row of numbers starts, its separator, the header above it, and the number of columns."""
+    from ivec.corpus.numerals import MISSING_WORDS
+
     above = ""
     for found in islice(_LINE.finditer(data), TITLE_LINES):
         line = found[0][:_SAMPLE].decode(errors="replace")
         separator = next((mark for mark in ";|\t" if mark in line.strip()), ",")
         cells = _cells(line, separator)
-        numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+        filled = [cell.lower().lstrip("+-").replace(",", ".") for cell in cells if cell]
+        numbers = [cell for cell in filled if _NUMBER.fullmatch(cell) or cell in MISSING_WORDS]
         counted = numbers == [str(column) for column in range(len(numbers))]  # as pandas names unnamed columns
-        if 2 * len(numbers) > len(cells) > 1 and not (counted and len(numbers) > 2):
+        if 2 * len(numbers) > len(filled) > 1 and not (counted and len(numbers) > 2):
             header = _cells(above, separator)
             header = header if len(header) >= len(cells) else []
             return found.start(), separator, header, len(header or cells)

@@ -9,23 +9,29 @@ from ivec.kernels import kernel
 
 _LF, _CR, _SPACE, _TAB, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _E = b'\n\r \t"+-.0e'
 _LOWER = 0x20
-_REACH = 80  # of exponents: float32 ends well within it, even after 18 digits
+_REACH = 300  # of exponents
 _POWERS = 10.0 ** np.arange(-_REACH, _REACH + 1)
-# What Windows, MATLAB, R and spreadsheets write where there is no finite number, each packed into one integer.
+# What Windows, MATLAB, R and spreadsheets write where there is no finite number. Each fits one integer.
 _WORDS = "1.#ind 1.#inf 1.#qnan 1.#snan 1.#ind00 1.#inf00 1.#qnan0 inf infinity nan nan(ind) na n/a #n/a #name? null"
-_MISSING = np.array([int.from_bytes(word.encode()) for word in _WORDS.split()])
+MISSING_WORDS = _WORDS.split()
+_MISSING = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])
 _LONGEST_WORD = 8
 _ONE = np.uint64(1)  # an unsigned index is not checked for being negative
 
 
 @kernel
+def _is_digit(byte: int) -> bool:
+    return np.uint8(byte - _ZERO) < 10
+
+
+@kernel
 def _is_blank(byte: int, separator: int) -> bool:
-    return (byte == _SPACE or byte == _QUOTE or byte == _TAB) and byte != separator  # noqa: SIM109
+    return byte <= _QUOTE and ((byte == _SPACE) | (byte == _QUOTE) | (byte == _TAB)) and byte != separator
 
 
 @kernel
 def _ends_cell(byte: int, separator: int) -> bool:
-    return byte == separator or byte == _LF or byte == _CR
+    return (byte == separator) | (byte == _LF) | (byte == _CR)
 
 
 @kernel
@@ -51,24 +57,20 @@ def read_rows(text: np.ndarray, separator: int, point: int, out: np.ndarray) -> 
             at += _ONE
         sign = 1.0 - 2.0 * (text[at] == _MINUS)
         at += np.uint64((text[at] == _MINUS) | (text[at] == _PLUS))
-        start, whole, digits, exponent = at, 0, 0, 0
-        while _ZERO <= text[at] <= _ZERO + 9:
-            if whole < 10**17:
-                whole = 10 * whole + (text[at] - _ZERO)
-            else:
-                exponent += 1
-            at, digits = at + _ONE, digits + 1
+        start, whole, exponent = at, 0.0, 0
+        while _is_digit(text[at]):
+            whole, at = 10 * whole + (text[at] - _ZERO), at + _ONE
+        digits = np.int64(at - start)
         if text[at] == point:
             at += _ONE
-            while _ZERO <= text[at] <= _ZERO + 9:
-                if whole < 10**17:
-                    whole, exponent = 10 * whole + (text[at] - _ZERO), exponent - 1
-                at, digits = at + _ONE, digits + 1
+            while _is_digit(text[at]):
+                whole, exponent, at = 10 * whole + (text[at] - _ZERO), exponent - 1, at + _ONE
+            digits -= exponent
         if text[at] | _LOWER == _E:
             direction, power = -1 if text[at + _ONE] == _MINUS else 1, 0
             at += _ONE + np.uint64((direction < 0) | (text[at + _ONE] == _PLUS))
-            digits *= _ZERO <= text[at] <= _ZERO + 9
-            while _ZERO <= text[at] <= _ZERO + 9:
+            digits *= _is_digit(text[at])
+            while _is_digit(text[at]):
                 power, at = min(10 * power + (text[at] - _ZERO), 10**6), at + _ONE
             exponent += direction * power
         while _is_blank(text[at], separator):

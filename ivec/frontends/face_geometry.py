@@ -5,6 +5,8 @@ Landmarks are numbered from 0 as in OpenFace. Right and left are the person's ow
 
 import numpy as np
 
+_BLOCK = 2048  # frames that stay in the cache
+
 WIDTH = (0, 16)
 OUTLINE = (*range(17), *range(26, 16, -1))
 
@@ -49,6 +51,13 @@ AREAS = {
 
 def geometry(landmarks: np.ndarray) -> np.ndarray:
     """From (frames, 68 x then 68 y): distances over each frame's face width, then areas over the mean face area."""
+    columns = np.concatenate([_measure(landmarks[at : at + _BLOCK]) for at in range(0, len(landmarks), _BLOCK)])
+    columns[:, len(DISTANCES) :] /= columns[:, -1].mean()
+    return columns[:, :-1].astype(np.float32)
+
+
+def _measure(landmarks: np.ndarray) -> np.ndarray:
+    """The distances over the width, the areas, and last the outline's area."""
     x, y = np.ascontiguousarray(landmarks.T, float).reshape(2, -1, len(landmarks))
 
     def distance(first: int, second: int) -> np.ndarray:
@@ -58,6 +67,7 @@ def geometry(landmarks: np.ndarray) -> np.ndarray:
         edges = zip(corners, (*corners[1:], corners[0]), strict=True)
         return np.abs(sum(x[first] * y[second] - x[second] * y[first] for first, second in edges)) / 2
 
-    width, face = distance(*WIDTH), area(OUTLINE).mean()
-    columns = [*(distance(*ends) / width for ends in DISTANCES.values()), *(area(own) / face for own in AREAS.values())]
-    return np.stack(columns, axis=1, dtype=np.float32)
+    width = distance(*WIDTH)
+    return np.transpose(
+        [*(distance(*ends) / width for ends in DISTANCES.values()), *map(area, [*AREAS.values(), OUTLINE])]
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from ivec.audio.files import file_stamp
 from ivec.corpus.attachments import is_expected, unpack_tables
 from ivec.corpus.layout import table_name
-from ivec.corpus.matrices import MAX_BYTES, Matrix, parse_matrix
+from ivec.corpus.matrices import Matrix, parse_matrix, read_matrix
 from ivec.corpus.measurements import COLUMNS, FACE_COLUMNS
 from ivec.corpus.session import Session
 from ivec.frontends.base import AbsentError, Frontend, Piece, Take
@@ -37,7 +37,7 @@ class TableFrontend(Frontend):
         tables, name = take.session.tables, take.session.name
         file = tables.get(self.kind)
         if file and not is_expected(file):
-            return take.once(file, lambda: parse_matrix(file, file.read(MAX_BYTES)))
+            return take.once(file, lambda: read_matrix(file))
         if file:
             kinds = [kind for kind, other in tables.items() if other == file]
             if found := take.once(file, lambda: unpack_tables(file, kinds)).get(self.kind):
@@ -48,9 +48,9 @@ class TableFrontend(Frontend):
             "give the session's whole folder or archive, or leave the session out."
         )
 
-    def frames_between(self, start: float, stop: float) -> range:
+    def frames_between(self, start: float, stop: float) -> slice:
         """The numbers of the frames that begin within that time."""
-        return range(*(max(int(np.ceil(time * self.per_second - _ROUNDING)), 0) for time in (start, stop)))
+        return slice(*(max(int(np.ceil(time * self.per_second - _ROUNDING)), 0) for time in (start, stop)))
 
     def runs(self, numbers: np.ndarray, frames: np.ndarray) -> list[Piece]:
         """`numbers` says which frame of the recording each is."""

@@ -21,7 +21,10 @@ class _VoiceTable(TableFrontend):
         matrix = self.matrix(take)
         rows = voice_rows(matrix, self.kind)
         spans = [self.frames_between(start, stop) for start, stop, _ in take.session.segments]
-        numbers = np.unique(np.concatenate([np.arange(span.start, span.stop) for span in spans]))
+        spoken = np.zeros(max(span.stop for span in spans), bool)
+        for span in spans:
+            spoken[span] = True
+        numbers = np.flatnonzero(spoken)
         frames = rows[np.minimum(numbers, len(rows) - 1)]
         faults = {"past the end of the file": numbers >= len(rows), "of scrubbed speech": ~frames.any(axis=1)}
         faults |= self.mend(frames)
