@@ -29,7 +29,7 @@ def fit_sgd(
             svm.fit(vectors, labels, sample_weight=weights)
         return np.append(svm.coef_, svm.intercept_)
 
-    mean = np.mean(list(thread_map(run, seeds)), axis=0, dtype=np.float64)
+    mean = np.array(list(thread_map(run, seeds)), np.float64).mean(axis=0)
     return Line(mean[:-1], float(mean[-1]))
 
 

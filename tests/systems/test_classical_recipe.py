@@ -154,7 +154,8 @@ def test_the_kernel_grid_refuses_windows_that_would_take_hours(few, tmp_path, mo
 
 
 def test_the_forest_on_faces_gives_its_own_estimate_and_scores_without_scikit_learn(planted, tmp_path):
-    exp = run("forest", planted, tmp_path / "exp", UNREPORTED, "--set=summary.face_set=VideoFeatSet2")
+    options = "--set=summary.face_set=VideoFeatSet2", "--set=severity.regressor=raw"
+    exp = run("forest", planted, tmp_path / "exp", UNREPORTED, *options)
     assert len(load(exp / "model.h5").recogniser.standardiser.columns) == 300
     found = dev_scores(exp)
     assert np.allclose([row.severity - 10 for row in found], [row.llr for row in found])

@@ -239,7 +239,6 @@ class SessionSvmTrainer(SummaryTrainer):
 
 
 class ForestTrainer(SummaryTrainer):
-    own_defaults: ClassVar[dict[str, Any]] = {"severity.regressor": "raw"}
     selected_of_all_faces = (300,)
 
     @classmethod
