@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ MAX_BYTES = 4 * 2**30
 _LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"[\d.][\d. ]*(?:e[+-]?\d+)?")
 _LF, _CR = b"\n", b"\r"
-_SAMPLE = 2**16
+_BLOCK = 2**19
 
 
 class Matrix(NamedTuple):
@@ -31,56 +31,67 @@ class Matrix(NamedTuple):
 def read_matrix(file: StoredFile) -> Matrix:
     with file.open() as (stream, size):
         check_size(file, size, MAX_BYTES)
-        buffer = np.empty(size, np.uint8).data  # numpy asks for large pages, which fill in a third of the time
-        data = buffer[: cast(io.BufferedIOBase, stream).readinto(buffer)]
-    return parse_matrix(file, data)
+        return _read(file, stream, size)
 
 
-def parse_matrix(file: StoredFile, contents: bytes | memoryview) -> Matrix:
+def parse_matrix(file: StoredFile, data: bytes) -> Matrix:
+    return _read(file, io.BytesIO(data), len(data))
+
+
+def _lines(stream: IO[bytes]) -> bytes:
+    """The next whole lines, few enough to stay in the cache."""
+    block = stream.read(_BLOCK)
+    return block and b"".join([block, stream.readline(), _LF])
+
+
+def _read(file: StoredFile, stream: IO[bytes], size: int) -> Matrix:
     from ivec.corpus.numerals import read_rows  # numba is slow to import
 
-    data = _plain(file, memoryview(contents))
-    start, separator, header, width = _opening(file, data)
-    point = "," if separator != "," and b"," in bytes(data[start : start + _SAMPLE]) else "."
-    text = np.frombuffer(data, np.uint8, offset=start)
-    values = np.empty((len(text) // max(width, 2) + 1, width), np.float32)  # only the rows that are filled take memory
-    rows, fault, cells = read_rows(text, ord(separator), ord(point), values)
-    if fault < 0:
-        return Matrix(file, header, values[:rows])
-    before, after = bytes(data[: start + fault]), bytes(text[fault : fault + 40]).decode(errors="replace")
-    where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
-    if cells:
-        raise IvecError(
-            f"{where} has {cells} cells, where the table has {width} columns. If the file was cut short, download it "
-            "again; otherwise save it with decimal points and without thousands separators."
-        )
-    column = 1 + before[max(before.rfind(_LF), before.rfind(_CR), 0) :].count(separator.encode())
-    cell = re.split(f"[{separator}\r\n]", after)[0]
-    raise IvecError(
-        f"{where}, column {column}: {cell!r} is not a number with the decimal mark {point!r} and no thousands "
-        "separator. Correct it, or remove the column if it is one of text."
-    )
-
-
-def _plain(file: StoredFile, data: memoryview) -> memoryview:
-    """ASCII but for any title and header, with a line end last."""
-    data = data[3:] if data[:3] == codecs.BOM_UTF8 else data
-    if not (sample := bytes(data[:_SAMPLE])).isascii() or b"\0" in sample:
-        data = memoryview(decode(file, bytes(data)).replace("\xa0", " ").replace("−", "-").encode())
-    return data if data[-1:] in (_LF, _CR) else memoryview(bytes(data) + _LF)
+    block = _lines(stream)
+    if not block.removeprefix(codecs.BOM_UTF8).isascii() or b"\0" in block:
+        stream.seek(0)
+        data = decode(file, stream.read()).replace("\xa0", " ").replace("−", "-").encode()
+        stream, size = io.BytesIO(data), len(data)
+        block = _lines(stream)
+    start, separator, header, width = _opening(file, block)
+    point = "," if separator != "," and b"," in block[start:] else "."
+    values = np.empty((size // width + 2, width), np.float32)  # only the rows that are filled take memory
+    rows = offset = 0
+    while block:
+        if stream.tell() > size:
+            raise IvecError(f"{file} grew while it was read. Wait until it has been written.")
+        text = np.frombuffer(block, np.uint8, offset=start)
+        added, fault, cells = read_rows(text, ord(separator), ord(point), values[rows:])
+        if fault >= 0:
+            stream.seek(0)
+            before = stream.read(offset + start + fault)
+            where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
+            if cells:
+                raise IvecError(
+                    f"{where} has {cells} cells, where the table has {width} columns. If the file was cut short, "
+                    "download it again; otherwise save it with decimal points and without thousands separators."
+                )
+            column = 1 + before[max(before.rfind(_LF), before.rfind(_CR), 0) :].count(separator.encode())
+            cell = re.split(f"[{separator}\r\n]", stream.read(40).decode(errors="replace"))[0]
+            raise IvecError(
+                f"{where}, column {column}: {cell!r} is not a number with the decimal mark {point!r} and no "
+                "thousands separator. Correct it, or remove the column if it is one of text."
+            )
+        rows, start, offset, block = rows + added, 0, stream.tell(), _lines(stream)
+    return Matrix(file, header, values[:rows])
 
 
 def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(' \t"') for cell in line.rstrip(f' \t"{separator}').split(separator)]
 
 
-def _opening(file: StoredFile, data: memoryview) -> tuple[int, str, list[str], int]:
+def _opening(file: StoredFile, data: bytes) -> tuple[int, str, list[str], int]:
     """Where the first row of numbers starts, its separator, the header above it, and the number of columns."""
     from ivec.corpus.numerals import MISSING_WORDS
 
-    above = ""
-    for found in islice(_LINE.finditer(data), TITLE_LINES):
-        line = found[0][:_SAMPLE].decode(errors="replace")
+    above, first = "", len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+    for found in islice(_LINE.finditer(data, first), TITLE_LINES):
+        line = found[0][:_BLOCK].decode(errors="replace")
         separator = next((mark for mark in ";|\t" if mark in line.strip()), ",")
         cells = _cells(line, separator)
         filled = [cell.lower().lstrip("+-").replace(",", ".") for cell in cells if cell]

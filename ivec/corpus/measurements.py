@@ -87,7 +87,7 @@ def _require_width(matrix: Matrix, found: int, wanted: int, kind: str) -> None:
     if found != wanted:
         raise IvecError(
             f"{matrix.file} has {found} columns, but a {kind} table has {wanted}. "
-            "Give a file with the columns of DAIC-WOZ's: docs/tables.md lists them."
+            "Give it the columns that docs/tables.md lists, or a header that names them right above the numbers."
         )
 
 
@@ -107,7 +107,11 @@ def face_rows(matrix: Matrix, kind: str, blank: Collection[str] = ()) -> tuple[n
     if not matrix.header:
         _require_width(matrix, matrix.values.shape[1], len(TRACKING + names), kind)
         matrix = matrix._replace(header=TRACKING + names)
-    time, success, face = _places(matrix, ["timestamp", "success", "face_id"])
+    time, success, face, depth = _places(matrix, ["timestamp", "success", "face_id", "z67"])
+    if depth >= 0 and kind.startswith("landmarks"):  # pixels have no depth
+        raise IvecError(
+            f"{matrix.file} has headings in a changed letter case: x_0 is in pixels, X_0 in mm. Restore them."
+        )
     if min(time, success) < 0:
         raise IvecError(f"{matrix.file} lacks the column timestamp or success. Use the file as the tracker wrote it.")
     tracked = matrix.values[:, success] > 0

@@ -3,6 +3,8 @@
 A session's tables hold 40 million numbers, and general CSV engines spend most of their time on what these lack.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ivec.kernels import kernel
@@ -21,7 +23,7 @@ _ONE = np.uint64(1)  # an unsigned index is not checked for being negative
 
 @kernel
 def _is_digit(byte: int) -> bool:
-    return np.uint8(byte - _ZERO) < 10
+    return _ZERO <= byte <= _ZERO + 9
 
 
 @kernel
@@ -46,7 +48,7 @@ def _end_of_missing(text: np.ndarray, at: int, separator: int, point: int) -> in
 
 
 @kernel
-def read_rows(text: np.ndarray, separator: int, point: int, out: np.ndarray) -> tuple[int, int, int]:
+def read_rows(text: np.ndarray, separator: int, point: int, out: np.ndarray) -> tuple[int, Any, int]:
     """Fill `out` from bytes that end with a line end. Empty rows are skipped, and missing values are NaN.
 
     Gives the number of rows, then -1 or the place of a fault, and there the row's cells or, for a bad cell, 0.
@@ -110,7 +112,7 @@ def write_rows(values: np.ndarray, separator: np.ndarray) -> np.ndarray:
             while places <= decimals or whole >= _POWERS[_REACH + places]:
                 places += 1
             text[at] = _MINUS
-            at += (value < 0 and whole > 0) + places + (decimals > 0)
+            at += int(value < 0 and whole > 0) + places + int(decimals > 0)
             back = at - 1
             for place in range(places):
                 if decimals and place == decimals:

@@ -10,14 +10,14 @@ from ivec.corpus.survey import listed
 from ivec.errors import IvecError
 from ivec.experiment.configuration import build
 from ivec.experiment.folder import DEMO, MARKER, Folder
-from ivec.frontends.catalogue import BUILT_IN
+from ivec.frontends.catalogue import BUILT_IN, FACE_TABLES
 from ivec.progress import log
 from ivec.systems.catalogue import SYSTEMS
 from ivec.systems.shape import System
 
 Splits = Mapping[str, Sequence[Session]]
 _PROBED_SESSIONS = 3
-_ANY_FRONTEND = ("window-svm", "forest")
+_ANY_FRONTEND, _ANY_FACE = ("window-svm", "forest"), ("face-svm", "face-ivector")
 
 
 def _attached(splits: Splits, kinds: Sequence[str], roots: Sequence[Path]) -> dict[str, list[Session]]:
@@ -43,9 +43,10 @@ def with_tables(splits: dict[str, list[Session]], system: System, folder: Folder
     for chain in system.chains:
         for kind in chain.tables:
             if len(_lacking(found, kind, ["train"])) == len(found["train"]):
+                single = " An NNN_OpenFace.csv with the same measures would do." if kind in FACE_TABLES else ""
                 raise IvecError(
                     f"{corpus} has no {table_name(kind)} files, which --system {system.settings.system} reads for "
-                    f"{chain.settings.name}. These would run on it: {_alternatives(found['train'], roots)}."
+                    f"{chain.settings.name}.{single} These would run on it: {_alternatives(found['train'], roots)}."
                 )
             if not chain.optional and (names := _lacking(found, kind, ["train", "dev"])):
                 raise IvecError(
@@ -62,6 +63,7 @@ def _lacking(splits: Splits, kind: str, wanted: Sequence[str]) -> list[str]:
 def _alternatives(sessions: Sequence[Session], roots: Sequence[Path]) -> str:
     every_kind = [kind for entry in BUILT_IN.values() for kind in entry.tables]
     present = {kind for one in attach_tables(sessions[:_PROBED_SESSIONS], every_kind, roots) for kind in one.tables}
+    faces = "+".join(name for name, entry in BUILT_IN.items() if present & FACE_TABLES & set(entry.tables))
     options = []
     for name in (name for name in SYSTEMS if name not in ("extractor", "fusion")):
         usual = build({"system": name})
@@ -71,6 +73,8 @@ def _alternatives(sessions: Sequence[Session], roots: Sequence[Path]) -> str:
             options.append(f"--system {name}")
         elif name in _ANY_FRONTEND:
             options.append(f"--system {name} --frontend tecc")
+        elif name in _ANY_FACE and faces:
+            options.append(f"--system {name} --frontend {faces}")
         elif name == "multitask":
             options.append(f"--system {name} --set multitask.streams={','.join([*readable, 'ivectors'])}")
     return "; ".join(options)

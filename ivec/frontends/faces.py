@@ -24,7 +24,7 @@ class _FaceTable(TableFrontend):
         return face_rows(matrix, self.kind)
 
     def missing(self, frames: np.ndarray) -> np.ndarray:
-        return ~frames.any(axis=1)
+        return np.count_nonzero(frames, axis=1) == 0
 
     def derived(self, frames: np.ndarray) -> np.ndarray:
         return frames

@@ -1,6 +1,7 @@
 """The corpus's COVAREP and formant files, within the participant's segments."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,10 @@ class _VoiceTable(TableFrontend):
             spoken[span] = True
         numbers = np.flatnonzero(spoken)
         frames = rows[np.minimum(numbers, len(rows) - 1)]
-        faults = {"past the end of the file": numbers >= len(rows), "of scrubbed speech": ~frames.any(axis=1)}
+        faults: dict[str, Any] = {
+            "past the end of the file": numbers >= len(rows),
+            "of scrubbed speech": ~frames.any(axis=1),
+        }
         faults |= self.mend(frames)
         kept = self.kept(take, matrix, faults | {"with a missing or infinite value": ~np.isfinite(frames).all(axis=1)})
         return self.runs(numbers[kept], frames[kept])

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+from corpus.builders import write_zip
 
 from ivec.audio.files import StoredFile
 from ivec.corpus.matrices import parse_matrix, read_matrix
@@ -76,6 +77,15 @@ def test_what_is_no_finite_number_is_missing_even_in_the_first_row(word):
 def test_a_fault_is_named_with_its_place(text, message):
     with pytest.raises(IvecError, match=f"table.csv.*{message}"):
         parsed(text)
+
+
+def test_a_long_member_of_a_zip_is_read_whole_and_its_fault_placed(tmp_path):
+    rows = "".join(f"{number}, 0.5, -1\r\n" for number in range(99_000))
+    write_zip(tmp_path / "a.zip", {"whole": "\ufeff" + rows, "faulty": rows + "1, x, 1\r\n"})
+    values = read_matrix(StoredFile(str(tmp_path / "a.zip"), "whole")).values
+    np.testing.assert_array_equal(values[:, 0], np.arange(99_000))
+    with pytest.raises(IvecError, match="line 99001, column 2: 'x'"):
+        read_matrix(StoredFile(str(tmp_path / "a.zip"), "faulty"))
 
 
 def test_any_bytes_are_read_or_refused():

@@ -123,6 +123,12 @@ def test_a_file_that_is_not_of_one_face_in_time_is_refused(tmp_path, change, mes
         pieces("pose", take_of(tmp_path, (0, 2)))
 
 
+def test_millimetres_are_not_taken_for_pixels(tmp_path):
+    write(tmp_path, {"300_OpenFace.csv": table({name.swapcase(): own for name, own in openface().items()})})
+    with pytest.raises(IvecError, match="changed letter case"):
+        pieces("geometry", take_of(tmp_path, (0, 2)))
+
+
 def test_geometry_is_unchanged_by_moving_turning_or_scaling_the_face():
     rng, points = np.random.default_rng(0), FACE.landmarks[:, :68] + 1j * FACE.landmarks[:, 68:]
     turns, shifts = np.exp(2j * np.pi * rng.random((60, 1))), rng.normal(0, 500, (60, 2)) @ [[1], [1j]]

@@ -41,5 +41,5 @@ def test_a_corpus_without_the_tables_is_refused_with_the_systems_that_would_run(
     message = refused("run", "--corpus", measured, "--exp", tmp_path / "exp", *SMALL, "--frontend=gaze")
     assert "has no NNN_CLNF_gaze.txt files" in message
     assert "--system ivector; --system face-ivector; --system window-svm;" in message
-    assert "face-svm" not in message
+    assert "--system face-svm --frontend geometry;" in message
     assert not list(tmp_path.rglob("*.h5"))
