@@ -20,9 +20,9 @@ from ivec.errors import IvecError, nearest
 _PROBLEMS_SHOWN = 200
 
 
-def read_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Corpus:
+def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Corpus:
     """The corpus with its faults mended, or one refusal that lists every problem."""
-    survey = survey_corpus(corpus, audio)
+    survey = survey_corpus(corpus, audio, labelled=labelled)
     if problems := survey.problems:
         lines = problems
         if len(problems) > 1:
@@ -40,9 +40,9 @@ def read_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Corpus:
     )
 
 
-def survey_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Survey:
+def survey_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Survey:
     """Read as much as can be read. Problems are recorded, not raised."""
-    survey, root = Survey(corpus, audio), _root(corpus)
+    survey, root = Survey(corpus, audio, labelled), _root(corpus)
     with survey.attempt():
         match _recognise(root):
             case Layout() as layout:
@@ -131,7 +131,7 @@ def _check_splits(survey: Survey) -> None:
 
 
 def _check_labels(survey: Survey) -> None:
-    if survey.trials:
+    if survey.trials or not survey.labelled:
         return
     files = "spk2label or spk2score" if survey.kind == "kaldi" else "the table"
     for split, sessions in survey.splits.items():
@@ -141,7 +141,7 @@ def _check_labels(survey: Survey) -> None:
         elif unlabelled:
             survey.refuse(
                 f"{survey.corpus.path}: {len(unlabelled)} session(s) of {split} have no label or score: "
-                f"{listed(unlabelled)}. Give them in {files}."
+                f"{listed(unlabelled)}. Give them in {files}. Only --system extractor needs none."
             )
             if len(unlabelled) < len(sessions):
                 survey.unusable.update(unlabelled)

@@ -33,7 +33,7 @@ _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}
 def read_study(path: Path, survey: Survey) -> None:
     survey.kind = "study"
     table = _read(path)
-    if not {"label", "score"} & set(table.columns):
+    if survey.labelled and not {"label", "score"} & set(table.columns):
         raise IvecError(f"{path} has neither a label nor a score column. Add one; it may be empty for the test split.")
     _refuse_misnamed_columns(table)
     entries, lines = [], dict[str, int]()

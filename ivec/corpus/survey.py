@@ -25,6 +25,8 @@ def listed(names: Collection[str], most: int = 12) -> str:
 class Survey:
     corpus: CorpusSettings
     audio: AudioSettings
+    labelled: bool = True
+    """Train and dev must have labels."""
     kind: str = ""
     synthetic: bool = False
     official: bool = False

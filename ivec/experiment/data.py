@@ -84,7 +84,7 @@ def draft(folder: Folder, settings: Settings) -> Path:
         with store.replacing(folder.demo) as temporary:
             write_demo_corpus(temporary)
     source = _source(folder, settings)
-    corpus = read_corpus(_corpus(folder, settings), settings.audio)
+    corpus = read_corpus(_corpus(folder, settings), settings.audio, labelled=settings.system != "extractor")
     directory = folder.path / f".data{store.PARTIAL}"
     store.remove(directory)
     for split, sessions in corpus.splits.items():

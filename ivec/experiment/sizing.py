@@ -132,10 +132,7 @@ def _check_ivectors(system: System, training: Sequence[Session]) -> None:
 
 def _check_labels(settings: Settings, training: Sequence[Session]) -> None:
     if unlabelled := [session.name for session in training if session.label is None]:
-        raise IvecError(
-            f"Training sessions without a label: {listed(unlabelled)}. Label them, or use --exclude. "
-            "--system extractor needs no labels."
-        )
+        raise IvecError(f"Training sessions without a label: {listed(unlabelled)}. Label them, or use --exclude.")
     for label, name in enumerate(settings.corpus.class_names):
         if (speakers := len({session.speaker for session in training if session.label == label})) < 2:
             raise IvecError(

@@ -7,7 +7,7 @@ from ivec.corpus.attachments import attach_tables
 from ivec.corpus.layout import table_name
 from ivec.corpus.session import Session
 from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, UnavailableError
 from ivec.experiment.configuration import build
 from ivec.experiment.folder import DEMO, MARKER, Folder
 from ivec.frontends.catalogue import BUILT_IN, FACE_TABLES
@@ -17,6 +17,7 @@ from ivec.systems.shape import System
 
 Splits = Mapping[str, Sequence[Session]]
 _PROBED_SESSIONS = 3
+_EXTRAS = {"session-svm": "opensmile", "multitask": "neural"}
 _ANY_FRONTEND, _ANY_FACE = ("window-svm", "forest"), ("face-svm", "face-ivector")
 
 
@@ -44,9 +45,10 @@ def with_tables(splits: dict[str, list[Session]], system: System, folder: Folder
         for kind in chain.tables:
             if len(_lacking(found, kind, ["train"])) == len(found["train"]):
                 single = " An NNN_OpenFace.csv with the same measures would do." if kind in FACE_TABLES else ""
-                raise IvecError(
-                    f"{corpus} has no {table_name(kind)} files, which --system {system.settings.system} reads for "
-                    f"{chain.settings.name}.{single} These would run on it: {_alternatives(found['train'], roots)}."
+                raise UnavailableError(
+                    f"{corpus} has no {table_name(kind)} files.",
+                    f"--system {system.settings.system} reads them for {chain.settings.name}.{single} "
+                    f"These would run on it: {_alternatives(found['train'], roots)}.",
                 )
             if not chain.optional and (names := _lacking(found, kind, ["train", "dev"])):
                 raise IvecError(
@@ -68,13 +70,14 @@ def _alternatives(sessions: Sequence[Session], roots: Sequence[Path]) -> str:
     for name in (name for name in SYSTEMS if name not in ("extractor", "fusion")):
         usual = build({"system": name})
         system = System(build({"system": name} | System(usual).trainer.defaults(usual)))
+        extra = f" (with the {_EXTRAS[name]} extra)" if name in _EXTRAS else ""
         readable = [chain.settings.name for chain in system.chains if present.issuperset(chain.tables)]
         if len(readable) == len(system.chains):
-            options.append(f"--system {name}")
+            options.append(f"--system {name}{extra}")
         elif name in _ANY_FRONTEND:
             options.append(f"--system {name} --frontend tecc")
         elif name in _ANY_FACE and faces:
             options.append(f"--system {name} --frontend {faces}")
         elif name == "multitask":
-            options.append(f"--system {name} --set multitask.streams={','.join([*readable, 'ivectors'])}")
+            options.append(f"--system {name} --set multitask.streams={','.join([*readable, 'ivectors'])}{extra}")
     return "; ".join(options)

@@ -15,7 +15,7 @@ from ivec import hdf5
 from ivec.audio.quality import bandwidth
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
-from ivec.frontends.base import Stream, Take
+from ivec.frontends.base import AbsentError, Stream, Take
 from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL, Copy
 from ivec.parallel import map_shards
@@ -75,7 +75,12 @@ def _compute(shared: tuple[Sequence[Chain], AudioSettings], shard: _Shard) -> li
         facts = speech_seconds(original, chains), original.speech.left_out if hears else 0, heard
         for _, copy in wanted:
             take = copy.of(original)
-            streams.append([chain.stream(take) for chain in chains])
+            try:
+                streams.append([chain.stream(take) for chain in chains])
+            except AbsentError:
+                if copy.kind == "part":  # the video may have ended before it, or none of its turns be aligned
+                    continue
+                raise
             spans = [(end, end + len(stream.frames)) for end, stream in zip(ends, streams[-1], strict=True)]
             ends, (start, stop) = [end for _, end in spans], spans[0] if spans else (0, 0)
             items.append(

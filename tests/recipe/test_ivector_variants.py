@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 from recipe.driver import (
+    ROOT,
     assert_scores_as_the_recipe_did,
     audio,
     ivec,
@@ -17,8 +18,9 @@ from recipe.driver import (
     write_study,
 )
 
-from ivec import load, store
+from ivec import load, load_kaldi, store
 from ivec.experiment.configuration import build
+from ivec.frontends.base import Stream
 from ivec.frontends.chain import Chain
 from ivec.systems.settings import switched_on
 
@@ -127,3 +129,17 @@ def test_an_extractor_that_has_heard_what_is_evaluated_is_refused(corpus, traine
     assert "18 recording(s) of train" in refused("cv", tmp_path / "small")
     with h5py.File(tmp_path / "small/model.h5") as file:
         assert str(trained) not in file.attrs["settings"]
+
+
+def test_kaldis_folder_serves_as_the_extractor(corpus, tmp_path):
+    folder = ROOT / "tests/fixtures/kaldi"
+    kaldi = load_kaldi(folder)
+    dims = kaldi.means_.shape[1]
+    options = "run", "--corpus", corpus, "--exp", tmp_path, "--extractor", folder, "--set=calibration.folds=2", QUICK
+    assert f"takes {dims} dimensions" in refused(*options)
+    said = ivec(*options, f"--set=frontend.options={{cepstra = {dims}}}", "--set=frontend.deltas=0").stdout
+    assert "does not say what it has heard" in said
+    assert_scores_as_the_recipe_did(corpus, tmp_path)
+    frames, model = np.random.default_rng(0).normal(size=(300, dims)).astype(np.float32), load(tmp_path / "model.h5")
+    found = model.recogniser.ivectors(Stream(frames, np.arange(300.0))).frames
+    np.testing.assert_allclose(found, model.recogniser.normaliser(kaldi.transform([frames])), atol=1e-3)
