@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from operator import add
 from typing import TYPE_CHECKING, Any
 
-from ivec.errors import IvecError
+from ivec.errors import IvecError, require
 from ivec.parallel import Result, serial_blas, using
 
 if TYPE_CHECKING:
@@ -87,10 +87,9 @@ class DaskCluster:
 
 @contextmanager
 def connect(address: str) -> Iterator[DaskCluster]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise IvecError("--scheduler needs Dask. Install the cluster extra: pip install '.[cluster]'") from None
+    require("distributed", "cluster", "--scheduler")
+    from distributed import Client, KilledWorker
+
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

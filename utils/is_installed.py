@@ -6,7 +6,10 @@ from importlib.util import find_spec
 
 MODULES = {
     "": ("audiomentations", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn", "soundfile", "tomli_w"),
-    "test": ("distributed", "hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist"),
+    "test": (
+        *("hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist"),
+        *("distributed", "opensmile", "pocketsphinx", "torch", "transformers"),
+    ),
     "lint": ("importlinter", "mypy", "ruff"),
 }
 

@@ -94,13 +94,13 @@ class Folder:
         """The remembered settings, less those that follow the corpus and that the user has not edited."""
         if not self.config.exists():
             return {}
-        automatic = self.state.automatic
-        return {name: value for name, value in read_config(self.config).items() if automatic.get(name) != value}
+        automatic, config = self.state.automatic, read_config(self.config)
+        return {name: value for name, value in config.items() if automatic.get(name) != _as_stored(value)}
 
     def remember(self, settings: Settings, automatic: Flat) -> None:
         if not self.config.exists() or to_toml(build(read_config(self.config))) != to_toml(settings):
             store.write(self.config, to_toml(settings))
-        if self.state.automatic != automatic:
+        if self.state.automatic != _as_stored(automatic):
             with self.changing_state() as state:
                 state.automatic = automatic
 
@@ -128,6 +128,11 @@ class Folder:
         store.write(
             self.config, to_toml(build(inherited | {"corpus.path": inherited.get("corpus.path") or str(source.demo)}))
         )
+
+
+def _as_stored(value: object) -> object:
+    """JSON gives tuples back as lists."""
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def link_product(source: Path, target: Path) -> None:

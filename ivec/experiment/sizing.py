@@ -76,7 +76,7 @@ def settle(chosen: Flat, training: Sequence[Session], *, has_trials: bool) -> tu
     settings = build(chosen)
     trainer = System(settings).trainer
     reused = Reused.open(settings.tv.extractor).settings if settings.tv.extractor else {}
-    own = trainer.defaults(settings) | reused
+    own = trainer.defaults(settings, chosen) | reused
     automatic = _task_defaults(chosen, has_trials) | _frontend_defaults(build(own | chosen)) | own
     if trainer.trains_ivectors(settings):
         automatic = _ivector_defaults(automatic | chosen, training) | automatic

@@ -69,7 +69,7 @@ def _alternatives(sessions: Sequence[Session], roots: Sequence[Path]) -> str:
     options = []
     for name in (name for name in SYSTEMS if name not in ("extractor", "fusion")):
         usual = build({"system": name})
-        system = System(build({"system": name} | System(usual).trainer.defaults(usual)))
+        system = System(build({"system": name} | System(usual).trainer.defaults(usual, ())))
         extra = f" (with the {_EXTRAS[name]} extra)" if name in _EXTRAS else ""
         readable = [chain.settings.name for chain in system.chains if present.issuperset(chain.tables)]
         if len(readable) == len(system.chains):

@@ -1,5 +1,6 @@
 """A layer of a pretrained speech encoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, prod
@@ -14,6 +15,7 @@ from ivec.frontends.samples import at_rate
 from ivec.parallel import thread_map
 
 WINDOW_SECONDS = 30
+DEFAULT_DEPTH = 0.75
 WAV2VEC2_KINDS = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
 
 
@@ -64,7 +66,7 @@ class Encoder(Frontend):
     @property
     def _layer(self) -> int:
         depth = self._shape.depth
-        return ceil(depth / 2) if self.layer is None else self.layer % (depth + 1)
+        return ceil(depth * DEFAULT_DEPTH) if self.layer is None else self.layer % (depth + 1)
 
     @property
     def dims(self) -> int:
@@ -83,7 +85,8 @@ class Encoder(Frontend):
         from ivec.frontends.speech_networks import Wav2Vec2, Whisper
 
         _, depth, rate, hop = self._shape
-        network = shared(Whisper if self._is_whisper else Wav2Vec2, self._checkpoint, self._layer, self._layer == depth)
+        family: Callable[..., Callable[[np.ndarray], np.ndarray]] = Whisper if self._is_whisper else Wav2Vec2
+        network = shared(family, self._checkpoint, self._layer, self._layer == depth)
 
         def encode(samples: np.ndarray) -> np.ndarray:
             samples = at_rate(samples, self.rate, rate)

@@ -14,7 +14,7 @@ from ivec.frontends.pretrained import Checkpoint, first_line, quietly
 
 Network = TypeVar("Network")
 
-LOCAL_DATA = {"local_files_only": True, "trust_remote_code": False}
+LOCAL_DATA: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _UNUSED = ("masked_spec_embed", "pooler.", "decoder.")
 
 _loaded: dict[Hashable, Any] = {}

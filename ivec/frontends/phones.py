@@ -32,7 +32,7 @@ class _Turn(NamedTuple):
 
 def dictionary_words(text: str, known: Container[str], unknown: str) -> list[str]:
     plain = unicodedata.normalize("NFKD", spoken(text).casefold().replace("’", "'"))
-    words = []
+    words: list[str] = []
     for word in _WORD.findall("".join(letter for letter in plain if not unicodedata.combining(letter))):
         bare = word if word in known else word.strip("'")
         words += [bare] if bare in known else bare.split("-")

@@ -63,9 +63,10 @@ class Precomputed(Frontend):
             return self._utterances[name]
         # In speaker verification a session is one utterance, which may be part of a recording.
         start, stop, _ = session.segments[0]
-        span = (start, stop) if len(session.segments) == 1 and session.speech_source != "turns" else (0, -1)
+        if len(session.segments) > 1 or session.speech_source == "turns":
+            start, stop = 0, -1
         keys = (session.name, name, Path(session.audio.file.name).stem)
-        return [_Placed(*span, key) for key in keys if key in self._matrices][:1]
+        return [_Placed(start, stop, key) for key in keys if key in self._matrices][:1]
 
     @cached_property
     def dims(self) -> int:

@@ -60,8 +60,8 @@ def _detail(rows: Sequence[Scored], name: str) -> np.ndarray:
 
 def _majority(fold: Round, edges: Sequence[float]) -> np.ndarray:
     """The commonest class in training or, where that is not at hand, among the scored sessions themselves."""
-    taught = [one.score for one in fold.training if one.score is not None] or [row.session.score for row in fold.scored]
-    counts = Counter(classes_of(column(taught), edges).tolist())
+    sessions = [one for one in fold.training if one.score is not None] or [row.session for row in fold.scored]
+    counts = Counter(classes_of(column(one.score for one in sessions), edges).tolist())
     return np.full(len(fold.scored), max(sorted(counts), key=counts.__getitem__, default=0))
 
 

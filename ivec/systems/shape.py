@@ -1,7 +1,7 @@
 """The one shape of a system. Whatever has it gets calibration, cross-validation, the report and `score-session`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -91,7 +91,7 @@ class Trainer(ABC):
     """The hash of each one's recording."""
 
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         """By flat name, the defaults that this system has in place of the usual ones, given the user's choices."""
         return {}
 

@@ -39,7 +39,7 @@ def here(tmp_path, monkeypatch):
 
 
 def test_the_manuals_commands_work(corpus):
-    first, *others = (shlex.split(line)[1:] for line in MANUAL.splitlines() if line.startswith("ivec "))
+    first, *others = (shlex.split(line)[1:] for line in MANUAL.splitlines() if " exp/mfcc" in line)
     ivec(*first, "--corpus", corpus, *SMALL)
     trained, compared = (ivec(*command) for command in others)
     assert "bands.py:features at 16000 Hz -> sliding mean normalisation" in trained.stderr

@@ -174,5 +174,6 @@ def test_a_model_carries_its_front_end(corpus, trained, session):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_model_of_each_format_scores_as_it_did(version):
     folder = FIXTURES / f"format-{version}"  # never made anew: it stands for the models that users hold
-    found = ivec.load(folder / "model.h5").score(folder / "session.flac", transcript=folder / "session.csv")
+    recording = FIXTURES / "format-1" / "session.flac"
+    found = ivec.load(folder / "model.h5").score(recording, transcript=recording.with_suffix(".csv"))
     assert found.row() == nearly(json.loads((folder / "score.json").read_text()), rel=1e-3)

@@ -172,7 +172,7 @@ def test_an_edited_data_directory_is_honoured_and_never_overwritten(exp, trained
     [
         (["--set", "tv.iteratons=3"], "Did you mean tv.iterations"),
         (["--set", "ivector_dim=3"], "Did you mean tv.rank"),
-        (["--set", "frontend.cmn=global"], "sliding, session, none"),
+        (["--set", "frontend.cmn=global"], "sliding, session, speaker, none"),
         (["--set", "tv.iterations"], "gives no value"),
         (["--set", "tv.iterations=-1"], "tv.iterations cannot be -1"),
         (["--set", "plda.rank=2"], "the limit is 1"),

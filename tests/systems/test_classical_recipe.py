@@ -179,8 +179,6 @@ def test_the_dimensions_of_the_papers_tables():
 
 
 def test_values_of_a_whole_session_are_taken_as_they_are():
-    pytest.importorskip("opensmile")
-    pytest.importorskip("pocketsphinx")
     names = ["egemaps", "phones", "egemaps+phones", "egemaps+mfcc"]
     assert [dims({"system": "session-svm", "frontend.name": name}) for name in names] == [88, 17, 105, 114]
 

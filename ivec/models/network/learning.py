@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +31,17 @@ LEAST_GAIN = 0.01  # in skill. Less is luck, and further epochs would only learn
 class Targets:
     def __init__(self, scores: np.ndarray, rating: Rating) -> None:
         self.scores, self.rating, self.classes = scores, rating, classes_of(scores, rating.edges)
-        self.standardised = ((scores - rating.mean) / rating.deviation).astype(np.float32)[:, None]
-        self.one_hot = np.eye(CLASSES, dtype=np.float32)[self.classes]
-        self.shares = (self.one_hot.sum(axis=0) + 0.5) / (len(scores) + 0.5 * CLASSES)
+        self.shares = (np.bincount(self.classes, minlength=CLASSES) + 0.5) / (len(scores) + 0.5 * CLASSES)
+        self._wanted = {
+            "regression": ((scores - rating.mean) / rating.deviation).astype(np.float32)[:, None],
+            "classification": np.eye(CLASSES, dtype=np.float32)[self.classes],
+        }
 
     def loss(self, heads: dict[str, torch.Tensor], rows: np.ndarray) -> torch.Tensor:
-        kinds = {
-            "regression": (functional.mse_loss, self.standardised),
-            "classification": (functional.cross_entropy, self.one_hot),
-        }
-        losses = [
-            kinds[task][0](out, torch.from_numpy(kinds[task][1][rows]).to(out.device)) for task, out in heads.items()
-        ]
+        losses = []
+        for task, out in heads.items():
+            wanted = torch.from_numpy(self._wanted[task][rows]).to(out.device)
+            losses.append((functional.mse_loss if task == "regression" else functional.cross_entropy)(out, wanted))
         return torch.stack(losses).sum()
 
     def judge(self, answers: Answers, rows: np.ndarray, task: str) -> tuple[float, float]:
@@ -185,7 +184,7 @@ class Course:
 
     def save(self, folder: Path) -> None:
         states = [] if self.finished else [learner.state() for learner in self.learners]
-        hdf5.save(folder / f"{self.name}.h5", Progress(**vars(self.progress) | {"states": states}))
+        hdf5.save(folder / f"{self.name}.h5", replace(self.progress, states=states))
 
     def resume(self, folder: Path) -> None:
         if (path := folder / f"{self.name}.h5").exists():

@@ -1,5 +1,6 @@
 """From a session's frames to the steps that an LSTM reads, and from sessions to a batch of chunks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from ivec.models.network.options import NetworkOptions
 FARTHEST = 5.0  # in deviations: a tracker's glitch must not saturate the gates
 LEAST_DEVIATION = 1e-5  # relative to a dimension's size: what varies less is constant
 BLOCK_STEPS = 256
+FURTHER_FIT = 0.1  # the skill on training sessions that the attention network may add to an encoder's
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,37 @@ class Sequences:
         return self._steps.take(np.minimum(places, last), axis=0), weights.astype(np.float32), owners.astype(np.float32)
 
 
+class Blur:
+    """Leaves training embeddings only as telling as those of unheard speakers.
+
+    An encoder knows its training speakers by heart, so attention would go to the stream that is easiest to memorise.
+    Mixing in another training session, as kept·own + √(1 - kept²)·other about their mean, keeps the embeddings' spread
+    and scales their correlation with the score by `kept`. A skill is about the square of that correlation.
+    """
+
+    def __init__(self, taught: np.ndarray, training_skill: float, held_out_skill: float) -> None:
+        self._mean = taught.mean(axis=0)
+        self._others, held_out_skill = taught - self._mean, max(held_out_skill, 0)
+        self._kept = math.sqrt(held_out_skill / (max(training_skill, held_out_skill) + FURTHER_FIT))
+
+    def __call__(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        others = rng.choice(self._others, len(vectors))
+        return self._mean + self._kept * (vectors - self._mean) + math.sqrt(1 - self._kept**2) * others
+
+
 class Embeddings:
     """Each stream's embedding of several sessions, as the attention network reads them."""
 
-    def __init__(self, vectors: Sequence[np.ndarray], streams: Sequence[Sequences]) -> None:
-        self.vectors, self.has = vectors, np.stack([stream.present for stream in streams], axis=1)
-        self.present = self.has.any(axis=1)
+    def __init__(
+        self, vectors: Sequence[np.ndarray], streams: Sequence[Sequences], blurs: Sequence[Blur | None] = ()
+    ) -> None:
+        self._vectors, self._blurs = vectors, blurs
+        self._has = np.stack([stream.present for stream in streams], axis=1)
+        self.present = np.asarray(self._has.any(axis=1))
 
     def batch(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> tuple[np.ndarray, ...]:
-        return self.has[rows], *(vectors[rows] for vectors in self.vectors)
+        """Which streams each row has, then each stream's embeddings. `rng` draws for training."""
+        vectors = [own[rows] for own in self._vectors]
+        if rng:
+            vectors = [blur(own, rng) if blur else own for blur, own in zip(self._blurs, vectors, strict=True)]
+        return self._has[rows], *vectors

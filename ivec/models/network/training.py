@@ -10,9 +10,9 @@ import torch
 from ivec.models.network.layers import AttentionFusion, Encoder
 from ivec.models.network.learning import Course, Learner, Split, Targets, complete
 from ivec.models.network.options import Form, NetworkOptions
-from ivec.models.network.parts import Design, Ensemble, Member, Rating
+from ivec.models.network.parts import Choice, Design, Ensemble, Member, Rating
 from ivec.models.network.runtime import one_thread
-from ivec.models.network.sequences import Embeddings, Scaler, Sequences
+from ivec.models.network.sequences import Blur, Embeddings, Scaler, Sequences
 from ivec.parallel import thread_map
 
 _CHOOSING, _FITTING = range(2)
@@ -44,15 +44,22 @@ class NetworkTrainer:
         network = Encoder(stream.dims, units, form, self.options).to(self.device)
         return Learner(network, stream, self.targets, split, self.options, seed)
 
-    def fusion(self, encoders: Sequence[Learner], split: Split, run: Sequence[int]) -> Learner:
+    def _embedded(self, job: tuple[Learner, Choice]) -> tuple[np.ndarray, Blur | None]:
+        learner, choice = job
+        with one_thread(self.device):
+            vectors, rows = learner.network.embed(learner.examples), learner.training  # type: ignore[operator]
+            if not len(rows):
+                return vectors, None
+            skill, _ = self.targets.judge(learner.network.answer(learner.examples, rows), rows, self.options.task)
+        return vectors, Blur(vectors[rows], skill, choice.skills[choice.epochs - 1])
+
+    def fusion(
+        self, encoders: Sequence[Learner], choices: Sequence[Choice], split: Split, run: Sequence[int]
+    ) -> Learner:
         """The encoders stay as they are."""
-
-        def embed(learner: Learner) -> np.ndarray:
-            with one_thread(self.device):
-                return learner.network.embed(learner.examples)  # type: ignore[operator]
-
-        embeddings = Embeddings(list(thread_map(embed, encoders)), self.streams)
-        network = AttentionFusion([vectors.shape[1] for vectors in embeddings.vectors], self.options).to(self.device)
+        vectors, blurs = zip(*thread_map(self._embedded, zip(encoders, choices, strict=True)), strict=True)
+        embeddings = Embeddings(vectors, self.streams, blurs)
+        network = AttentionFusion([own.shape[1] for own in vectors], self.options).to(self.device)
         return Learner(network, embeddings, self.targets, split, self.options, [self.seed, *run, 0, 0])
 
     def choose(self, units: Sequence[Sequence[int]], splits: Sequence[Split]) -> Design:
@@ -73,11 +80,14 @@ class NetworkTrainer:
         complete([course for own in rivals for course in own.values()], "Choosing encoders", self.folder)
         forms = [max(own, key=lambda form, own=own: self._merit(own[form])) for own in rivals]  # type: ignore[misc]
         best, fusion = [own[form] for own, form in zip(rivals, forms, strict=True)], None
+        choices = [one.choice for one in best]
         if len(best) > 1:
-            learners = [self.fusion([one.learners[fold] for one in best], *run) for fold, run in enumerate(runs)]
+            learners = [
+                self.fusion([one.learners[fold] for one in best], choices, *run) for fold, run in enumerate(runs)
+            ]
             fusion = Course("fusion", learners, options, options.epochs)
             complete([fusion], "Choosing the fusion's epochs", self.folder)
-        return Design(list(map(list, units)), forms, [one.choice for one in best], fusion.choice if fusion else None)
+        return Design(list(map(list, units)), forms, choices, fusion.choice if fusion else None)
 
     def _merit(self, course: Course) -> tuple[float, float]:
         choice = course.choice
@@ -100,7 +110,7 @@ class NetworkTrainer:
         complete(encoders, "Encoders", self.folder)
         by_seed, fusions = list(zip(*(course.learners for course in encoders), strict=True)), []
         if design.fusion:
-            fusions = [self.fusion(own, *run) for own, run in zip(by_seed, runs, strict=True)]
+            fusions = [self.fusion(own, design.encoders, *run) for own, run in zip(by_seed, runs, strict=True)]
             complete([Course("fusion", fusions, self.options, design.fusion.epochs)], "Attention fusion", self.folder)
         members = [
             Member([one.network.weights() for one in own], fusions[seed].network.weights() if fusions else {})

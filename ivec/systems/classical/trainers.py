@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -44,7 +44,7 @@ class SummaryTrainer(Trainer):
     selected_of_all_faces: ClassVar[tuple[int, ...]] = (100, 300, 600)
 
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         usual = {
             "frontend.name": "covarep+formant",
             "frontend.deltas": 0,
@@ -189,11 +189,13 @@ class WindowSvmTrainer(SummaryTrainer):
 
 class FaceSvmTrainer(WindowSvmTrainer):
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
-        summary, usual = settings.summary, Settings()
-        if (settings.frontend.name, summary.face_set) == (usual.frontend.name, usual.summary.face_set):
-            summary = structs.replace(summary, face_set="VideoFeatSet2")
-        return super().defaults(structs.replace(settings, summary=summary)) | {"summary.face_set": summary.face_set}
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
+        if "frontend.name" in chosen or "summary.face_set" in chosen:
+            return super().defaults(settings, chosen) | {"summary.face_set": "none"}
+        summary = structs.replace(settings.summary, face_set="VideoFeatSet2")
+        return super().defaults(structs.replace(settings, summary=summary), chosen) | {
+            "summary.face_set": summary.face_set
+        }
 
 
 class SessionSvmTrainer(SummaryTrainer):

@@ -1,6 +1,6 @@
 """The steps of a fusion. It learns only from scores that its members gave speakers whom they had not heard."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -44,7 +44,7 @@ class FusionTrainer(Trainer):
     """The trainer that this is a calibration fold of. Its members' out-of-fold scores serve here too."""
 
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         return {"calibration.enabled": settings.fusion.method == "logistic"}  # else the paper's rule decides
 
     @classmethod

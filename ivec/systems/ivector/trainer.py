@@ -1,6 +1,6 @@
 """The i-vector system's steps, and what each depends on. `steps.py` does the work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
@@ -153,5 +153,5 @@ class IVectorTrainer(ExtractorTrainer):
 
 class FaceIVectorTrainer(IVectorTrainer):
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         return {"frontend.name": "geometry", "frontend.deltas": 1}

@@ -1,6 +1,6 @@
 """The multitask system's steps, and what each depends on. `ivec.models.network` does the work."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,13 +42,14 @@ class MultitaskTrainer(Trainer):
     """The trainer that this is a calibration fold of. It lends its choice of forms and epochs."""
 
     @classmethod
-    def defaults(cls, settings: Settings) -> dict[str, Any]:
+    def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         name = settings.frontend.name
         spectral = all(part.built_in and part.built_in.spectral for part in parse(name))
         # A sliding mean would erase most of what a step's mean holds, so only i-vectors get it.
         usual = spectral and cls.trains_ivectors(settings)
         return {
-            "multitask.streams": list(MultitaskSettings().streams) if name == _USUAL.name else [name],
+            "frontend.name": _USUAL.name,  # so that config.toml's line for it does not count as a choice
+            "multitask.streams": (name,) if "frontend.name" in chosen else MultitaskSettings().streams,
             "frontend.deltas": _USUAL.deltas if usual else 0,
             "frontend.cmn": _USUAL.cmn if usual else "none",
             "augment.enabled": False,
@@ -99,28 +100,25 @@ class MultitaskTrainer(Trainer):
         lender = self.whole._extractor if self.whole else None
         return ExtractorTrainer(self.system, self.store, self.features, self.sessions, self.recordings, lender)
 
-    def _read(self, features: Features, items: Sequence[Item]) -> dict[tuple[str, str], list[np.ndarray]]:
-        """By session and copy, the steps of each stream that is not learned."""
-        steppers = [source.stepper(self.settings) for source in self._sources]
-        fixed = range(bool(self._extractor), len(steppers))
-        steps = thread_map(lambda item: [steppers[at](features.stream(item, at).frames) for at in fixed], items)
-        return {(item.session, item.copy): own for item, own in zip(items, steps, strict=True)}
-
     @cached_property
-    def _training_steps(self) -> dict[tuple[str, str], list[np.ndarray]]:
-        return self.whole._training_steps if self.whole else self._read(self.features, self.items)
+    def _read(self) -> dict[tuple[str, str, str], list[np.ndarray]]:
+        """By features, session and copy, the steps of each stream that is not learned. Calibration folds share them."""
+        return self.whole._read if self.whole else {}
 
     def _steps(self, features: Features, items: Sequence[Item]) -> list[list[np.ndarray]]:
         """Of each item, each stream's steps."""
-        lent = (self.whole and features is self.features) or items is self.items
-        read = self._training_steps if lent else self._read(features, items)
-        steps = [read[item.session, item.copy] for item in items]
+        steppers = [source.stepper(self.settings) for source in self._sources]
+        fixed, read = range(bool(self._extractor), len(steppers)), self._read
+
+        def steps_of(item: Item) -> list[np.ndarray]:
+            if (key := (features.product.key, item.session, item.copy)) not in read:
+                read[key] = [steppers[number](features.stream(item, number).frames) for number in fixed]
+            return read[key]
+
+        steps = list(thread_map(steps_of, items))
         if self._extractor:
-            stepper, ivectors = (
-                self._sources[0].stepper(self.settings),
-                self._extractor.ivector_streams(features, items),
-            )
-            steps = [[stepper(first.frames), *others] for first, others in zip(ivectors, steps, strict=True)]
+            ivectors = self._extractor.ivector_streams(features, items)
+            steps = [[steppers[0](own.frames), *others] for own, others in zip(ivectors, steps, strict=True)]
         if bare := [item.session for item, own in zip(items, steps, strict=True) if not any(map(len, own))]:
             raise IvecError(
                 f"{len(set(bare))} session(s) have none of the streams {', '.join(one.name for one in self._sources)}: "

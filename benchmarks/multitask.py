@@ -1,0 +1,165 @@
+"""How fast the multitask network trains, on synthetic arrays of DAIC-WOZ's size: 107 interviews of 7 to 33 minutes.
+
+    python benchmarks/multitask.py [--full]
+
+The plain LSTM is PyTorch's, with the same sizes, batch and optimiser, on sessions padded to the authors' lengths.
+Both sides train a single-task encoder, and both flush denormals.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import nn
+
+from ivec import parallel
+from ivec.models.network.learning import Split
+from ivec.models.network.prediction import Predictor
+from ivec.models.network.runtime import one_thread
+from ivec.models.network.training import NetworkTrainer
+from ivec.systems.multitask.streams import AUTHORS, sources
+from ivec.systems.settings import Settings
+
+SESSIONS, CPU = 107, torch.device("cpu")
+STREAMS = {  # dimensions, and the steps that the authors pad to
+    "pose": (6, 6500),
+    "gaze": (12, 6500),
+    "action-units": (20, 6500),
+    "covarep": (74, 22_000),
+    "formant": (5, 20_000),
+    "words": (384, 400),
+}
+SETTINGS = Settings(system="multitask")
+ROWS = np.arange(SESSIONS)
+rng = np.random.default_rng(0)
+SCORES = np.clip(rng.gamma(1.5, 4.5, SESSIONS), 0, 24).round()
+MINUTES = np.clip(rng.gamma(12, 16 / 12, SESSIONS), 7, 33)
+
+
+def authors_steps(name):
+    dims, longest = STREAMS[name]
+    noise = rng.standard_normal((longest, dims), np.float32)
+    return [noise[: round(longest * minutes / 33)] for minutes in MINUTES]
+
+
+def default_steps(source):
+    """From all the frames that the authors' steps are picked from. Each speaker has a level, which the score moves."""
+    dims, longest = STREAMS[source.spec]
+    stepper, direction = source.stepper(SETTINGS), rng.normal(size=dims) / np.sqrt(dims)
+    longest *= round(AUTHORS[source.spec].seconds * stepper.frames) or 1
+    noise, sessions = rng.standard_normal((2 * longest, dims), np.float32), []
+    for minutes, signal in zip(MINUTES, (SCORES - SCORES.mean()) / SCORES.std(), strict=True):
+        level = (0.5 * rng.normal(size=dims) + 0.5 * signal * direction).astype(np.float32)
+        sessions.append(stepper(noise[rng.integers(longest) :][: round(longest * minutes / 33)] + level))
+    return sessions
+
+
+def trainer(streams, options, rows=ROWS, folder=Path()):
+    own = [[sessions[row] for row in rows] for sessions in streams]
+    return NetworkTrainer(own, SCORES[rows], (0, 24), options, seed=0, device=CPU, folder=folder)
+
+
+def our_epoch(name, sessions, options):
+    learner = trainer([sessions], options).encoder(0, AUTHORS[name].units, "single-task", Split(ROWS, ROWS[:0]), [0])
+
+    def epoch():
+        with one_thread(CPU):
+            learner.epoch(1)
+
+    return epoch
+
+
+def plain_epoch(name, sessions):
+    (dims, longest), units = STREAMS[name], AUTHORS[name].units
+    layers = nn.ModuleList(nn.LSTM(*pair) for pair in zip([dims, *units], units, strict=False))
+    head = nn.Sequential(nn.Linear(units[-1], 32), nn.ReLU(), nn.Linear(32, 1))
+    optimiser = torch.optim.Adam([*layers.parameters(), *head.parameters()], fused=True)
+
+    def epoch():
+        for rows in np.array_split(ROWS, -(-SESSIONS // SETTINGS.multitask.batch)):
+            values = torch.zeros(longest, len(rows), dims)
+            for place, row in enumerate(rows):
+                values[-len(sessions[row]) :, place] = torch.from_numpy(sessions[row])
+            for layer in layers:
+                values = layer(values)[0]
+            optimiser.zero_grad()
+            nn.functional.mse_loss(head(values[-1])[:, 0], torch.from_numpy(SCORES[rows]).float()).backward()
+            optimiser.step()
+
+    return epoch
+
+
+def seconds(work, clock=time.perf_counter):
+    started = clock()
+    work()
+    return clock() - started
+
+
+def show(title, plain, same, default):
+    print(
+        f"{title:<24}{plain:>8.2f}{same:>9.2f} ({plain / same:4.1f}x){default:>9.2f} ({plain / default:5.1f}x)",
+        flush=True,
+    )
+
+
+def epochs():
+    options, work, alone = SETTINGS.multitask.network, [], []
+    print(f"{'Seconds an epoch':<24}{'plain':>8}{'same lengths':>17}{'default steps':>18}")
+    for source in sources(SETTINGS):
+        name, sessions = source.spec, authors_steps(source.spec)
+        same = our_epoch(name, sessions, replace(options, max_chunks=0))
+        work.append((plain_epoch(name, sessions), same, our_epoch(name, default_steps(source), options)))
+        work[-1][2]()  # PyTorch's first use of an LSTM sets much up
+        with one_thread(CPU):
+            alone.append([seconds(work[-1][0], time.process_time)])
+        alone[-1] += [seconds(epoch, time.process_time) for epoch in work[-1][1:]]
+        show(name, *alone[-1])
+    show("in all, CPU of one core", *np.sum(alone, axis=0))
+    # The plain LSTM has PyTorch's threads; ours run side by side, the longest first.
+    plain, *ours = zip(*(work[place] for place in np.argsort(np.array(alone)[:, 1])[::-1]), strict=True)
+    together = [seconds(lambda own=own: list(parallel.thread_map(lambda epoch: epoch(), own))) for own in ours]
+    torch.set_num_threads(parallel.allowed_cores())
+    torch.set_flush_denormal(True)
+    show(f"in all, wall on {parallel.allowed_cores()} cores", sum(map(seconds, plain)), *together)
+    torch.set_flush_denormal(False)
+
+
+def full():
+    """As stage 6: the choice of forms and epochs, the ensemble, and the calibration folds with their scores."""
+    started, cpu, options = time.perf_counter(), time.process_time(), SETTINGS.multitask
+
+    def reached(step):
+        print(f"{step}: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU", flush=True)
+
+    streams = list(map(default_steps, sources(SETTINGS)))
+    reached("Frames made and pooled")
+    with tempfile.TemporaryDirectory() as scratch:
+        splits = [
+            Split(ROWS[ROWS % options.folds != fold], ROWS[fold :: options.folds]) for fold in range(options.folds)
+        ]
+        units = [source.units(SETTINGS) for source in sources(SETTINGS)]
+        design = trainer(streams, options.network, folder=Path(scratch, "design")).choose(units, splits)
+        reached("Forms and epochs chosen")
+        for name, form, choice in zip(STREAMS, design.forms, design.encoders, strict=True):
+            print(f"  {name}: {form}, {choice.epochs} of {len(choice.skills)} epochs, RMSE {choice.figure:.2f}")
+        print(
+            f"  fusion: {design.fusion.epochs} of {len(design.fusion.skills)} epochs, RMSE {design.fusion.figure:.2f}"
+        )
+        trainer(streams, options.network, folder=Path(scratch, "whole")).fit(design, options.seeds)
+        reached(f"{options.seeds} seeds fitted")
+        for fold in range(count := SETTINGS.calibration.folds):
+            ensemble = trainer(streams, options.network, ROWS[ROWS % count != fold], Path(scratch, str(fold))).fit(
+                design, 1
+            )
+            Predictor(ensemble, CPU)([sessions[fold::count] for sessions in streams])
+        reached("Calibration folds fitted, and all done")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--full", action="store_true", help="time the whole default training in place of an epoch")
+    full() if parser.parse_args().full else epochs()
