@@ -90,11 +90,20 @@ class Folder:
         finally:
             os.close(descriptor)
 
+    def _remembered(self) -> tuple[Flat, Flat]:
+        """The settings in config.toml, and those of them that follow the corpus."""
+        config, automatic = read_config(self.config), self.state.automatic
+        if not {"frontend.pca", "frontend.vtln"} & (config.keys() | automatic.keys()):
+            # 0.1.0 wrote it, and had no PCA. A wide front-end must not get one now, or its model would be outdated.
+            config["frontend.pca"] = 0
+            automatic |= {"frontend.pca": 0} if config.get("frontend.name", "mfcc") == "mfcc" else {}
+        return config, automatic
+
     def chosen(self) -> Flat:
         """The remembered settings, less those that follow the corpus and that the user has not edited."""
         if not self.config.exists():
             return {}
-        automatic, config = self.state.automatic, read_config(self.config)
+        config, automatic = self._remembered()
         return {name: value for name, value in config.items() if automatic.get(name) != _as_stored(value)}
 
     def remember(self, settings: Settings, automatic: Flat) -> None:
@@ -118,13 +127,9 @@ class Folder:
                 copy = shutil.copy2 if name == "data" else _link
                 ignore = shutil.ignore_patterns(f"*{store.PARTIAL}")
                 shutil.copytree(source.path / name, self.path / name, copy_function=copy, ignore=ignore)
+        inherited, automatic = source._remembered()
         with self.changing_state() as state:
-            state.automatic, state.seconds, state.forked_from = (
-                source.state.automatic,
-                source.state.seconds,
-                str(source.path),
-            )
-        inherited = read_config(source.config)
+            state.automatic, state.seconds, state.forked_from = automatic, source.state.seconds, str(source.path)
         store.write(
             self.config, to_toml(build(inherited | {"corpus.path": inherited.get("corpus.path") or str(source.demo)}))
         )

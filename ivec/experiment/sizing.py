@@ -20,6 +20,7 @@ PLENTY_PER_GAUSSIAN = 4000  # with this many frames, every other one teaches as 
 SPLICES_PER_RANK = 5
 WIDEST_UNPROJECTED, PROJECTED_DIMS = 120, 64
 _VERIFICATION = {"splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1}
+_IVECTOR_SIZES = ("frontend.pca", "ubm.num_gauss", "tv.frame_step", "tv.rank")
 _USUAL = flatten(build({}))
 
 
@@ -80,6 +81,8 @@ def settle(chosen: Flat, training: Sequence[Session], *, has_trials: bool) -> tu
     automatic = _task_defaults(chosen, has_trials) | _frontend_defaults(build(own | chosen)) | own
     if trainer.trains_ivectors(settings):
         automatic = _ivector_defaults(automatic | chosen, training) | automatic
+    else:  # so that config.toml's lines for them do not count as choices once there are i-vectors
+        automatic = {name: _USUAL[name] for name in _IVECTOR_SIZES} | automatic
     return build(automatic | chosen), {name: value for name, value in automatic.items() if name not in chosen}
 
 

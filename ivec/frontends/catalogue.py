@@ -62,6 +62,8 @@ BUILT_IN = {
     "action-units": _table("faces:ActionUnits", "Facial action units", "action_units"),
     "geometry": _table("faces:Geometry", "11 distances and 26 areas of the face", "landmarks"),
 }
+GROUP = "ivec.frontends"
+"""Of the entry points that name other front-ends."""
 FACE_TABLES = {"landmarks", "landmarks3d", "gaze", "pose", "action_units"}
 
 

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 from ivec import store
 from ivec.errors import IvecError, nearest
-from ivec.frontends.catalogue import BUILT_IN
+from ivec.frontends.catalogue import BUILT_IN, GROUP
 
-GROUP = "ivec.frontends"
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = {"site-packages", "dist-packages"}
 _imported: dict[Path, str] = {}

@@ -10,6 +10,7 @@ import h5py
 
 from ivec import hdf5
 from ivec.errors import IvecError
+from ivec.frontends.catalogue import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
 from ivec.systems.catalogue import SYSTEMS, resolve
 from ivec.systems.decision import Decider
@@ -58,7 +59,10 @@ def opened(path: Path) -> Iterator[h5py.File]:
 
 
 def header(group: h5py.Group) -> tuple[Settings, TrainingData]:
-    return hdf5.get(group, "settings", Settings).portable(), hdf5.get(group, "training", TrainingData)
+    settings = hdf5.get(group, "settings", Settings).portable()
+    if group.file.attrs["format_version"] == 1:  # only mfcc was built in, so any other name was an entry point's
+        settings = settings.with_specs(lambda name: f"{GROUP}:{name}" if name in BUILT_IN.keys() - {"mfcc"} else name)
+    return settings, hdf5.get(group, "training", TrainingData)
 
 
 def _get(group: h5py.Group) -> Model:

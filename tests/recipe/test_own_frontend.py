@@ -3,8 +3,20 @@ import re
 import shlex
 import sys
 
+import h5py
 import pytest
-from recipe.driver import ROOT, SMALL, audio, ivec, llrs, members, refused, score, stages_run
+from recipe.driver import (
+    ROOT,
+    SMALL,
+    assert_scores_as_the_recipe_did,
+    audio,
+    ivec,
+    llrs,
+    members,
+    refused,
+    score,
+    stages_run,
+)
 
 MANUAL = (ROOT / "docs/frontends.md").read_text()
 BANDS = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
@@ -78,6 +90,24 @@ def test_a_module_and_an_entry_point_are_found(exp, tmp_path, monkeypatch):
         ivec("run", "--exp", exp, "--frontend", spec)
         found.append(llrs(exp))
     assert found[0] == found[1]
+
+
+def test_a_format_1_model_of_an_entry_point_whose_name_is_now_built_in_still_scores(corpus, exp):
+    ivec("run", "--exp", exp, "--frontend=bands.py:features")
+    with h5py.File(exp / "model.h5", "r+") as file:
+        file.attrs.update(format_version=1, settings=file.attrs["settings"].replace("bands.py:features", "fbank"))
+    recording = audio(corpus, members(corpus, "dev")[0][0])
+    assert "Give that with --frontend" in score("--model", exp / "model.h5", recording, status=1).stderr
+    assert_scores_as_the_recipe_did(corpus, exp, "--frontend=bands.py:features")
+
+
+def test_an_experiment_from_before_the_pca_keeps_its_wide_front_end(exp, tmp_path):
+    (tmp_path / "mine.py").write_text("import bands\ndef wide(*sound): return bands.features(*sound).repeat(7, 1)")
+    ivec("run", "--exp", exp, "--frontend=mine.py:wide", "--set=frontend.pca=0", "--num-gauss=2", "--stop-stage=3")
+    config = exp / "config.toml"
+    config.write_text(re.sub(r"(?m)^(pca|vtln) = .*\n", "", config.read_text()))
+    assert stages_run(ivec("run", "--from", exp, "--exp", tmp_path / "fork", "--stop-stage=3")) == []
+    assert stages_run(ivec("run", "--exp", exp, "--stop-stage=3")) == []
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ def test_a_system_remembers_which_of_its_defaults_were_not_chosen(corpus, tmp_pa
 
     assert in_force("--system=multitask", "--frontend=fbank")["multitask"]["streams"] == ["fbank"]
     assert in_force("--frontend=mfcc")["multitask"]["streams"] == in_force()["multitask"]["streams"] == ["mfcc"]
+    assert in_force("--set=multitask.streams=ivectors")["ubm"]["num_gauss"] < 512
     assert in_force("--system=face-svm", "--frontend=mfcc")["summary"]["statistics"] == ["mean"]
     assert in_force("--system=session-svm", "--frontend=mfcc")["summary"]["statistics"] == ["mean", "deviation"]
 

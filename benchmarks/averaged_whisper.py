@@ -1,0 +1,60 @@
+"""A baseline from outside: Whisper's encoder as transformers runs it, averaged over a session, under linear models.
+
+It is cross-validated on the folds of the first experiment, and each experiment is set against it.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from accuracy import cells
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.preprocessing import StandardScaler
+from transformers import WhisperFeatureExtractor, WhisperModel
+
+from ivec.corpus.settings import AudioSettings
+from ivec.corpus.speech import read_speech
+from ivec.experiment.crossval import cross_validate, own_folds, pooled
+from ivec.experiment.run import finished
+from ivec.report.bootstrap import SpeakerBootstrap, differences, summarise
+from ivec.report.predictions import Predictions
+
+MODEL, RATE, HOP = "openai/whisper-tiny", 16000, 320
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("experiments", nargs="+", type=Path)
+plans = {path.name: finished(path) for path in parser.parse_args().experiments}
+first = next(iter(plans.values()))
+sessions = first.sessions
+spectrogram, encoder = WhisperFeatureExtractor.from_pretrained(MODEL), WhisperModel.from_pretrained(MODEL).encoder
+
+
+@torch.inference_mode()
+def averaged(samples: np.ndarray) -> np.ndarray:
+    windows = np.split(samples, range(30 * RATE, len(samples), 30 * RATE))
+    outputs = encoder(spectrogram(windows, sampling_rate=RATE, return_tensors="pt").input_features).last_hidden_state
+    return torch.cat([own[: len(window) // HOP] for own, window in zip(outputs, windows, strict=True)]).mean(0).numpy()
+
+
+vectors = np.array([averaged(np.concatenate(read_speech(one, AudioSettings()).segments)) for one in sessions], float)
+labels, scores = np.array([(one.label, one.score) for one in sessions]).T
+llrs, severities = np.zeros((2, len(sessions)))
+for fold in own_folds(first)[0]:
+    held_out = np.array([one in fold.held_out for one in sessions])
+    scaled = StandardScaler().fit(vectors[~held_out]).transform(vectors)
+    classifier = LogisticRegressionCV(Cs=np.logspace(-4, 1, 11), class_weight="balanced", scoring="neg_log_loss")
+    llrs[held_out] = classifier.fit(scaled[~held_out], labels[~held_out]).decision_function(scaled[held_out])
+    ridge = RidgeCV(np.logspace(0, 4, 17)).fit(scaled[~held_out], scores[~held_out])
+    severities[held_out] = ridge.predict(scaled[held_out]).clip(*first.settings.corpus.score_range)
+
+bootstrap = SpeakerBootstrap(sessions, 0)
+baseline = bootstrap.measure([Predictions(sessions, llrs, (llrs > 0).astype(float), llrs, severities)])
+print(f"| Averaged Whisper | {cells(summarise(baseline))} |")
+for name, plan in plans.items():
+    difference = differences(bootstrap.measure([Predictions.of_system(pooled(cross_validate(plan)[0]))]), baseline)
+    shown = (
+        "{} {:+.3f} [{:+.3f}, {:+.3f}]".format(key, difference[key], *difference["intervals"][key])
+        for key in ("auc", "macro_f1", "cllr", "rmse")
+    )
+    print(f"{name} minus it:", ", ".join(shown))
