@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from torch import nn
 
 from ivec import parallel
+from ivec.devices import one_thread
 from ivec.models.network.learning import Split
 from ivec.models.network.prediction import Predictor
-from ivec.models.network.runtime import one_thread
 from ivec.models.network.training import NetworkTrainer
 from ivec.systems.multitask.streams import AUTHORS, sources
 from ivec.systems.settings import Settings

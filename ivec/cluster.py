@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from operator import add
 from typing import TYPE_CHECKING, Any
 
+from ivec.devices import asked_device, on_device
 from ivec.errors import IvecError, require
 from ivec.parallel import Result, serial_blas, using
 
@@ -27,10 +28,12 @@ def _hold(box: _Box) -> _Box:
     return box
 
 
-def _call(function: Callable[[Any, Any], Result], shared: _Box, work: _Box, whole_worker: bool) -> Result:
+def _call(
+    function: Callable[[Any, Any], Result], shared: _Box, work: _Box, whole_worker: bool, device: str | None
+) -> Result:
     from distributed import get_worker
 
-    with using(get_worker().state.nthreads if whole_worker else 1), serial_blas:
+    with using(get_worker().state.nthreads if whole_worker else 1), on_device(device), serial_blas:
         return function(shared.value, work.value)
 
 
@@ -58,7 +61,7 @@ class DaskCluster:
         ahead = 4 * sum(self._client.nthreads(self._workers()).values())
         held, pending = self._share(shared), []
         for shard in shards:
-            pending.append(self._submit(_call, function, held, _Box(shard), False))
+            pending.append(self._submit(_call, function, held, _Box(shard), False, asked_device()))
             if len(pending) > ahead:
                 yield pending.pop(0).result()
         while pending:
@@ -71,7 +74,14 @@ class DaskCluster:
         bounds = [len(shards) * index // len(workers) for index in range(len(workers) + 1)]
         sums = [
             self._submit(
-                _call, function, held, _Box(shards[start:stop]), True, workers=worker, allow_other_workers=True
+                _call,
+                function,
+                held,
+                _Box(shards[start:stop]),
+                True,
+                asked_device(),
+                workers=worker,
+                allow_other_workers=True,
             )
             for worker, start, stop in zip(workers, bounds, bounds[1:], strict=False)
         ]

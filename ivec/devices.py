@@ -1,5 +1,6 @@
 """Where PyTorch works. Like the number of threads, this is no setting: it outdates no result."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +26,10 @@ def on_device(name: str | None) -> Iterator[None]:
         _asked.reset(token)
 
 
+def asked_device() -> str | None:
+    return _asked.get()
+
+
 def device() -> "torch.device":
     name = _asked.get()
     require("torch", "neural", f"--device {name}" if name else "This")
@@ -35,3 +40,22 @@ def device() -> "torch.device":
     if name not in (None, *present):
         raise IvecError(f"--device {name}: PyTorch finds no such device here. Choose from: {', '.join(present)}.")
     return torch.device(name or ("cuda" if gpus else "cpu"))
+
+
+@contextmanager
+def one_thread(device: "torch.device") -> Iterator[None]:
+    """These networks are too small to share between threads; several run side by side instead."""
+    import torch
+
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without it, cuDNN's LSTM may differ between runs
+        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.allow_tf32 = False  # or a GPU would score to three digits only
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # gradients fade along a sequence, and denormal arithmetic is slow
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)

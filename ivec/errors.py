@@ -1,6 +1,6 @@
 """The error that users see without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -15,6 +15,11 @@ class UnavailableError(IvecError):
     def __init__(self, cause: str, alternatives: str = "") -> None:
         super().__init__(f"{cause} {alternatives}".strip())
         self.cause = cause
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    shown = ", ".join(sorted(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

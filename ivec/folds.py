@@ -1,4 +1,4 @@
-"""Stratified folds that keep each speaker in one piece."""
+"""Stratified folds that keep each speaker in one piece, and weights that count each once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -31,3 +31,9 @@ def speaker_folds(speakers: Sequence[str], labels: Sequence[int], *, n_folds: in
     order.sort(key=lambda speaker: min(labels_of[speaker]) + max(labels_of[speaker]))
     fold_of = {speaker: place % min(n_folds, smallest) for place, speaker in enumerate(order)}
     return [fold_of[speaker] for speaker in speakers]
+
+
+def speaker_weights(speakers: Sequence[str] | np.ndarray) -> np.ndarray:
+    """A weight for each row. Those of a speaker sum to 1."""
+    _, places, counts = np.unique(speakers, return_inverse=True, return_counts=True)
+    return 1 / counts[places]

@@ -5,13 +5,14 @@ Everything else is JSON in an attribute; nothing is pickled.
 
 import math
 import os
+import traceback
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import IO, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import h5py
 import msgspec
@@ -26,15 +27,23 @@ Kind = TypeVar("Kind")
 # readers, and a full disk is a plain OSError. Files never change once written.
 
 
+def _open(stream: IO[bytes], mode: str) -> h5py.File:
+    try:
+        return h5py.File(stream, mode)
+    except OSError as error:
+        traceback.clear_frames(error.__traceback__)  # they hold a handle to the stream, which at exit crashes HDF5
+        raise
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[h5py.File]:
-    with replacing(path) as temporary, temporary.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with replacing(path) as temporary, temporary.open("w+b") as stream, _open(stream, "w") as file:
         yield file
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
-    with path.open("rb") as stream, h5py.File(stream, "r") as file:
+    with path.open("rb") as stream, _open(stream, "r") as file:
         yield file
 
 

@@ -146,8 +146,8 @@ def eer(targets: ArrayLike, scores: ArrayLike) -> float:
     return 100 * float(np.interp(0, misses - false_alarms, misses))
 
 
-def min_dcf(targets: ArrayLike, scores: ArrayLike, *, target_prior: float = TARGET_PRIOR) -> float:
+def min_dcf(targets: ArrayLike, scores: ArrayLike) -> float:
     """The lowest detection cost, both errors costing 1, as a share of the cost of the best fixed answer."""
     false_alarms, misses = det_points(targets, scores)
-    costs = target_prior * misses + (1 - target_prior) * false_alarms
-    return float(costs.min() / min(target_prior, 1 - target_prior))
+    costs = TARGET_PRIOR * misses + (1 - TARGET_PRIOR) * false_alarms
+    return float(costs.min() / min(TARGET_PRIOR, 1 - TARGET_PRIOR))

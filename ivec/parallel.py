@@ -1,6 +1,6 @@
 """The one way to go parallel: work over shards, on threads or on a Dask cluster.
 
-Work is cut by the data and never by the number of threads, and results are combined in order.
+Shards are cut by the data and never by the number of threads, and results are combined in order.
 """
 
 import os

@@ -61,7 +61,7 @@ def check(as_json: bool, **options: Any) -> None:
 @_fold_options
 def cv(exp: Path, seeds: int, **options: Any) -> None:
     """Cross-validate by speaker on the training set, refitting everything."""
-    from ivec.experiment.judging import cross_validation
+    from ivec.experiment.validation import cross_validation
 
     click.echo(cross_validation(_request(exp, options), seeds))
     log.info("The scores, metrics and report are in %s", exp / "cv")
@@ -92,7 +92,7 @@ def sweep(exp: Path, grid: tuple[str, ...], nested: bool, rank_by: str, **option
 @parallel_options
 def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> None:
     """Set experiments beside the first, on dev and on out-of-fold scores."""
-    from ivec.experiment.judging import comparison
+    from ivec.experiment.comparison import comparison
 
     click.echo(getattr(comparison([_request(exp, options) for exp in exps], with_cv=not no_cv), form)())
 
@@ -111,10 +111,10 @@ def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> N
 def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: str | None, **options: Any) -> None:
     """Judge a model on another corpus, with no training."""
     from ivec import parallel
-    from ivec.experiment.transfer import evaluate_model
+    from ivec.experiment.transfer import default_folder, evaluate_model
 
     changes = changed_settings(options)
-    out = out or Path("exp", f"evaluate-{Path(changes['corpus.path']).stem}")
+    out = out or default_folder(model, changes["corpus.path"])
     wanted = [*(splits or ("train", "dev")), *["test"] * options["evaluate_test"]]
     with parallel.using(options["nj"]), on_device(options["device"]):
         click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"], frontend=frontend))

@@ -96,7 +96,7 @@ def request_from(options: dict[str, Any]) -> Request:
     if options["source"] and not options["exp"]:
         raise IvecError("--from starts a new experiment. Name its folder with --exp.")
     return Request(
-        exp=options["exp"] or Path("exp", Path(changes.get("corpus.path") or "demo").stem),
+        exp=options["exp"] or _default_exp(changes.get("corpus.path", "")),
         changes=changes,
         source=options["source"],
         stage=options["stage"],
@@ -108,6 +108,15 @@ def request_from(options: dict[str, Any]) -> Request:
         launcher=options["cmd"],
         locked=options["locked"],
     )
+
+
+def _default_exp(corpus: str) -> Path:
+    from ivec.experiment.folder import Folder
+
+    exp = Path("exp", Path(corpus or "demo").stem)
+    if corpus and (other := Folder(exp).chosen().get("corpus.path", corpus)) != corpus:
+        raise IvecError(f"{exp} holds an experiment on {other or 'the demo corpus'}. Name a folder with --exp.")
+    return exp
 
 
 def _words(command: str) -> list[str]:

@@ -30,7 +30,7 @@ def _run(request: Request, stages: Sequence[int]) -> None:
         (launch if request.launcher else run)(folder, request, stages)
         if LAST in stages:
             click.echo((folder.results / "summary.txt").read_text(encoding="utf-8"))
-            log.info("The model, results and report are in %s", folder.path)
+            log.info("The model and the results are in %s", folder.path)
 
 
 @click.command("run", cls=Command)

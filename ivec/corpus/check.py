@@ -18,8 +18,8 @@ from ivec.corpus.measurements import COLUMNS
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.speech import read_speech, recording_hash
-from ivec.corpus.survey import Survey, listed
-from ivec.errors import IvecError
+from ivec.corpus.survey import Survey
+from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
 
 _SAMPLED_SECONDS = 30
@@ -87,7 +87,8 @@ def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
     if not survey.trials:
         _check_training_set(survey)
         warnings += [sample.complaint for sample in samples.values() if sample.complaint]
-        warnings += _confounds([session for session in sessions if session.name in samples], samples, corpus)
+        seen = [one for split in ("train", "dev") for one in survey.splits.get(split, ()) if one.name in samples]
+        warnings += _confounds(seen, samples, corpus)  # test's labels must not steer any choice
     return Findings(
         path=corpus.path,
         kind=survey.kind,
@@ -124,10 +125,6 @@ def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
-def _segment_seconds(session: Session) -> float:
-    return sum(segment.stop - segment.start for segment in session.segments)
-
-
 def _summary(sessions: Sequence[Session], corpus: CorpusSettings) -> dict[str, Any]:
     classes = Counter("unlabelled" if s.label is None else corpus.class_names[s.label] for s in sessions)
     genders = Counter({"f": "female", "m": "male", None: "not given"}[s.gender] for s in sessions)
@@ -135,7 +132,7 @@ def _summary(sessions: Sequence[Session], corpus: CorpusSettings) -> dict[str, A
         "sessions": len(sessions),
         "speakers": len({session.speaker for session in sessions}),
         "hours": sum(session.duration for session in sessions) / 3600,
-        "segment_hours": sum(map(_segment_seconds, sessions)) / 3600,
+        "segment_hours": sum(session.seconds for session in sessions) / 3600,
         "classes": dict(sorted(classes.items())),
         "genders": dict(sorted(genders.items())),
     }
@@ -210,7 +207,7 @@ def _confounds(sessions: Sequence[Session], samples: dict[str, _Sample], corpus:
         ("bandwidth", "Hz"): [samples[session.name].bandwidth for session in labelled],
         ("level", "dBFS"): [samples[session.name].level for session in labelled],
         ("length", "s"): [session.duration for session in labelled],
-        ("length of the segments", "s"): [_segment_seconds(session) for session in labelled],
+        ("length of the segments", "s"): [session.seconds for session in labelled],
     }
     for (measure, unit), listing in measures.items():
         first, second = np.array(listing)[~labels], np.array(listing)[labels]

@@ -13,9 +13,9 @@ from ivec.corpus.layout import NEEDED, SYNTHETIC_MARKER, Layout, SessionFiles
 from ivec.corpus.loading import Entry
 from ivec.corpus.session import SPLITS, Gender
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.survey import Survey, listed
+from ivec.corpus.survey import Survey
 from ivec.corpus.tables import Row, Table, read_table, simplified
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
 
 _COLUMNS = {

@@ -14,8 +14,8 @@ from ivec.corpus.layout import SYNTHETIC_MARKER, Layout
 from ivec.corpus.session import SPLITS, Corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.study import TABLE_NAME, read_study, study_paths
-from ivec.corpus.survey import Survey, listed
-from ivec.errors import IvecError, nearest
+from ivec.corpus.survey import Survey
+from ivec.errors import IvecError, listed, nearest
 
 _PROBLEMS_SHOWN = 200
 

@@ -15,9 +15,8 @@ from ivec.corpus.labels import parse_gender, parse_label
 from ivec.corpus.records import read_records
 from ivec.corpus.session import Segment, Session, SpeechSource
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.survey import listed
 from ivec.corpus.tables import parse_number
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 
 Fact = TypeVar("Fact")
 

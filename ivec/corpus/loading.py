@@ -1,4 +1,4 @@
-"""From what a corpus says of a session to a checked and mended Session. Every way in passes through here."""
+"""From what a corpus says of a session to a checked and mended Session."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

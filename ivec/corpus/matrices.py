@@ -20,6 +20,10 @@ _LF, _CR = b"\n", b"\r"
 _BLOCK = 2**19
 
 
+class EmptyTableError(IvecError):
+    """It holds a header at most, as when the tracker never found a face."""
+
+
 class Matrix(NamedTuple):
     file: StoredFile
     header: list[str]
@@ -103,6 +107,6 @@ def _opening(file: StoredFile, data: bytes) -> tuple[int, str, list[str], int]:
             return found.start(), separator, header, len(header or cells)
         above = line if any(cells) else above
     seen = f"It has {above[:60]!r}" if above else "It is empty"
-    raise IvecError(
+    raise (IvecError if len(_LINE.findall(data)) > 1 else EmptyTableError)(
         f"{file} has no rows of numbers separated by commas, semicolons or tabs. {seen}. Download or make it again."
     )

@@ -38,6 +38,11 @@ class Session:
     tables: Mapping[str, StoredFile] = field(default_factory=dict)
     """By kind, the files of measurements that a system has asked for: see `attachments.py`."""
 
+    @property
+    def seconds(self) -> float:
+        """Of the speech or, where a VAD has yet to find it, of the stretches that hold it."""
+        return sum(segment.stop - segment.start for segment in self.segments)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:

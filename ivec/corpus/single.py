@@ -10,10 +10,10 @@ from ivec.corpus.daic import is_official, read_split_file, require_files
 from ivec.corpus.labels import whole_number
 from ivec.corpus.layout import Layout, SessionFiles, add_members, classify
 from ivec.corpus.loading import Entry, load
+from ivec.corpus.measurements import HEAD_BYTES, openface_kinds
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 
 _AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".sph", ".m4a"}
 _TRANSCRIPT_ENDINGS = ("_transcript.csv", "_transcript.tsv", ".rttm", ".textgrid")
@@ -61,6 +61,8 @@ def _session_files(path: Path) -> tuple[str, SessionFiles]:
     if is_archive(path.name):
         numbered = re.match(r"(\d+)_P\b", path.name)
         names = {numbered[1]} if numbered else {k[0] for m in members(str(path)) if (k := classify(Path(m).name))}
+        if not names:
+            raise IvecError(f"{path} holds no recording with a name like 301_AUDIO.wav. Unpack it, and give that.")
         name, found = _only_one(path, names), SessionFiles()
         if (
             corrected := beside.loose[name]["transcript"]
@@ -90,10 +92,17 @@ def _transcript_beside(audio: Path) -> StoredFile | None:
     wanted = {start + ending for start in (stem, audio.stem.lower()) for ending in _TRANSCRIPT_ENDINGS}
     found = sorted(str(file) for file in audio.parent.iterdir() if file.name.lower() in wanted)
     if not found:  # a table of the same name may be something else, so it comes last
-        found = [str(file) for suffix in (".csv", ".tsv") if (file := audio.with_suffix(suffix)).is_file()]
+        tables = [file for suffix in (".csv", ".tsv") if (file := audio.with_suffix(suffix)).is_file()]
+        found = [str(file) for file in tables if not _is_openface(file)]
     if len(found) > 1:
         raise IvecError(f"{' and '.join(found)} could each be the transcript. Choose one with --transcript.")
     return StoredFile(found[0]) if found else None
+
+
+def _is_openface(path: Path) -> bool:
+    """OpenFace names its table after the video."""
+    with StoredFile(str(path)).open() as (stream, _):
+        return bool(openface_kinds(stream.read(HEAD_BYTES)))
 
 
 def _in_daic_woz(name: str, path: Path) -> bool:

@@ -10,9 +10,9 @@ from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
 from ivec.corpus.labels import checked_score, label_of, parse_gender, parse_label, whole_number
 from ivec.corpus.loading import Entry
-from ivec.corpus.survey import Survey, listed
+from ivec.corpus.survey import Survey
 from ivec.corpus.tables import Row, Table, is_missing, read_table, simplified
-from ivec.errors import IvecError, nearest
+from ivec.errors import IvecError, listed, nearest
 
 TABLE_NAME = "sessions.csv"
 

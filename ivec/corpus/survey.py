@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +14,6 @@ from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.errors import IvecError
 from ivec.parallel import thread_map
-
-
-def listed(names: Collection[str], most: int = 12) -> str:
-    shown = ", ".join(sorted(names)[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 @dataclass

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ivec.corpus.records import read_lines
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 
 _ANSWERS = {"target": True, "nontarget": False, "": None}
 

@@ -57,11 +57,17 @@ def to_toml(settings: Settings) -> str:
 def _known(name: str, where: str) -> str:
     name = name.strip().replace("-", "_")
     if name not in TYPES:
+        if name.startswith("frontend.options."):
+            raise IvecError(f"{where}: write options as a table, as in 'frontend.options={{cepstra = 20}}'.")
         last = name.rpartition(".")[2]
         meant = [known for known in TYPES if known.endswith(f".{last}")]
         guess = _OPTION_NAMES.get(last) or (meant[0] if len(meant) == 1 else nearest(name, TYPES))
         raise IvecError(f"{where}: there is no setting '{name}'. Did you mean {guess}?")
     return name
+
+
+def _absolute(paths: Any) -> Any:
+    return [_absolute(path) for path in paths] if isinstance(paths, list | tuple) else str(Path(str(paths)).resolve())
 
 
 def _anchored(name: str, value: Any) -> Any:
@@ -71,10 +77,14 @@ def _anchored(name: str, value: Any) -> Any:
             return anchored(value)
         case "multitask.streams":
             return tuple(map(anchored, value))
+        case "augment.transforms":
+            return tuple(
+                {key: _absolute(own) if key.endswith("_path") else own for key, own in one.items()} for one in value
+            )
         case "fusion.members":
-            return tuple(str(Path(member).resolve()) for member in value)
+            return tuple(_absolute(value))
         case "tv.extractor":
-            return value and str(Path(value).resolve())
+            return value and _absolute(value)
     return value
 
 

@@ -60,8 +60,7 @@ class CrossValidation:
     @classmethod
     def of(cls, plan: Plan, candidates: Sequence[Candidate] = ()) -> "CrossValidation":
         if not plan.settings.classifies:
-            job = "verifies speakers" if plan.data.trials else "only trains an extractor"
-            raise IvecError(f"{plan.folder.path} {job}, and cross-validation needs two classes.")
+            raise IvecError(f"{plan.folder.path} {plan.settings.other_job}, and cross-validation needs two classes.")
         plan.refuse_heard("train")
         candidates = candidates or [Candidate(plan.system, plan.features["train"])]
         return cls(candidates, plan.recordings, plan.folder.folds, plan.folder.store)
@@ -76,6 +75,11 @@ class CrossValidation:
 
     def is_done(self, repeats: Sequence[Sequence[Fold]]) -> bool:
         return all(self._scores(one, fold).done for one in self.candidates for folds in repeats for fold in folds)
+
+    def discard(self, repeats: Sequence[Sequence[Fold]]) -> None:
+        for fold in (fold for folds in repeats for fold in folds):
+            for candidate in self.candidates:
+                self._scores(candidate, fold).discard()
 
     def _run_folds(self, folds: Sequence[Fold]) -> int:
         # A fold's candidates run in turn in one store, so they share the stages that they have in common.

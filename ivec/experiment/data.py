@@ -16,9 +16,8 @@ from ivec.corpus.layout import SYNTHETIC_MARKER
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import recording_hash
-from ivec.corpus.survey import listed
 from ivec.corpus.trials import Trial
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
 from ivec.parallel import thread_map
 from ivec.progress import log
@@ -63,7 +62,8 @@ def _corpus(folder: Folder, settings: Settings) -> CorpusSettings:
 
 def _source(folder: Folder, settings: Settings) -> str:
     corpus = _corpus(folder, settings)
-    return store.digest(corpus, settings.audio.rate, settings.audio.channel, corpus_stamp(corpus))
+    unlabelled = ["unlabelled"] if settings.system == "extractor" else []
+    return store.digest(corpus, settings.audio.rate, settings.audio.channel, corpus_stamp(corpus), *unlabelled)
 
 
 def is_current(folder: Folder, settings: Settings) -> bool:

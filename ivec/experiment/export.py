@@ -1,5 +1,6 @@
 """`ivec export`: features and i-vectors as Kaldi's ark and scp files."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -59,9 +60,23 @@ def _write_split(plan: Plan, features: Features, folder: Path, final: Path, extr
             return zip(names, (stream.frames for stream in trainer.ivector_streams(features, items)), strict=True)
 
         write("ivector", ((name, length_normalise(own.mean(axis=0))) for name, own in vectors()))
-        write("splice_ivector", ((f"{name}-{at:05d}", one) for name, own in vectors() for at, one in enumerate(own)))
-        speakers = {session.name: kaldi_id(session.speaker) for session in features.sessions}
-        write_records(folder / "reco2spk", {kaldi_id(name): speaker for name, speaker in speakers.items()})
+        write("splice_ivector", ((_splice(name, at), one) for name, own in vectors() for at, one in enumerate(own)))
+        speakers = {kaldi_id(session.name): kaldi_id(session.speaker) for session in features.sessions}
+        counts = zip(names, (trainer.splicer.count(item.stop - item.start) for item in items), strict=True)
+        _write_speakers(folder, "reco", speakers)
+        _write_speakers(folder, "splice", {_splice(name, at): speakers[name] for name, n in counts for at in range(n)})
+
+
+def _splice(session: str, number: int) -> str:
+    return f"{session}-splice{number:05d}"
+
+
+def _write_speakers(folder: Path, unit: str, speakers: dict[str, str]) -> None:
+    keys = defaultdict(list)
+    for key in sorted(speakers):
+        keys[speakers[key]].append(key)
+    write_records(folder / f"{unit}2spk", speakers)
+    write_records(folder / f"spk2{unit}", {speaker: " ".join(own) for speaker, own in keys.items()})
 
 
 def _utterances(features: Features, items: Sequence[Item], segments: dict[str, str]) -> Entries:

@@ -32,6 +32,8 @@ class State(msgspec.Struct):
     """What each visible output was made from."""
     seconds: dict[str, float] = {}
     forked_from: str = ""
+    tested: str = ""
+    """A digest of the model and the test features that --evaluate-test was last given for."""
 
 
 def refuse_unless_ours(path: Path, marker: str, corpus: str | None) -> None:

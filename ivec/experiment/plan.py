@@ -6,8 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.experiment import data as stage0
 from ivec.experiment.configuration import to_toml
 from ivec.experiment.folder import Folder
@@ -144,7 +143,7 @@ def require_same_sessions(plans: Mapping[str, Plan], splits: Sequence[str], reme
     for name, plan in others:
         for split in splits:
             if differing := truth(plan, split) ^ truth(first, split):
-                remedy = (split == "train" and remedy_for_train) or "Give both the same corpus and --exclude."
+                remedy = (split == "train" and remedy_for_train) or "Give both the same corpus, corpus.* and --exclude."
                 raise IvecError(
                     f"{name} and {first_name} have different sessions or labels in {split}, such as "
                     f"{min(str(row[0]) for row in differing)}, so their scores cannot be paired. {remedy}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from ivec import store
 from ivec.errors import IvecError
-from ivec.experiment.crossval import CrossValidation, cross_validate, own_folds, pooled
+from ivec.experiment.crossval import cross_validate, pooled
 from ivec.experiment.outputs import Output
 from ivec.experiment.plan import Plan
 from ivec.frontends.copies import ORIGINAL
@@ -22,9 +22,15 @@ def results_output(plan: Plan, evaluate_test: bool) -> Output:
     """Test is scored only when asked for, and its results then stay for as long as they hold."""
     if evaluate_test and (not plan.settings.classifies or "test" not in plan.features):
         raise IvecError("--evaluate-test was given, but the corpus has no test split to score. Leave the option out.")
-    if "test" in plan.features and (evaluate_test or _output(plan, ("dev", "test")).done):
-        return _output(plan, ("dev", "test"))
+    if "test" in plan.features:
+        with_test = _output(plan, ("dev", "test"))
+        if evaluate_test or with_test.done or plan.folder.state.tested == _test_scores(plan):
+            return with_test
     return _output(plan, ("dev",))
+
+
+def _test_scores(plan: Plan) -> str:
+    return store.digest(plan.training.product.key, plan.features["test"].product.key)
 
 
 def _output(plan: Plan, wanted: Sequence[str]) -> Output:
@@ -51,9 +57,7 @@ def facts(plan: Plan, splits: Sequence[str]) -> object:
 
 def _shows_cv(plan: Plan) -> bool:
     """A study without a dev split is judged by cross-validation. Others show it once `ivec cv` has run."""
-    return "dev" not in plan.features or (
-        plan.folder.folds.exists() and not plan.heard("train") and CrossValidation.of(plan).is_done(own_folds(plan))
-    )
+    return "dev" not in plan.features or cv_output(plan).done
 
 
 def score_split(plan: Plan, split: str) -> list[Scored]:
@@ -65,6 +69,9 @@ def _write_sessions(plan: Plan, splits: Sequence[str]) -> None:
     rounds: dict[str, Rounds] = {split: [[Round(plan.sessions, score_split(plan, split))]] for split in splits}
     if _shows_cv(plan):
         rounds["cv"] = cross_validate(plan)
+    if "test" in splits:
+        with plan.folder.changing_state() as state:
+            state.tested = _test_scores(plan)
     mapped = [] if splits else score_split(plan, "train")
     write_results(
         rounds, plan.context(trained=True), plan.folder.results, plan.folder.path / "report.html", mapped=mapped

@@ -15,6 +15,7 @@ from ivec.devices import on_device
 from ivec.errors import IvecError
 from ivec.experiment import data as stage0
 from ivec.experiment.configuration import Flat, build, flatten
+from ivec.experiment.crossval import CrossValidation, own_folds
 from ivec.experiment.folder import Folder
 from ivec.experiment.members import inherited, link_members, member_paths
 from ivec.experiment.outputs import Output, copies_output, model_output
@@ -22,7 +23,7 @@ from ivec.experiment.plan import Plan, require_same_sessions
 from ivec.experiment.request import LAST, NAMES, Request
 from ivec.experiment.results import cv_output, results_output
 from ivec.experiment.sizing import check_fits_memory, check_trainable, settle
-from ivec.experiment.tables import with_tables
+from ivec.experiment.tables import require_tables, with_tables
 from ivec.progress import log
 from ivec.store import Product
 from ivec.systems.settings import Settings
@@ -100,7 +101,7 @@ def finished(path: Path) -> Plan:
     if experiment is None or not all(map(experiment.is_done, range(LAST))):
         raise IvecError(f"{folder.path} is unfinished or out of date. Finish it first: ivec run --exp {path}")
     if not experiment.plan.settings.classifies:
-        job = "verifies speakers" if experiment.plan.data.trials else "only trains an extractor"
+        job = experiment.plan.settings.other_job
         raise IvecError(f"{folder.path} {job}, and this command is for experiments with two classes.")
     return experiment.plan
 
@@ -121,7 +122,7 @@ class Experiment:
         members = _members(folder, settings)
         system = System(settings, tuple(member.system for member in members))
         plan = Plan(folder, system, replace(data, splits=with_tables(data.splits, system, folder)), members)
-        require_same_sessions({str(one.folder.path): one for one in (plan, *members)}, SPLITS)
+        require_same_sessions({str(one.folder.path): one for one in (*members, plan)}, SPLITS)
         return cls(plan, automatic, evaluate_test)
 
     @classmethod
@@ -170,7 +171,10 @@ class Experiment:
 
     def check(self, request: Request) -> None:
         plan = self.plan
+        if request.changes.get("fusion.members") and not plan.members:
+            raise IvecError(f"--members belongs to a fusion, not to {plan.settings.system}. Add --system fusion.")
         check_trainable(plan.system, plan.sessions)
+        require_tables(plan.data.splits, plan.system, ["test"] * request.evaluate_test)
         trains = request.stage is not None or not self.is_done(_TRAIN_TV)
         if _TRAIN_TV in request.stages and trains and not request.launcher:
             check_fits_memory(plan.system)
@@ -195,8 +199,11 @@ class Experiment:
         self.plan.folder.remember(self.plan.settings, self.automatic)
 
     def discard_from(self, first: int) -> None:
+        plan = self.plan
+        if first < LAST and plan.settings.classifies and "dev" not in plan.features and plan.folder.folds.exists():
+            CrossValidation.of(plan).discard(own_folds(plan))  # without dev, these are the results
         for stage in reversed(range(first, LAST + 1)):
-            for part in [*self.parts[stage], *self.plan.steps(["test"])[NAMES[stage]]]:
+            for part in [*self.parts[stage], *plan.steps(["test"])[NAMES[stage]]]:
                 part.discard()
 
     def _announce(self, stage: str) -> None:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.experiment.configuration import Flat, build, flatten
-from ivec.frontends.features import planned_seconds
-from ivec.frontends.specs import parse
+from ivec.frontends.specs import is_spectral, parse
 from ivec.models.sizes import check_gaussians, check_memory, check_rank, power_of_two_within
 from ivec.systems.ivector.reuse import Reused
 from ivec.systems.settings import Settings
@@ -27,7 +25,7 @@ _USUAL = flatten(build({}))
 def _amounts(system: System, sessions: Sequence[Session]) -> tuple[list[int], list[int]]:
     """Each session's frames and splices in the first stream, about."""
     shift = system.chains[0].frame_shift
-    frames = [int(planned_seconds(session) / shift) for session in sessions]
+    frames = [int(session.seconds / shift) for session in sessions]
     return frames, list(map(Splicer.of(system.settings.splice, shift).count, frames))
 
 
@@ -50,11 +48,9 @@ def _task_defaults(chosen: Flat, has_trials: bool) -> Flat:
 
 
 def _frontend_defaults(settings: Settings) -> Flat:
-    entries = [part.built_in for part in parse(settings.frontend.name)]
-    spectral = all(entry and entry.spectral for entry in entries)
     slow = any(part.built_in and part.built_in.slow for spec in settings.frontend_specs() for part in parse(spec))
     plain: Flat = {"frontend.deltas": 0, "frontend.cmn": "none"}
-    return ({name: _USUAL[name] for name in plain} if spectral else plain) | (
+    return ({name: _USUAL[name] for name in plain} if is_spectral(settings.frontend.name) else plain) | (
         {"augment.enabled": False} if slow else {}
     )
 
@@ -76,8 +72,11 @@ def settle(chosen: Flat, training: Sequence[Session], *, has_trials: bool) -> tu
     """The settings in force, and those of them that were not chosen but follow from the rest."""
     settings = build(chosen)
     trainer = System(settings).trainer
-    reused = Reused.open(settings.tv.extractor).settings if settings.tv.extractor else {}
-    own = trainer.defaults(settings, chosen) | reused
+    own = trainer.defaults(settings, chosen)
+    if settings.tv.extractor:
+        reused = Reused.open(settings.tv.extractor)
+        reused.require_frontend(chosen)
+        own |= reused.settings
     automatic = _task_defaults(chosen, has_trials) | _frontend_defaults(build(own | chosen)) | own
     if trainer.trains_ivectors(settings):
         automatic = _ivector_defaults(automatic | chosen, training) | automatic

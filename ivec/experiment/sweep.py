@@ -4,19 +4,20 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from ivec import store
 from ivec.errors import IvecError
-from ivec.experiment.configuration import Flat, parse_value, split_assignment
+from ivec.experiment.configuration import Flat, build, flatten, parse_value, split_assignment
 from ivec.experiment.crossval import Candidate, CrossValidation, make_folds, own_folds
-from ivec.experiment.judging import with_features
 from ivec.experiment.plan import Plan
 from ivec.experiment.request import Request
 from ivec.experiment.run import Experiment, logging_to, working_in
 from ivec.experiment.sizing import check_fits_memory, check_trainable
+from ivec.experiment.validation import with_features
 from ivec.report.evaluation import evaluate
 from ivec.report.predictions import LOWER_IS_BETTER, Round
 from ivec.report.sweep import sweep_csv, sweep_plot, sweep_text
@@ -45,6 +46,8 @@ def parse_grid(axes: Sequence[str]) -> list[Flat]:
 
 def _candidate(plan: Plan, point: Flat) -> Candidate:
     varied = Experiment.of(plan.folder, plan.data, plan.folder.chosen() | point).plan
+    if unused := sorted(point.keys() - flatten(varied.settings.in_force()).keys()):
+        raise IvecError(f"The system {plan.settings.system} has no use for {unused[0]}. Leave it out of the sweep.")
     check_trainable(varied.system, varied.sessions)
     check_fits_memory(varied.system)
     varied.refuse_heard("train")
@@ -75,7 +78,9 @@ def _nested(plan: Plan, validation: CrossValidation, rounds: list[list[list[Roun
 def run_sweep(request: Request, points: Sequence[Flat], metric: str, *, nested: bool) -> str:
     """Writes EXP/sweep, and returns the table. The experiment keeps its own settings."""
     with working_in(request) as folder:
-        plan = with_features(folder, request).plan
+        plan = with_features(folder, replace(request, changes={})).plan
+        options = build(flatten(plan.settings) | request.changes).cv
+        plan = replace(plan, system=replace(plan.system, settings=msgspec.structs.replace(plan.settings, cv=options)))
         with logging_to(folder, "sweep"):
             validation = CrossValidation.of(plan, [_candidate(plan, point) for point in points])
             rounds = validation.run(own_folds(plan))

@@ -6,8 +6,7 @@ from pathlib import Path
 from ivec.corpus.attachments import attach_tables
 from ivec.corpus.layout import table_name
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError, UnavailableError
+from ivec.errors import IvecError, UnavailableError, listed
 from ivec.experiment.configuration import build
 from ivec.experiment.folder import DEMO, MARKER, Folder
 from ivec.frontends.catalogue import BUILT_IN, FACE_TABLES
@@ -50,12 +49,17 @@ def with_tables(splits: dict[str, list[Session]], system: System, folder: Folder
                     f"--system {system.settings.system} reads them for {chain.settings.name}.{single} "
                     f"These would run on it: {_alternatives(found['train'], roots)}.",
                 )
-            if not chain.optional and (names := _lacking(found, kind, ["train", "dev"])):
-                raise IvecError(
-                    f"{len(names)} session(s) in {corpus} have no {table_name(kind)}: {listed(names)}. "
-                    "Download them again, or leave them out with --exclude."
-                )
+    require_tables(found, system, ["train", "dev"])
     return found
+
+
+def require_tables(splits: Splits, system: System, wanted: Sequence[str]) -> None:
+    for kind in (kind for chain in system.chains if not chain.optional for kind in chain.tables):
+        if names := _lacking(splits, kind, wanted):
+            raise IvecError(
+                f"{len(names)} session(s) have no {table_name(kind)}: {listed(names)}. "
+                "Download them again, or leave them out with --exclude."
+            )
 
 
 def _lacking(splits: Splits, kind: str, wanted: Sequence[str]) -> list[str]:

@@ -8,8 +8,7 @@ from ivec import store
 from ivec.corpus.attachments import attach_tables
 from ivec.corpus.discover import read_corpus
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.experiment.configuration import Flat, build, flatten, to_toml
 from ivec.experiment.data import hash_recordings
 from ivec.experiment.folder import refuse_unless_ours
@@ -42,6 +41,17 @@ def _score(model: Model, channel: dict[str, Any], sessions: Sequence[Session]) -
     if problems:
         raise IvecError("\n".join(["Some sessions cannot be scored. Mend them, or name them in --exclude:", *problems]))
     return rows
+
+
+def _subject(model: Path, corpus: str) -> str:
+    return store.digest(str(model.resolve()), corpus)
+
+
+def default_folder(model: Path, corpus: str) -> Path:
+    out = Path("exp", f"evaluate-{Path(corpus).stem}")
+    if (out / _MARKER).exists() and (out / _MARKER).read_text() not in ("", _subject(model, corpus)):
+        raise IvecError(f"{out} holds the results of another model or corpus. Name a folder with --out.")
+    return out
 
 
 def evaluate_model(
@@ -81,7 +91,7 @@ def evaluate_model(
         settings_toml=to_toml(settings),
         versions=versions(),
     )
-    store.write(out / _MARKER, "")
+    store.write(out / _MARKER, _subject(path, settings.corpus.path))
     for name in _FILES:
         store.remove(out / name)
     write_results(rounds, context, out / "results", out / "report.html")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ivec import store
+from ivec.corpus.matrices import EmptyTableError
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
 from ivec.errors import IvecError
@@ -17,9 +18,9 @@ from ivec.frontends.checked import CheckedFrontend
 from ivec.frontends.joining import frame_times, join
 from ivec.frontends.settings import FrontendSettings
 from ivec.frontends.specs import Part, parse
+from ivec.models.scaling import inverse_deviations
 
 TRIAL_SECONDS = 30
-LEAST_DEVIATION = 1e-6  # relative to a dimension's size: what varies less is constant
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Chain:
     def stream(self, take: Take) -> Stream:
         try:
             return self._stream(take)
-        except AbsentError:
+        except (AbsentError, EmptyTableError):
             if not self.optional:
                 raise
             take.counts[f"{{}} session(s) have no {self.settings.name} stream"] += 1
@@ -137,7 +138,7 @@ class Chain:
         centred = subtract_sliding_mean(frames, window if self.settings.cmn == "sliding" else len(frames))
         if self.settings.cmn == "speaker":
             deviations = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(frames))
-            centred /= np.where(deviations > LEAST_DEVIATION * np.abs(frames[0]), deviations, np.inf)
+            centred *= inverse_deviations(deviations, frames[0])
         return centred
 
     def try_on(self, session: Session, audio: AudioSettings) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ivec.errors import IvecError
 from ivec.frontends.base import Frontend, Piece, Take
 from ivec.frontends.plugins import Plugin, load_plugin, users_code
+from ivec.frontends.user_modules import import_from
 
 LONGEST_WINDOW = 0.5  # seconds: shorter segments may give no frames, and any may lose this much at its edges
 _one_at_a_time = threading.RLock()
@@ -32,9 +33,9 @@ class CheckedFrontend(Frontend):
     @cached_property
     def frame_shift(self) -> float:
         shift = getattr(self._plugin.function, "frame_shift", 0.01)
-        if not isinstance(shift, int | float) or not 1e-4 <= shift <= 10:
+        if not isinstance(shift, int | float | np.floating) or not 1e-4 <= shift <= 10:
             raise IvecError(f"The frame_shift of {self.spec} is {shift!r}. Give it in seconds, such as 0.01.")
-        return shift
+        return shift if isinstance(shift, int | float) else float(str(shift))
 
     @cached_property
     def dims(self) -> int:
@@ -54,13 +55,22 @@ class CheckedFrontend(Frontend):
         seconds, function = len(samples) / self.rate, self._plugin.function
         subject = f"The front-end {self.spec}, on {seconds:.2f} s of {source},"
         with _one_at_a_time, users_code(f"{subject} failed"):
+            import_from(self._plugin.folder)
             # Copies both ways: the front-end may write to its input, or reuse its output.
-            frames = np.array(function(samples.copy(), self.rate), np.float32)
+            given = function(samples.copy(), self.rate)
+            frames = None if _is_several(given) or np.iscomplexobj(given) else np.array(given, np.float32)
+        if frames is None:
+            what = "a tuple. Return the frames alone" if _is_several(given) else "complex numbers. Take their np.abs"
+            raise IvecError(f"{subject} returned {what}.")
         if dims and not frames.size and seconds <= LONGEST_WINDOW + self.frame_shift:
             return np.zeros((0, dims), np.float32)
         if problem := shape_problem(frames, seconds, self.frame_shift, dims):
             raise IvecError(f"{subject} returned the shape {frames.shape}: {problem}")
         return frames
+
+
+def _is_several(given: object) -> bool:
+    return isinstance(given, tuple) and any(np.ndim(one) != 1 for one in given)
 
 
 def shape_problem(frames: np.ndarray, seconds: float, shift: float, dims: int, where: str = "on it") -> str | None:
@@ -76,6 +86,8 @@ def shape_problem(frames: np.ndarray, seconds: float, shift: float, dims: int, w
         if fits(frames.shape[1]):
             return "that looks like (dims, frames). Transpose it with .T."
         found = f" Set frame_shift = {seconds / len(frames):.2g} {where}, if that is right." if len(frames) else ""
+        if frames.shape[1] > len(frames):
+            found += " If it is (dims, frames), transpose it first."
         return f"with frames {shift:g} s apart there should be about {expected:.0f}.{found}"
     if dims not in (0, frames.shape[1]):
         return f"others have {dims} dimensions, and all must have as many."

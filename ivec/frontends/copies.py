@@ -1,13 +1,15 @@
 """Which copies of each training session there are. They are made on the fly, and never leave their speaker."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ivec.audio.files import file_stamp
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.speech import Speech
 from ivec.frontends.base import Take
@@ -44,14 +46,25 @@ def _part_of(session: Session, number: int, parts: int) -> Session:
     owners = ((np.cumsum(lengths) - lengths / 2) * parts / lengths.sum()).astype(int)
     if len(set(owners)) == parts:
         return replace(session, segments=tuple(compress(session.segments, owners == number)))
-    start, stop, _ = session.segments[lengths.argmax()]
-    edges = np.linspace(start, stop, parts + 1).tolist()
-    return replace(session, segments=(Segment(*edges[number : number + 2]),))
+    first, last = np.linspace(0, lengths.sum(), parts + 1)[number : number + 2].tolist()
+    cut = []
+    for segment, before in zip(session.segments, (np.cumsum(lengths) - lengths).tolist(), strict=True):
+        start, stop = segment.start + max(first - before, 0), min(segment.stop, segment.start + last - before)
+        if start < stop:
+            cut.append(segment if (start, stop) == segment[:2] else Segment(start, stop))
+    return replace(session, segments=tuple(cut))
 
 
 def sub_sessions(parts: int) -> list[Copy]:
     """A session cut into that many contiguous stretches with about the same amount of speech."""
     return [Copy(f"{PART}{number + 1}of{parts}", "part", (number, parts)) for number in range(parts)]
+
+
+def transform_stamps(copies: Mapping[str, list[Copy]]) -> list[str]:
+    """Of the files that transforms read, such as noises and impulse responses."""
+    described = (copy.argument for own in copies.values() for copy in own if copy.kind == "transform")
+    paths = {path for one in described for key in one if key.endswith("_path") for path in np.ravel(one[key])}
+    return sorted(file_stamp(str(file)) for path in map(Path, paths) for file in (path, *path.rglob("*")))
 
 
 def plan_copies(sessions: Sequence[Session], settings: AugmentSettings | None, seed: int) -> dict[str, list[Copy]]:

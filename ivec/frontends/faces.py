@@ -10,6 +10,7 @@ from ivec.corpus.measurements import COLUMNS, FACE_RATE, OPENFACE, face_rows
 from ivec.errors import IvecError, nearest
 from ivec.frontends import face_geometry
 from ivec.frontends.base import Piece, Take
+from ivec.frontends.joining import frames_between
 from ivec.frontends.measured import TableFrontend
 
 _MISSING_UNIT = -100
@@ -34,7 +35,7 @@ class _FaceTable(TableFrontend):
         times, tracked, values = self.rows(take, matrix)
         if stem_and_kind(matrix.file.name)[1] == OPENFACE:
             take.counts[f"{{}} session(s) have their {self.kind} from OpenFace's single file, not from CLNF's"] += 1
-        span = self.frames_between(min(one.start for one in segments), max(one.stop for one in segments))
+        span = frames_between(min(one.start for one in segments), max(one.stop for one in segments), self.frame_shift)
         numbers = np.arange(span.start, span.stop)
         rows, near, step = _nearest_rows(matrix, times, numbers / FACE_RATE)
         take.counts[f"Resampled the {self.kind} of {{}} session(s) to 30 frames/s"] += abs(step * FACE_RATE - 1) > 0.12

@@ -1,6 +1,6 @@
 """The streams of a split's sessions and their copies, stored in HDF5 shards."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy as shallow_copy
 from functools import cached_property, partial
@@ -15,9 +15,10 @@ from ivec import hdf5
 from ivec.audio.quality import bandwidth
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
+from ivec.errors import listed
 from ivec.frontends.base import AbsentError, Stream, Take
 from ivec.frontends.chain import Chain
-from ivec.frontends.copies import ORIGINAL, Copy
+from ivec.frontends.copies import ORIGINAL, Copy, transform_stamps
 from ivec.parallel import map_shards
 from ivec.progress import track
 from ivec.store import Product
@@ -48,13 +49,8 @@ class _Shard(NamedTuple):
     wanted: list[tuple[Session, Copy]]
 
 
-def planned_seconds(session: Session) -> float:
-    """The speech, or, where a VAD has yet to find it, the stretch that holds it."""
-    return sum(segment.stop - segment.start for segment in session.segments)
-
-
 def speech_seconds(take: Take, chains: Sequence[Chain]) -> float:
-    return take.speech.seconds if any(chain.hears for chain in chains) else planned_seconds(take.session)
+    return take.speech.seconds if any(chain.hears for chain in chains) else take.session.seconds
 
 
 def _arrays(number: int) -> tuple[str, str]:
@@ -126,19 +122,20 @@ class Features:
             )
             for one in sessions
         ]
-        inputs = *(chain.identity for chain in chains), audio, sources, *(one.product.key for one in members)
+        others = *(one.product.key for one in members), *transform_stamps(copies)
+        inputs = *(chain.identity for chain in chains), audio, sources, *others
         self.product: Product = Product(store, "features", inputs, self._make)
 
     def _make(self, folder: Path) -> list[Item]:
         shards: list[_Shard] = []
         seconds = float("inf")
         for session, copy in self._wanted:
-            # A session's copies share one reading of its audio, unless they are too long to hold together.
+            # A session's altered copies share one reading of its audio, unless they are too long to hold together.
             if seconds >= SHARD_SECONDS * (1 if copy.name == ORIGINAL else 4):
                 shards.append(_Shard(folder / f"{len(shards):05d}.h5", []))
                 seconds = 0
             shards[-1].wanted.append((session, copy))
-            seconds += planned_seconds(session)
+            seconds += session.seconds
         results = map_shards(_compute, (self.chains, self._audio), shards)
         return [item for items in track(results, "Features", len(shards)) for item in items]
 
@@ -179,10 +176,18 @@ class Features:
 
 def feature_notes(splits: Iterable[Features]) -> list[str]:
     """What was left out or mended in the features that have been made."""
-    totals = Counter[str]()
+    found = defaultdict[str, dict[str, int]](dict)
     for item in (item for one in splits if one.product.done for item in one.items if item.copy == ORIGINAL):
-        totals.update({"{} segment(s) shorter than a frame were left out": item.left_out, **item.counts})
-    return [f"{sentence.replace('{}', str(count))}." for sentence, count in (+totals).items()]
+        for sentence, count in {
+            "{} segment(s) shorter than a frame were left out": item.left_out,
+            **item.counts,
+        }.items():
+            if count:
+                found[sentence][item.session] = count
+    return [
+        sentence.replace("{}", str(sum(own.values()))) + (f": {listed(own)}." if "{} session" in sentence else ".")
+        for sentence, own in found.items()
+    ]
 
 
 def by_shard(items: Sequence[Item]) -> dict[str, list[Item]]:

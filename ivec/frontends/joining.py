@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ivec.audio.vad import runs
 from ivec.corpus.session import Segment
 from ivec.frontends.base import WHOLE_SESSION, Piece
 
@@ -16,14 +17,19 @@ def frame_times(pieces: Sequence[Piece], shift: float) -> np.ndarray:
     return np.concatenate([start + shift * np.arange(len(frames)) for start, frames in pieces])
 
 
+def frames_between(start: float, stop: float, shift: float) -> slice:
+    """The frames that begin within that time. A time that is written as a frame's own means that frame."""
+    return slice(*(max(math.ceil(time / shift - 1e-3), 0) for time in (start, stop)))
+
+
 def within(piece: Piece, shift: float, segments: Sequence[Segment]) -> Iterator[Piece]:
     """The frames that start in each segment, which are in order."""
     end = piece.start + len(piece.frames) * shift
     for start, stop, _ in segments[bisect_right(segments, piece.start, key=lambda segment: segment.stop) :]:
         if start >= end:
             return
-        first, last = (max(math.ceil((time - piece.start) / shift - 1e-3), 0) for time in (start, stop))
-        yield Piece(piece.start + first * shift, piece.frames[first:last])
+        rows = frames_between(start - piece.start, stop - piece.start, shift)
+        yield Piece(piece.start + rows.start * shift, piece.frames[rows])
 
 
 def _partners(clock: Sequence[Piece], shift: float, pieces: Sequence[Piece], own_shift: float) -> Iterator[np.ndarray]:
@@ -51,8 +57,7 @@ def join(parts: Sequence[Sequence[Piece]], shifts: Sequence[float]) -> list[Piec
     partners = [_partners(clock, shift, pieces, own) for pieces, own in zip(parts, shifts, strict=True)]
     joined = []
     for piece, *rows in zip(clock, *partners, strict=True):
-        edges = np.flatnonzero(np.diff(np.min(rows, axis=0) >= 0, prepend=False, append=False))
-        for first, last in edges.reshape(-1, 2):
+        for first, last in runs(np.min(rows, axis=0) >= 0):
             columns = [own[taken[first:last]] for own, taken in zip(frames, rows, strict=True)]
             joined.append(Piece(piece.start + first * shift, np.hstack(columns)))
     return joined

@@ -13,8 +13,6 @@ from ivec.corpus.measurements import COLUMNS, FACE_COLUMNS
 from ivec.corpus.session import Session
 from ivec.frontends.base import AbsentError, Frontend, Piece, Take
 
-_ROUNDING = 1e-6  # of a row: a time that is written as a row's own means that row
-
 
 @dataclass(frozen=True, kw_only=True)
 class TableFrontend(Frontend):
@@ -47,10 +45,6 @@ class TableFrontend(Frontend):
             f"Session {name} has no {table_name(self.kind, name)}{stand_in}. Put it beside {take.session.audio}, "
             "give the session's whole folder or archive, or leave the session out."
         )
-
-    def frames_between(self, start: float, stop: float) -> slice:
-        """The numbers of the frames that begin within that time."""
-        return slice(*(max(int(np.ceil(time * self.per_second - _ROUNDING)), 0) for time in (start, stop)))
 
     def runs(self, numbers: np.ndarray, frames: np.ndarray) -> list[Piece]:
         """`numbers` says which frame of the recording each is."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 import transformers
 
-from ivec.devices import device
+from ivec.devices import device, one_thread
 from ivec.errors import IvecError
 from ivec.frontends.pretrained import Checkpoint, first_line, quietly
 
@@ -53,12 +53,6 @@ def load_model(checkpoint: Checkpoint, **changes: Any) -> Any:
 
 
 @contextmanager
-def inference() -> Iterator[None]:
-    """On the calling thread alone: the pool already fills the cores, and sums must not depend on their number."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.inference_mode():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+def inference(device: torch.device) -> Iterator[None]:
+    with one_thread(device), torch.inference_mode():
+        yield

@@ -1,8 +1,10 @@
 """The front-end `file`: the user's own features, placed in time and cut to the participant's speech."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -17,6 +19,9 @@ from ivec.frontends.base import AbsentError, Frontend, Piece, Take
 from ivec.frontends.checked import shape_problem
 from ivec.frontends.joining import EDGE_SECONDS, within
 from ivec.frontends.stored import Matrix, matrices
+
+PROBED_UTTERANCES = 20
+MOST_LACKING = 0.1  # of a session's speech. Kaldi leaves out what is too short or silent; more is a job that failed
 
 
 class _Placed(NamedTuple):
@@ -51,11 +56,22 @@ class Precomputed(Frontend):
             for key, line in read_records(folder / "segments").items():
                 try:
                     recording, start, stop = line.split()[:3]
-                    if key in self._matrices:
-                        placed[recording].append(_Placed(float(start), float(stop), key))
+                    placed[recording].append(_Placed(float(start), float(stop), key))
                 except ValueError:
                     raise IvecError(f"{folder / 'segments'}: give {key} a recording, a start and an end.") from None
-        return {recording: sorted(own) for recording, own in placed.items()}
+        found = {name: sorted(own) for name, own in placed.items() if any(one.key in self._matrices for one in own)}
+        self._check_shift(one for own in found.values() for one in own if one.key in self._matrices)
+        return found
+
+    def _check_shift(self, utterances: Iterable[_Placed]) -> None:
+        """A VAD drops another share of each utterance. The same share of all means that frames are further apart."""
+        probed = list(islice((one for one in utterances if one.stop - one.start > 2), PROBED_UTTERANCES))
+        shifts = [(one.stop - one.start) / (len(self._matrices[one.key].read()) + 1) for one in probed]
+        if len(shifts) > 3 and 1.2 * self.frame_shift < min(shifts) and max(shifts) < 1.05 * min(shifts):
+            raise IvecError(
+                f"The utterances of {self.path} have a frame every {min(shifts):.2g} s, not {self.frame_shift:g}. "
+                f"Say so with --set 'frontend.options={{frame_shift = {min(shifts):.2g}}}'."
+            )
 
     def _placed(self, session: Session) -> list[_Placed]:
         name = kaldi_id(session.name)
@@ -80,7 +96,11 @@ class Precomputed(Frontend):
         return f"{self.dims} dimensions"
 
     def stamp(self, session: Session) -> object:
-        return [(*placed, self._matrices[placed.key].stamp()) for placed in self._placed(session)]
+        return [
+            (*placed, self._matrices[placed.key].stamp())
+            for placed in self._placed(session)
+            if placed.key in self._matrices
+        ]
 
     def _read(self, placed: _Placed, session: Session) -> Piece:
         matrix = self._matrices[placed.key]
@@ -109,5 +129,13 @@ class Precomputed(Frontend):
                 f"{self.path} has no features named {session.name} (one of its names is {next(iter(self._matrices))}). "
                 "Name each matrix after its session, or put Kaldi's `segments` file beside the features."
             )
-        pieces = (self._read(one, session) for one in placed)
+        start, stop = session.segments[0].start, session.segments[-1].stop
+        lacking = [one for one in placed if one.key not in self._matrices and one.start < stop and one.stop > start]
+        if sum(one.stop - one.start for one in lacking) > MOST_LACKING * session.seconds:
+            raise IvecError(
+                f"{self.path} has no features of {len(lacking)} utterance(s) of session {session.name}, such as "
+                f"{lacking[0].key}. Compute them, or take their lines out of `segments`."
+            )
+        take.counts["{} utterance(s) in `segments` have no features, and were left out"] += len(lacking)
+        pieces = (self._read(one, session) for one in placed if one.key in self._matrices)
         return [own for piece in pieces for own in within(piece, self.frame_shift, session.segments)]

@@ -152,10 +152,10 @@ class Checkpoint:
 
     @cached_property
     def digest(self) -> str:
-        """Of the settings, and of evenly spread samples of the weights: reading gigabytes would slow every stage."""
+        """Of the settings, and of samples of the weights and vocabulary: reading gigabytes would slow every stage."""
         sampled = hashlib.sha256()
         try:
-            for path in self.weights:
+            for path in (*self.weights, *_matching(self.folder, _TOKENIZER)):
                 size = path.stat().st_size
                 sampled.update(str(size).encode())
                 with path.open("rb", buffering=0) as file:

@@ -49,14 +49,16 @@ def _part(text: str) -> Part:
     name, _, argument = text.partition("=")
     if name in BUILT_IN:
         return Part(name, argument)
-    return Part("file", text) if text.endswith(_FEATURE_FILES) else Part(text)
+    if text.endswith(_FEATURE_FILES):
+        return Part("file", text.removeprefix("scp:").removeprefix("ark:"))
+    return Part(text)
 
 
 def _ends_a_part(before: str, after: str) -> bool:
     """A `+` may also stand in a path."""
     if _part(before).argument:
         return Path(_part(before).argument).exists() or bool(_NEXT_PART.fullmatch(after))
-    in_a_path = Path(f"{before}+{after}".rpartition(":")[0]).is_file()
+    in_a_path = ":" in after and Path(f"{before}+{after}".rpartition(":")[0]).is_file()
     return bool(_WHOLE_PART.fullmatch(before)) and not in_a_path
 
 
@@ -69,6 +71,12 @@ def parse(spec: str) -> list[Part]:
         else:
             texts[-1] += f"+{text}"
     return [_part(text.strip()) for text in texts]
+
+
+def is_spectral(spec: str) -> bool:
+    """Such front-ends get deltas and sliding mean normalisation by default, also with pitch beside them."""
+    parts = [part for part in parse(spec) if part.name != "prosody"]
+    return bool(parts) and all(part.built_in and part.built_in.spectral for part in parts)
 
 
 def anchored(spec: str) -> str:

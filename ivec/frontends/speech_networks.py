@@ -19,7 +19,7 @@ class Whisper:
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """The library's own pass insists on 30 s; this one takes as many positions as there is speech."""
         encoder = self._encoder
-        with inference():
+        with inference(self._device):
             mels = self._spectrogram(samples, sampling_rate=16000, padding="longest", return_tensors="pt")
             hidden = gelu(encoder.conv2(gelu(encoder.conv1(mels.input_features.to(self._device))))).transpose(1, 2)
             hidden = hidden.contiguous() + encoder.embed_positions.weight[: hidden.shape[1]]
@@ -45,6 +45,6 @@ class Wav2Vec2:
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         if self._standardises:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + np.float32(1e-7))
-        with inference():
+        with inference(self._device):
             values = torch.from_numpy(np.pad(samples, (0, self._overhang)))[None].to(self._device)
             return self._model(values).last_hidden_state[0].cpu().numpy()

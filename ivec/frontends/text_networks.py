@@ -58,7 +58,7 @@ class TextEncoder:
         return np.array([embeddings[text] for text in texts])
 
     def _embed(self, batch: list[list[int]]) -> np.ndarray:
-        with inference():
+        with inference(self._device):
             ids = torch.tensor(batch, device=self._device)
             tokens = self._model(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
             return torch.cat([_POOLINGS[name](tokens) for name in self._poolings], dim=1).cpu().numpy()

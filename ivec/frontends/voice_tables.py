@@ -7,6 +7,7 @@ import numpy as np
 
 from ivec.corpus.measurements import VOICE_RATE, VOICED_ONLY, VUV, voice_rows
 from ivec.frontends.base import Piece, Take
+from ivec.frontends.joining import frames_between
 from ivec.frontends.measured import TableFrontend
 
 
@@ -21,7 +22,7 @@ class _VoiceTable(TableFrontend):
     def pieces(self, take: Take) -> list[Piece]:
         matrix = self.matrix(take)
         rows = voice_rows(matrix, self.kind)
-        spans = [self.frames_between(start, stop) for start, stop, _ in take.session.segments]
+        spans = [frames_between(start, stop, self.frame_shift) for start, stop, _ in take.session.segments]
         spoken = np.zeros(max(span.stop for span in spans), bool)
         for span in spans:
             spoken[span] = True

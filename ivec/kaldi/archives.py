@@ -19,13 +19,17 @@ _OVERSHOOT_ROWS = 3  # as in Kaldi, where ranges are worked out from times
 
 
 def write_archive(
-    ark: Path, scp: Path, items: Iterable[tuple[str, np.ndarray]], *, listed_as: Path | None = None
+    ark: Path,
+    scp: Path,
+    items: Mapping[str, np.ndarray] | Iterable[tuple[str, np.ndarray]],
+    *,
+    listed_as: Path | None = None,
 ) -> None:
     """Write matrices or vectors as float32, one at a time. The scp names `listed_as`, or else `ark`."""
     listed, keys = os.fsencode(listed_as or ark), set()
     with Path(ark).open("wb") as data, Path(scp).open("wb") as index:
-        for key, array in items:
-            if key.split() != [key] or not key.isprintable() or key in keys:
+        for key, array in items.items() if isinstance(items, Mapping) else items:
+            if not isinstance(key, str) or key.split() != [key] or not key.isprintable() or key in keys:
                 raise IvecError(f"{key!r} cannot be a key of {ark}. Give each entry its own name, with no spaces.")
             if np.ndim(array) not in (1, 2):
                 raise IvecError(f"{key} has the shape {np.shape(array)}. Give a vector or a matrix for {ark}.")

@@ -141,7 +141,7 @@ class GmmTrainer:
     def grow(self, size: int) -> Gmm:
         gmm, rng = self._single, self._rng(1)
         with serial_blas:
-            for halvings in reversed(range((size - 1).bit_length())):
+            for halvings in reversed(range(int(size - 1).bit_length())):
                 gmm = split(gmm, -(-size >> halvings), rng)
                 for batch in self._batches(len(gmm.weights), rng):
                     gmm = update(gmm, accumulate(gmm, batch), self._floor, rng)

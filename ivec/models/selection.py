@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ivec.models.scaling import inverse_deviations
 from ivec.parallel import thread_map
 
 FARTHEST = 8  # deviations: a tracking failure, or a dimension that hardly varied in training, must not decide alone
-LEAST_DEVIATION = 1e-6  # relative to a dimension's mean: what varies less is constant
 _BLOCK = 128
 
 
@@ -54,7 +54,7 @@ class Standardiser:
             return np.column_stack([means, np.sqrt((block - means[:, None]) ** 2 @ shares)])
 
         means, deviations = _by_blocks(moments, vectors).T
-        scales = 1 / np.where(deviations > LEAST_DEVIATION * np.abs(means) + 1e-30, deviations, np.inf)
+        scales = inverse_deviations(deviations, means)
         return cls(np.arange(len(means)), means.astype(np.float32), scales.astype(np.float32))
 
     def best(self, merits: np.ndarray, count: int) -> "Standardiser":

@@ -29,8 +29,8 @@ def check_rank(rank: int, splices: int, supervector: int, setting: str) -> None:
     fitting = min(splices - 1, supervector)
     if not 1 <= rank <= fitting:
         raise IvecError(
-            f"{setting} = {rank} does not fit: the rank must be below the number of splices that T is trained on "
-            f"({splices}), and at most Gaussians times dimensions ({supervector}). "
+            f"{setting} = {rank} does not fit: the rank must be below the number of splices or utterances that T is "
+            f"trained on ({splices}), and at most Gaussians times dimensions ({supervector}). "
             f"Use {max(fitting, 1)} or less, or add data."
         )
 

@@ -126,14 +126,14 @@ def _power_iteration(subspace: _Subspace, numbered: Sequence[tuple[int, Chunk]])
 
 
 class TotalVariabilityTrainer:
-    def __init__(self, chunks: Sequence[Chunk], ubm_means: np.ndarray, *, prior_frames: float = PRIOR_FRAMES) -> None:
+    def __init__(self, chunks: Sequence[Chunk], ubm_means: np.ndarray) -> None:
         self.chunks = chunks
         self.totals = totals(chunks, ubm_means)
         pooled = self.totals.scatter.sum(axis=0) / self.totals.counts.sum()
         # The ridge serves dimensions that are constant or repeat another.
         pooled += np.diag(1e-2 * np.diag(pooled) + 1e-6 * (np.diag(pooled).mean() or 1))
-        self._prior_scatter = prior_frames * pooled
-        self._counts = self.totals.counts + prior_frames
+        self._prior_scatter = PRIOR_FRAMES * pooled
+        self._counts = self.totals.counts + PRIOR_FRAMES
 
     def _scatter(self, means: np.ndarray, part: slice) -> np.ndarray:
         shifts = self.totals.means[part] - means[part]

@@ -7,18 +7,13 @@ import numpy as np
 
 from ivec.models.alignment import align
 from ivec.models.gmm import TRAINING_BEAM, Gmm, GmmTrainer
+from ivec.models.scaling import inverse_deviations
 from ivec.models.sizes import power_of_two_within
 from ivec.parallel import thread_map
 
 VTLN_GAUSSIANS = 64
 VTLN_ROUNDS = 3
 VTLN_FRAMES = 1500  # of a session, to choose its warp by
-
-
-def _deviations(frames: np.ndarray) -> np.ndarray:
-    """Infinite for a constant dimension, which division then silences."""
-    deviations = frames.std(axis=0, dtype=np.float64)
-    return np.where(deviations > 1e-6 * np.abs(frames[0]), deviations, np.inf)
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,8 @@ class Pca:
     @classmethod
     def fit(cls, frames: np.ndarray, dims: int, weights: np.ndarray) -> "Pca":
         """Of the standardised frames, with each dimension's variance set to its weight."""
-        mean, scales = frames.mean(axis=0, dtype=np.float64), np.sqrt(weights) / _deviations(frames)
+        mean = frames.mean(axis=0, dtype=np.float64)
+        scales = np.sqrt(weights) * inverse_deviations(frames.std(axis=0, dtype=np.float64), mean)
         scaled = (frames - mean.astype(np.float32)) * scales.astype(np.float32)
         axes = np.linalg.eigh((scaled.T @ scaled).astype(np.float64))[1][:, : -dims - 1 : -1]
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(dims)])

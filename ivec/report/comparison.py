@@ -8,7 +8,7 @@ from ivec.errors import IvecError
 from ivec.report import bootstrap
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.evaluation import METRICS
-from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, counted, listed, metric_name, split_name, with_interval
+from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, in_prose, metric_name, split_name, with_interval
 from ivec.report.predictions import Predictions, Scored, has_truth
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
@@ -22,15 +22,12 @@ class Comparison:
     figures: Mapping[str, Mapping[str, Mapping[str, Any]]]
     """By split and experiment: metrics and `intervals`; after the first experiment, also its `difference`."""
     settings: Table
-    left_out: Sequence[str]
-    """Splits that only some of the experiments have."""
     context: Context
 
     def text(self) -> str:
         blocks = [table.text() for table in self._tables()]
         blocks.append(self.settings.text() or "No setting differs.")
-        omissions = [f"Left out, as not every experiment has it: {split_name(split)}." for split in self.left_out]
-        return terminal_text([*blocks, prose([KEY, *self._findings(), *omissions])], self.context)
+        return terminal_text([*blocks, prose([KEY, *self._findings()])], self.context)
 
     def csv(self) -> str:
         """One row per split, experiment and metric, with a column for each setting that differs."""
@@ -70,7 +67,7 @@ class Comparison:
             for name in others:
                 leads = {metric: bootstrap.advantage(experiments[name]["difference"], metric) for metric in HEADLINE}
                 claims = [
-                    f"{word} than {first} in {listed(names, 'and')}"
+                    f"{word} than {first} in {in_prose(names, 'and')}"
                     for sign, word in ((1, "better"), (-1, "worse"))
                     if (names := [metric_name(metric) for metric, lead in leads.items() if lead == sign])
                 ]
@@ -86,8 +83,6 @@ def compare(
     results: Mapping[str, Mapping[str, Repeats]],
     differences: Mapping[str, Mapping[str, str]],
     context: Context,
-    *,
-    seed: int = 0,
 ) -> Comparison:
     """`results` maps experiment, then split, to rows by repeat; `differences` setting, then experiment, to a value."""
     splits = dict.fromkeys(
@@ -102,21 +97,15 @@ def compare(
             f"No labelled split has results in all of {', '.join(results)}. "
             "Score the same split in each experiment, or run `ivec cv` on each."
         )
-    figures = {
-        split: _compare_split(split, {name: own[split] for name, own in results.items()}, seed) for split in shared
-    }
+    figures = {split: _compare_split({name: own[split] for name, own in results.items()}) for split in shared}
     settings = [[setting, *(values.get(name, ABSENT) for name in results)] for setting, values in differences.items()]
-    left_out = [split for split in splits if split not in shared]
-    return Comparison(figures, Table(["setting", *results], settings), left_out, context)
+    return Comparison(figures, Table(["setting", *results], settings), context)
 
 
-def _compare_split(split: str, experiments: Mapping[str, Repeats], seed: int) -> dict[str, dict[str, Any]]:
+def _compare_split(experiments: Mapping[str, Repeats]) -> dict[str, dict[str, Any]]:
     first, *others = experiments
     reference = experiments[first][0]
-    for name, repeats in experiments.items():
-        for rows in repeats:
-            _require_same_sessions(f"Cannot compare {first} and {name} on {split_name(split)}", reference, rows)
-    resampler = bootstrap.SpeakerBootstrap((row.session for row in reference if has_truth(row.session)), seed)
+    resampler = bootstrap.SpeakerBootstrap((row.session for row in reference if has_truth(row.session)), 0)
     draws = {
         name: resampler.measure([Predictions.of_system([r for r in rows if has_truth(r.session)]) for rows in repeats])
         for name, repeats in experiments.items()
@@ -125,20 +114,3 @@ def _compare_split(split: str, experiments: Mapping[str, Repeats], seed: int) ->
     for name in others:
         figures[name]["difference"] = bootstrap.differences(draws[name], draws[first])
     return figures
-
-
-def _require_same_sessions(refusal: str, reference: Sequence[Scored], rows: Sequence[Scored]) -> None:
-    expected, found = ({row.session.name: row.session for row in own} for own in (reference, rows))
-    if unshared := sorted(expected.keys() ^ found.keys()):
-        raise IvecError(
-            f"{refusal}: only one of them has {counted(len(unshared), 'session')}, such as {unshared[0]}. "
-            "Run both on the same corpus, with the same --exclude."
-        )
-    for name, session in expected.items():
-        for fact in ("label", "score", "speaker"):
-            one, other = getattr(session, fact), getattr(found[name], fact)
-            if one != other:
-                raise IvecError(
-                    f"{refusal}: the {fact} of session {name} is {one} in one and {other} in the other. "
-                    "Run both with the same table of labels."
-                )

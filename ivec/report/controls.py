@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.corpus.tables import is_missing
 from ivec.errors import IvecError
 from ivec.folds import speaker_folds
 from ivec.report.predictions import Predictions, Round, Scored, column
 
-MISSING = frozenset({"", "na", "n/a", "nan", "none", "null", "."})
 MOST_CODES = 5
 """A column with no more distinct numbers than this holds codes, such as sites 1 to 3."""
 
@@ -57,20 +57,17 @@ def _predictors(sessions: Sequence[Session]) -> Iterator[tuple[str, str, str, Pr
     yield "training_mean", "the training mean", "rmse", _training_mean
     if len({session.gender for session in sessions} - {None}) > 1:
         yield "gender", "gender alone", "auc", partial(_from_category, lambda session: session.gender or "")
-    yield "speech_amount", "amount of speech alone", "auc", partial(_from_number, _speech_seconds)
+    amount = "length of the recording" if all(session.needs_vad for session in sessions) else "amount of speech"
+    yield "speech_amount", f"{amount} alone", "auc", partial(_from_number, lambda session: session.seconds)
     for name in sorted({name for session in sessions for name in session.extras}):
         cells = {_cell(name, session) for session in sessions}
         if len(cells) > 1:
             yield f"column:{name}", f"{name} alone", "auc", _column_predictor(name, cells - {""})
 
 
-def _speech_seconds(session: Session) -> float:
-    return sum(segment.stop - segment.start for segment in session.segments)
-
-
 def _cell(name: str, session: Session) -> str:
     text = session.extras.get(name, "").strip()
-    return "" if text.lower() in MISSING else text
+    return "" if is_missing(text) or text == "." else text
 
 
 def _number(text: str) -> float:

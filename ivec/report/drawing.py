@@ -10,11 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ivec.errors import IvecError
 from ivec.report.context import Context
 from ivec.report.labels import printable
 
-FORMATS = ("png", "svg", "pdf")
 # Blue and orange stay apart for colour-blind readers.
 NEGATIVE, POSITIVE = CLASS_COLOURS = ("#2b7bba", "#d95f02")
 INK, MUTED, FAINT, ACCENT = "#1c2530", "#5d6977", "#c5ccd4", "#1f5673"
@@ -49,8 +47,6 @@ UNDATED: dict[str, dict[str, None]] = {
 
 def render(draw: Callable[[Figure], None], context: Context, format: str, size: tuple[float, float]) -> bytes:
     """Draw on a figure of `size` inches. The same drawing gives the same bytes."""
-    if format not in FORMATS:
-        raise IvecError(f"Cannot write a plot as {format!r}. Give a file name that ends in .png, .svg or .pdf.")
     output = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -73,7 +73,7 @@ def curve_plots(context: Context) -> Iterator[Plot]:
         if len(objectives):
             yield _plot(
                 printable(model),
-                "The objective after each pass over the data; higher is better.",
+                "The objective at each pass over the data; higher is better.",
                 partial(_curve, objectives),
                 context,
                 2.4,

@@ -1,5 +1,6 @@
 """A grid of settings, ranked by cross-validation."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ def _setting_names(points: Sequence[Point]) -> list[str]:
 
 def _written(value: object) -> str:
     """A setting's value as a user would type it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", " = "))
 
 
 def _described(settings: Mapping[str, object]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ivec.report.labels import listed, metric_name, p_value_text
+from ivec.report.labels import in_prose, metric_name, p_value_text
 from ivec.report.permutation import beats_chance
 
 FEW_SPEAKERS = 10
@@ -25,7 +25,7 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
             if control["beaten"] is beaten
         ]
         if names:
-            sentences.append(f"{opening} {listed(names, 'and' if beaten else 'or')}.")
+            sentences.append(f"{opening} {in_prose(names, 'and' if beaten else 'or')}.")
     if result["cllr"] is not None and result["cllr"] >= 1:
         sentences.append(f"Its probabilities are no better than the prior alone (Cllr {result['cllr']:.2f}).")
     fewest = min(result["speakers_by_class"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.folds import speaker_weights
 from ivec.models.calibration import Line, fit_calibration, fit_ridge, sigmoid
 from ivec.scores import SessionScore
 from ivec.systems.settings import Settings
@@ -38,7 +39,9 @@ class Decider:
         if held_out and settings.calibration.enabled:
             strengths = np.array([[evidence.strength] for _, evidence in held_out])
             calibration = fit_calibration(
-                strengths, np.array([one.label for one, _ in held_out]), speaker_weights([one for one, _ in held_out])
+                strengths,
+                np.array([one.label for one, _ in held_out]),
+                speaker_weights([one.speaker for one, _ in held_out]),
             )
         scored = [pair for pair in held_out if pair[0].score is not None]
         own_severity = all(evidence.severity is not None for _, evidence in scored)
@@ -46,12 +49,11 @@ class Decider:
             severity, own_severity = Line(np.ones(1), 0.0), True
         elif scored and settings.severity.regressor != "none":
             inputs = np.array([_severity_input(evidence, own_severity) for _, evidence in scored])
-            severity = fit_ridge(
-                inputs,
-                np.array([one.score for one, _ in scored]),
-                speaker_weights([one for one, _ in scored]),
-                SEVERITY_PENALTY,
-            )
+            scores = np.array([one.score for one, _ in scored])
+            weights = speaker_weights([one.speaker for one, _ in scored])
+            severity = fit_ridge(inputs, scores, weights, SEVERITY_PENALTY)
+            if severity.slopes[0] < 0:  # chance, which would turn the system's estimates round
+                severity = Line(np.zeros(1), float(np.average(scores, weights=weights)))
         return cls(prevalence, settings.corpus.score_range, calibration, severity, own_severity)
 
     def decide(self, session: Session, seconds: float, evidence: Evidence, prior: float | None = None) -> SessionScore:
@@ -78,9 +80,3 @@ class Decider:
             embedding=tuple(evidence.embedding.tolist()),
             details={name: float(value) for name, value in evidence.details.items()},
         )
-
-
-def speaker_weights(sessions: Sequence[Session]) -> np.ndarray:
-    """A weight for each, so that a speaker counts once."""
-    _, speakers, counts = np.unique([one.speaker for one in sessions], return_inverse=True, return_counts=True)
-    return 1 / counts[speakers]

@@ -94,7 +94,7 @@ class Model:
 
     def check_source(self, session: Session, all_speech: bool) -> None:
         if not self.settings.classifies:
-            job = "verifies speakers" if self.settings.task == "verification" else "only extracts i-vectors"
+            job = self.settings.other_job
             raise IvecError(f"This model {job} and scores no single session. Use one from egs/daic/run.sh.")
         if session.speech_source != "turns" and self.training.speech_source == "turns" and not all_speech:
             raise IvecError(

@@ -73,18 +73,20 @@ def _get(group: h5py.Group) -> Model:
     return Model(System(settings), training, recogniser, hdf5.get(group, "decider", Decider), members)
 
 
-def load(path: str | PathLike[str], *, frontend: str | None = None) -> Model:
+def load(path: str | PathLike[str], *, frontend: str | PathLike[str] | None = None) -> Model:
     """Open a `model.h5`. This reads arrays and JSON, and never runs code of the file's choosing.
 
     A model that was trained with your own front-end, features or folder of weights needs them again as `frontend`,
     such as "my.py:features". Join several with `+`.
     """
+    if callable(frontend):
+        raise IvecError('Name the front-end, as in frontend="my.py:features", so that its files can be checked.')
     path = Path(path)
     with opened(path) as file:
         model = _get(file)
     specs = [spec for one in (model, *model.members) for spec in one.settings.frontend_specs()]
     stored = list(dict.fromkeys(part for spec in specs for part in parse(spec)))
-    given = [part.anchored() for part in parse(frontend)] if frontend is not None else []
+    given = [part.anchored() for part in parse(str(frontend))] if frontend is not None else []
     return _with_frontends(model, path, _matched(path, stored, given))
 
 
@@ -108,7 +110,8 @@ def _with_frontends(model: Model, path: Path, given: dict[Part, Part]) -> Model:
     members = tuple(_with_frontends(member, path, given) for member in model.members)
     settings = model.settings.with_specs(lambda spec: "+".join(str(given.get(part, part)) for part in parse(spec)))
     system = System(settings, tuple(member.system for member in members))
-    if system.digest != model.training.frontend:
+    # Format 1 has no digest of the modules outside a front-end's folder, which follows the "+".
+    if model.training.frontend not in (system.digest, system.digest.partition("+")[0]):
         raise IvecError(
             f"{', '.join(settings.frontend_specs())} is not the front-end {', '.join(model.settings.frontend_specs())} "
             f"that {path} was trained with: its code or its files differ. "

@@ -109,9 +109,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def classifies(self) -> bool:
         return self.task == "depression" and self.system != "extractor"
 
+    @property
+    def other_job(self) -> str:
+        """For a message, what one that does not classify does."""
+        return "verifies speakers" if self.task == "verification" else "only extracts i-vectors"
+
     def in_force(self) -> "Settings":
         """For encoding: without the sections of other systems."""
-        return replace(self, **dict.fromkeys(OWN_SECTIONS - set(SYSTEMS[self.system].sections), UNSET))
+        others = OWN_SECTIONS - set(SYSTEMS[self.system].sections)
+        left_to_members = {"augment", "frontend", "splice"} if self.system == "fusion" else set()
+        return replace(self, **dict.fromkeys(others | left_to_members, UNSET))
 
     def identity(self) -> "Settings":
         """For keys."""

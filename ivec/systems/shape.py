@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.errors import IvecError, listed
 from ivec.folds import speaker_folds
 from ivec.frontends.base import Stream
 from ivec.frontends.chain import Chain, combined
@@ -89,6 +90,8 @@ class Trainer(ABC):
     """Those of `features` to train on."""
     recordings: Mapping[str, str]
     """The hash of each one's recording."""
+    whole: Any = None
+    """The trainer, of this same class, that this is a calibration fold of. It lends what cannot remember a speaker."""
 
     @classmethod
     def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
@@ -140,6 +143,10 @@ class Trainer(ABC):
     def folds(self, count: int, seed: int) -> list[list[Session]]:
         return held_out_folds(self.sessions, self.recordings, n_folds=count, seed=seed)
 
+    def tuning_folds(self, count: int) -> list[list[Session]]:
+        """Not those of calibration, on which the winner would look better than it is."""
+        return self.folds(count, self.settings.seed + 1)
+
     @property
     @abstractmethod
     def key(self) -> str:
@@ -155,7 +162,7 @@ class Trainer(ABC):
     def without(self, held_out: Sequence[Session]) -> Self:
         """For calibration: the same, refitted without these sessions wherever it could remember them."""
         names = {session.name for session in held_out}
-        return replace(self, sessions=[one for one in self.sessions if one.name not in names])
+        return replace(self, sessions=[one for one in self.sessions if one.name not in names], whole=self.whole or self)
 
     def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
         recogniser = self.recogniser()
@@ -168,6 +175,14 @@ class Trainer(ABC):
     def notes(self) -> list[str]:
         """What the fitted system chose, in sentences for the results."""
         return []
+
+
+def require_scores(system: System, sessions: Sequence[Session]) -> None:
+    if unscored := [session.name for session in sessions if session.score is None]:
+        raise IvecError(
+            f"--system {system.settings.system} learns from scores, and {len(unscored)} training session(s) have "
+            f"none: {listed(unscored)}. Give their scores, use --exclude, or choose a --system that needs only labels."
+        )
 
 
 def held_out_folds(

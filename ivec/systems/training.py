@@ -55,7 +55,7 @@ class Training:
         features = self.trainer.features
         found: list[tuple[Session, Item, Evidence]] = []
         for trainer, fold in track(self._folds, "Calibration", len(self._folds)):
-            # A sub-session is shorter than anything that will be scored, and only one class has them.
+            # A sub-session is shorter than anything that will be scored.
             items = [item for item in features.items_of(fold) if not item.copy.startswith(PART)]
             named = {session.name: session for session in fold}
             found += zip((named[item.session] for item in items), items, trainer.evidence(features, items), strict=True)

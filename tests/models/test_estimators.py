@@ -202,3 +202,14 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     assert names["llrs"][names["same"]].mean() > 0 > names["llrs"][~names["same"]].mean()
     assert names["gain"] > 0
     assert len(ivec.Archive("ivector.scp")) == 9
+
+
+def test_sizes_may_be_numpy_integers_and_a_search_may_be_scored():
+    rng, speakers = np.random.default_rng(0), np.repeat(range(12), 4)
+    utterances = [rng.normal(speaker % 5, size=(50, 3)) for speaker in speakers]
+    extractor = ivec.IVectorExtractor(ivec.FullGMM(np.int64(2)), rank=np.int64(3))
+    search = GridSearchCV(make_pipeline(extractor, ivec.PLDA()), {"plda__rank": np.arange(1, 3)}, cv=2)
+    search.fit(utterances, speakers)
+    assert ivec.negative_eer(search, utterances, speakers) == ivec.negative_eer(
+        search.best_estimator_, utterances, speakers
+    )

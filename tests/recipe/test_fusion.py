@@ -81,7 +81,7 @@ def made_up(rng, count, signal):
 def test_a_planted_signal_is_learned_and_none_gives_chance(method, signal, lowest, highest):
     rng = np.random.default_rng(0)
     (scores, labels), (unseen, truth) = made_up(rng, 90, signal), made_up(rng, 400, signal)
-    fusion = Fusion(method, committee=fit_committee(scores, labels, [10, 0], draws=11, seed=0))
+    fusion = Fusion(method, committee=fit_committee(scores, labels, np.ones(90), [10, 0], draws=11, seed=0))
     if method == "logistic":
         fusion = Fusion(method, fit_logistic(scores, labels, np.ones(90)))
     assert lowest <= auc(truth, [fusion.evidence(one).llr for one in unseen]) <= highest
@@ -91,7 +91,7 @@ def test_the_committee_scores_as_scikit_learn_does():
     scores, _ = made_up(np.random.default_rng(1), 40, 2)
     labels, inputs = np.arange(40) % 2, np.array([[one.llr for one in own] for own in scores])
     standard = (inputs - inputs.mean(axis=0)) / inputs.std(axis=0)
-    committee = fit_committee(scores, labels, [0, 0], draws=1, seed=0)
+    committee = fit_committee(scores, labels, np.ones(40), [0, 0], draws=1, seed=0)
     expected = SVC().fit(standard, labels).decision_function(standard)
     np.testing.assert_allclose([committee(own)[0] for own in scores], expected, atol=5e-3)
 

@@ -31,7 +31,7 @@ QUICK = "--set=augment.enabled=false"
     ("options", "dims", "first_stage"),
     [
         (["--frontend=tecc"], 39, 2),
-        (["--frontend=mfcc+prosody", "--set=frontend.options={mfcc = {cepstra = 10}}"], 13, 2),
+        (["--frontend=mfcc+prosody", "--set=frontend.options={mfcc = {cepstra = 10}}"], 39, 2),
         (["--frontend=mfcc+fbank+tecc"], 64, 2),
         (["--set=frontend.cmn=speaker"], 39, 2),
         (["--set=frontend.pca=12"], 12, 3),

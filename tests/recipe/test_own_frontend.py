@@ -106,7 +106,7 @@ def test_an_experiment_from_before_the_pca_keeps_its_wide_front_end(exp, tmp_pat
     ivec("run", "--exp", exp, "--frontend=mine.py:wide", "--set=frontend.pca=0", "--num-gauss=2", "--stop-stage=3")
     config = exp / "config.toml"
     config.write_text(re.sub(r"(?m)^(pca|vtln) = .*\n", "", config.read_text()))
-    assert stages_run(ivec("run", "--from", exp, "--exp", tmp_path / "fork", "--stop-stage=3")) == []
+    assert stages_run(ivec("run", "--from", exp, "--exp", tmp_path / "fork", "--stop-stage=3")) == [1]
     assert stages_run(ivec("run", "--exp", exp, "--stop-stage=3")) == []
 
 

@@ -84,3 +84,9 @@ assert not {{"sklearn", "matplotlib", "audiomentations", "distributed"}} & set(s
 """
     found = shell(sys.executable, "-c", program, env=os.environ | {"HOME": os.devnull})
     assert float(found.stdout) == pytest.approx(float(next(iter(rows(trained).values()))["llr"]), rel=1e-5)
+
+
+def test_a_file_that_is_not_hdf5_ends_the_process_with_status_1(tmp_path):
+    (tmp_path / "model.h5").write_text("text")
+    done = subprocess.run([ROOT / "bin/score-session", "--model", tmp_path / "model.h5", "a.wav"], capture_output=True)
+    assert (done.returncode, b"not an ivec model" in done.stderr) == (1, True)

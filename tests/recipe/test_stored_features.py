@@ -85,5 +85,23 @@ def test_exported_features_train_the_same_system_again(exp, tmp_path):
     )
     ivec("run", "--from", exp, "--exp", tmp_path / "again", "--frontend", f"file={exp / 'export'}")
     assert llrs(tmp_path / "again") == llrs(exp)
+    assert [key for line in (dev / "spk2splice").read_text().splitlines() for key in line.split()[1:]] == list(splices)
     (tmp_path / "mine.txt").write_text("")
     assert "new or empty" in refused("export", exp, "--out", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda found: {key: frames[::2] for key, frames in found.items()}, "frame_shift = 0.02"),
+        (
+            lambda found: {key: frames for key, frames in found.items() if key != next(iter(found))},
+            "has no features of",
+        ),
+    ],
+)
+def test_utterances_at_another_rate_or_without_features_are_refused(exp, change, message):
+    ivec("export", exp)
+    for folder in (exp / "export/train", exp / "export/dev"):
+        write_archive(folder / "other.ark", folder / "feats.scp", change(dict(Archive(folder / "feats.scp"))))
+    assert message in refused("run", "--exp", exp, f"--frontend=file={exp / 'export'}")

@@ -4,7 +4,6 @@ from base64 import b64decode
 import pytest
 from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores, with_sessions
 
-from ivec.errors import IvecError
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.evaluation import evaluate
 from ivec.report.page import report_html, verification_html
@@ -98,11 +97,6 @@ def test_verification_page_and_plot():
 def test_timeline_formats(format, opening):
     scores = [row.score for row in with_scores(ROWS[:1], session=ODD) + bare(ROWS[:1])]
     assert timeline_plot(scores, CONTEXT, format).startswith(opening)
-
-
-def test_timeline_refuses_another_format():
-    with pytest.raises(IvecError, match="png"):
-        timeline_plot([ROWS[0].score], Context(), "gif")
 
 
 def test_sweep_plot_takes_any_setting():

@@ -187,7 +187,7 @@ def test_the_forest_refuses_a_corpus_without_scores(few, tmp_path):
     lines = [(one[0], audio(few, one[0]), one[1], split) for split in ("train", "dev") for one in members(few, split)]
     study = write_study(tmp_path / "study.csv", "session,audio,label,split", lines)
     message = refused("run", "--system=forest", "--frontend=mfcc", "--corpus", study, "--exp", tmp_path / "exp")
-    assert "The forest learns scores" in message
+    assert "--system forest learns from scores" in message
     assert not list(tmp_path.rglob("features-*"))
 
 

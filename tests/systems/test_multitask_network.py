@@ -10,6 +10,7 @@ import torch
 from msgspec.structs import replace
 
 from ivec import hdf5, parallel
+from ivec.devices import one_thread
 from ivec.errors import IvecError
 from ivec.metrics import rmse
 from ivec.models.network import layers, learning
@@ -17,7 +18,6 @@ from ivec.models.network.learning import Split
 from ivec.models.network.options import NetworkOptions
 from ivec.models.network.parts import Ensemble
 from ivec.models.network.prediction import Predictor
-from ivec.models.network.runtime import one_thread
 from ivec.models.network.sequences import Blur, Scaler, Sequences, Stepper
 from ivec.models.network.training import NetworkTrainer
 from ivec.severity_classes import class_edges, classes_of
@@ -115,6 +115,16 @@ def test_a_wide_stream_that_is_learned_by_heart_does_not_take_the_attention(seed
     ensemble = train(streams, scores, seed=seed)
     assert answers_of(ensemble, part(streams, UNSEEN)).attention.mean(axis=0)[0] > 0.5
     assert error_ratio(ensemble, streams, scores) < 0.65
+
+
+def test_the_attention_network_learns_from_few_sessions(tmp_path):
+    streams, scores = made_up(0)
+    rows, options = np.arange(16), NetworkOptions(task="classification")
+    trainer = NetworkTrainer(
+        part(streams, slice(16)), scores[:16], (0, 24), options, seed=0, device=CPU, folder=tmp_path
+    )
+    design = trainer.choose([[6]] * 3, [Split(rows[rows % 3 != fold], rows[fold::3]) for fold in range(3)])
+    assert max(design.fusion.skills) > 0.3 * max(design.encoders[0].skills) > 0
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -54,12 +54,13 @@ def table(corpus, session, kind="CLNF_pose.txt"):
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    """The first training session and the last of dev have no pose."""
+    """The first training session and the last of dev have no pose, and the second has no row of it."""
     folder = tmp_path_factory.mktemp("multitask") / "corpus"
     write_demo_corpus(folder, train=18, dev=6, test=0, seconds=6, overlap=2)
     write_demo_tables(folder, ["pose", "covarep"], folder)
     for session, *_ in (members(folder, "train")[0], members(folder, "dev")[-1]):
         table(folder, session).unlink()
+    table(folder, members(folder, "train")[1][0]).write_text("frame, timestamp, confidence, success, Tx\n")
     return folder
 
 
@@ -87,6 +88,7 @@ def test_the_results_hold_seeds_classes_and_attention(exp):
     assert "Attention per stream" in (exp / "report.html").read_text()
     assert "encoder of covarep" in (exp / "results" / "summary.txt").read_text()
     assert not list(exp.rglob("checkpoints"))
+    assert "3 session(s) have no pose stream: 9001, 9002, 9024." in metrics(exp)["notes"]
 
 
 def test_a_session_needs_one_of_the_streams(corpus, exp, tmp_path):
@@ -97,7 +99,7 @@ def test_a_session_needs_one_of_the_streams(corpus, exp, tmp_path):
     table(tmp_path, session, "COVAREP.csv").unlink()
     assert "none of the streams" in score("--model", exp / "model.h5", folder, status=1).stderr
     message = refused(*arguments(corpus, tmp_path / "exp", "pose"))
-    assert f"none of the streams pose: {members(corpus, 'train')[0][0]}" in message
+    assert "none of the streams pose: 9001, 9002" in message
 
 
 def test_dev_labels_and_the_order_of_the_corpus_change_nothing(corpus, exp, tmp_path):

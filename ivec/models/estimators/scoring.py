@@ -199,10 +199,13 @@ class AdaptiveSNorm(_Verifier):
         )
 
 
-def negative_eer(estimator: PLDA | AdaptiveSNorm | Pipeline, inputs: Any, y: ArrayLike) -> float:
+def negative_eer(estimator: Any, inputs: Any, y: ArrayLike) -> float:
     """A `scoring` for classes not seen in training: minus the equal error rate, in percent, of all pairs of inputs."""
+    estimator = getattr(estimator, "best_estimator_", estimator)  # of a search, in nested cross-validation
     while isinstance(estimator, Pipeline):
         inputs, estimator = estimator[:-1].transform(inputs) if len(estimator) > 1 else inputs, estimator[-1]
+    if not hasattr(estimator, "score_matrix"):
+        raise IvecError(f"{type(estimator).__name__} scores no trials. End the pipeline in PLDA or AdaptiveSNorm.")
     labels = np.asarray(y)
     pairs = np.tri(len(labels), k=-1, dtype=bool)
     same = (labels[:, None] == labels)[pairs]

@@ -11,12 +11,12 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from ivec import hdf5
+from ivec.devices import one_thread
 from ivec.errors import IvecError
 from ivec.metrics import rmse
 from ivec.models.network.layers import Network
 from ivec.models.network.options import NetworkOptions
 from ivec.models.network.parts import Answers, Choice, Rating, Weights
-from ivec.models.network.runtime import one_thread
 from ivec.models.network.sequences import Embeddings, Sequences
 from ivec.parallel import thread_map
 from ivec.progress import log, track

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from ivec.devices import one_thread
 from ivec.errors import IvecError
 from ivec.models.network.layers import AttentionFusion, Encoder, Network
 from ivec.models.network.parts import Answers, Ensemble, Member
-from ivec.models.network.runtime import one_thread
 from ivec.models.network.sequences import Embeddings, Sequences
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.models.network.options import NetworkOptions
+from ivec.models.scaling import inverse_deviations
 
 FARTHEST = 5.0  # in deviations: a tracker's glitch must not saturate the gates
-LEAST_DEVIATION = 1e-5  # relative to a dimension's size: what varies less is constant
 BLOCK_STEPS = 256
 FURTHER_FIT = 0.1  # the skill on training sessions that the attention network may add to an encoder's
 
@@ -26,7 +26,7 @@ class Scaler:
         means = np.array([steps.mean(axis=0, dtype=np.float64) for steps in present])
         within = np.mean([steps.var(axis=0, dtype=np.float64) for steps in present], axis=0)
         mean, deviation = means.mean(axis=0), np.sqrt(within + means.var(axis=0))
-        scale = 1 / np.where(deviation > LEAST_DEVIATION * np.abs(mean), deviation, np.inf)
+        scale = inverse_deviations(deviation, mean)
         return cls(mean.astype(np.float32), scale.astype(np.float32))
 
     def __call__(self, steps: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.folds import speaker_weights
 from ivec.models.selection import Standardiser, mutual_information
 
 MAP_DIMS = 16
@@ -38,8 +39,7 @@ class Examples:
     @cached_property
     def speaker_weights(self) -> np.ndarray:
         """They sum to 1 for each speaker, however long they spoke."""
-        speakers = np.unique([session.speaker for session in self.sessions], return_inverse=True)[1][self.owners]
-        return 1 / np.bincount(speakers)[speakers]
+        return speaker_weights(np.array([session.speaker for session in self.sessions])[self.owners])
 
     @cached_property
     def balanced_weights(self) -> np.ndarray:

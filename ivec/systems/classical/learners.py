@@ -10,13 +10,13 @@ import numpy as np
 
 from ivec import metrics
 from ivec.corpus.session import Session
+from ivec.folds import speaker_weights
 from ivec.models.summaries import trimmed_mean
 from ivec.models.svm import KernelSvm, fit_sgd
 from ivec.models.trees import Forest
 from ivec.parallel import thread_map
 from ivec.systems.classical.examples import Examples
 from ivec.systems.classical.settings import ForestSettings, SvmSettings
-from ivec.systems.decision import speaker_weights
 
 Point = dict[str, Any]
 TUNING_RUNS, CALIBRATION_RUNS = 2, 10
@@ -52,7 +52,10 @@ class Learner(ABC):
 
     def merit(self, sessions: Sequence[Session], scores: np.ndarray) -> tuple[float, ...]:
         """Higher is better. Few sessions leave many equal AUCs, which the correlation with the label tells apart."""
-        labels, weights = np.array([session.label for session in sessions]), speaker_weights(sessions)
+        labels, weights = (
+            np.array([session.label for session in sessions]),
+            speaker_weights([one.speaker for one in sessions]),
+        )
         covariance = np.cov(labels, scores, aweights=weights)
         correlation = covariance[0, 1] / np.sqrt(covariance[1, 1] or 1)
         return round(float(metrics.auc(labels, scores, weights)), 9), round(float(correlation), 6)
@@ -130,4 +133,4 @@ class ForestLearner(Learner):
 
     def merit(self, sessions: Sequence[Session], scores: np.ndarray) -> tuple[float, ...]:
         truth = np.array([session.score for session in sessions])
-        return (-round(float(metrics.rmse(truth, scores, speaker_weights(sessions))), 9),)
+        return (-round(float(metrics.rmse(truth, scores, speaker_weights([one.speaker for one in sessions]))), 9),)

@@ -3,21 +3,19 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec import structs
 
 from ivec import hdf5
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
 from ivec.errors import IvecError
 from ivec.frontends.base import Stream
 from ivec.frontends.copies import ORIGINAL, PART, Copy, sub_sessions
-from ivec.frontends.features import Features, Item, planned_seconds
+from ivec.frontends.features import Features, Item
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.store import Product
@@ -27,7 +25,7 @@ from ivec.systems.classical.recogniser import SummaryRecogniser
 from ivec.systems.classical.summariser import FACE_SETS, Summariser
 from ivec.systems.classical.tuning import Choice, choices, tune
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, System, Trainer
+from ivec.systems.shape import Evidence, System, Trainer, require_scores
 from ivec.systems.splices import Splicer
 
 _SUMMARIES, _MODEL = "summaries.h5", "recogniser.h5"
@@ -35,10 +33,8 @@ SUB_SESSIONS, LEAST_SUB_SESSION_SECONDS = 3, 5
 MOST_KERNEL_WINDOWS = 10_000
 
 
-@dataclass(frozen=True)
 class SummaryTrainer(Trainer):
-    whole: "SummaryTrainer | None" = None
-    """The trainer that this is a calibration fold of. It lends its tuned choice, so that their scales agree."""
+    """Calibration folds take the whole set's tuned choice, so that their scales agree."""
 
     own_defaults: ClassVar[dict[str, Any]] = {}
     selected_of_all_faces: ClassVar[tuple[int, ...]] = (100, 300, 600)
@@ -62,6 +58,8 @@ class SummaryTrainer(Trainer):
     @classmethod
     def check(cls, system: System, sessions: Sequence[Session]) -> None:
         frontend, summary = system.settings.frontend.name, system.settings.summary
+        if system.settings.severity.regressor == "raw" and system.settings.system != "forest":
+            raise IvecError("severity.regressor = raw needs an estimate of the score, and an SVM has none. Use ridge.")
         if (faces := FACE_SETS.get(summary.face_set)) and faces != (frontend, summary.statistics):
             raise IvecError(
                 f"summary.face_set = {summary.face_set} means --frontend {faces.frontend} with summary.statistics = "
@@ -74,7 +72,7 @@ class SummaryTrainer(Trainer):
     def learner(self) -> Learner: ...
 
     @property
-    def tuning_folds(self) -> int:
+    def fold_count(self) -> int:
         return self.settings.svm.folds
 
     @cached_property
@@ -133,8 +131,7 @@ class SummaryTrainer(Trainer):
         speakers = Counter(label for _, label in {(one.speaker, one.label) for one in self.sessions})
         if len(every) == 1 or min(speakers.values()) < 2:
             return every[0], 0
-        # Not the folds of calibration, on which the winner would look better than it is.
-        folds = self.folds(self.tuning_folds, self.settings.seed + 1)
+        folds = self.tuning_folds(self.fold_count)
         return tune(self.learner, self._counts, map(self._split, track(folds, "Tuning", len(folds)))), len(folds)
 
     def _split(self, held_out: Sequence[Session]) -> tuple[Examples, Examples]:
@@ -164,9 +161,6 @@ class SummaryTrainer(Trainer):
             "extract": list(map(self.summaries, [self.features, *evaluated])),
             "train-plda": [self._tuned, self._fitted],
         }
-
-    def without(self, held_out: Sequence[Session]) -> Self:
-        return replace(super().without(held_out), whole=self.whole or self)
 
     def recogniser(self) -> SummaryRecogniser:
         return hdf5.load(self._fitted.path(_MODEL), SummaryRecogniser)
@@ -212,7 +206,7 @@ class SessionSvmTrainer(SummaryTrainer):
         for session in sessions:
             balancing = round(max(sizes.values()) / sizes[session.label])
             wanted = {"both": SUB_SESSIONS, "smaller": balancing, "none": 1}[system.settings.svm.sub_sessions]
-            if (parts := min(wanted, int(planned_seconds(session) / LEAST_SUB_SESSION_SECONDS))) > 1:
+            if (parts := min(wanted, int(session.seconds / LEAST_SUB_SESSION_SECONDS))) > 1:
                 copies[session.name] += sub_sessions(parts)
         return copies
 
@@ -220,7 +214,7 @@ class SessionSvmTrainer(SummaryTrainer):
     def check(cls, system: System, sessions: Sequence[Session]) -> None:
         super().check(system, sessions)
         splice, shift = system.settings.splice, system.chains[0].frame_shift
-        windows = sum(Splicer.of(splice, shift).count(int(planned_seconds(one) / shift)) for one in sessions)
+        windows = sum(Splicer.of(splice, shift).count(int(one.seconds / shift)) for one in sessions)
         if windows > max(MOST_KERNEL_WINDOWS, len(sessions)):
             raise IvecError(
                 f"splice.seconds = {splice.seconds:g} gives about {windows} windows, and the grid of kernel SVMs "
@@ -246,16 +240,12 @@ class ForestTrainer(SummaryTrainer):
     @classmethod
     def check(cls, system: System, sessions: Sequence[Session]) -> None:
         super().check(system, sessions)
-        if unscored := [session.name for session in sessions if session.score is None]:
-            raise IvecError(
-                f"The forest learns scores, and these training sessions have none: {listed(unscored)}. "
-                "Give their scores, leave them out with --exclude, or use --system window-svm, which needs only labels."
-            )
+        require_scores(system, sessions)
 
     @property
     def learner(self) -> Learner:
         return ForestLearner(self.settings.forest, self.settings.seed, self.settings.corpus.cutoff)
 
     @property
-    def tuning_folds(self) -> int:
+    def fold_count(self) -> int:
         return self.settings.forest.folds

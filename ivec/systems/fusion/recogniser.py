@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.models.calibration import Line
+from ivec.models.selection import Standardiser
+from ivec.models.svm import KernelSvm
 from ivec.scores import SessionScore
 from ivec.systems.shape import Evidence
 
@@ -32,16 +34,12 @@ class Committee:
     """RBF SVMs that were fitted on draws from the same sessions."""
 
     counts: list[int]
-    scales: np.ndarray
-    """They standardise the inputs, and hold the kernel's width."""
-    support: np.ndarray
-    weights: np.ndarray
-    """(draws, support vectors)."""
-    offsets: np.ndarray
+    standardiser: Standardiser
+    svms: list[KernelSvm]
 
     def __call__(self, scores: Sequence[SessionScore]) -> np.ndarray:
-        distances = ((confidences(scores, self.counts) * self.scales - self.support) ** 2).sum(axis=1)
-        return self.weights @ np.exp(-distances) + self.offsets
+        inputs = self.standardiser(confidences(scores, self.counts)[None])
+        return np.concatenate([svm(inputs) for svm in self.svms])
 
 
 @dataclass(frozen=True)

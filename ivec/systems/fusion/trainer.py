@@ -1,10 +1,10 @@
 """The steps of a fusion. It learns only from scores that its members gave speakers whom they had not heard."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,13 +12,13 @@ import numpy as np
 from ivec import hdf5
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.folds import speaker_weights
 from ivec.frontends.catalogue import FACE_TABLES
 from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL
 from ivec.frontends.features import Features, Item
 from ivec.scores import SessionScore
 from ivec.store import Product
-from ivec.systems.decision import speaker_weights
 from ivec.systems.fusion.recogniser import Fusion
 from ivec.systems.settings import Settings
 from ivec.systems.shape import Evidence, System, Trainer
@@ -38,10 +38,8 @@ def _score_held_out(training: Training, _folder: Path) -> list[SessionScore]:
     ]
 
 
-@dataclass(frozen=True)
 class FusionTrainer(Trainer):
-    whole: "FusionTrainer | None" = None
-    """The trainer that this is a calibration fold of. Its members' out-of-fold scores serve here too."""
+    """Calibration folds take the whole set's out-of-fold scores of the members."""
 
     @classmethod
     def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
@@ -93,11 +91,12 @@ class FusionTrainer(Trainer):
 
         options, labels = self.settings.fusion, np.array([session.label for session in self.sessions])
         scores, fusion = [self._out_of_fold[session.name] for session in self.sessions], Fusion(options.method)
+        weights = speaker_weights([session.speaker for session in self.sessions])
         if options.method == "logistic":
-            fusion = replace(fusion, line=fit_logistic(scores, labels, speaker_weights(self.sessions)))
+            fusion = replace(fusion, line=fit_logistic(scores, labels, weights))
         elif options.method != "and":
             counts = [options.resampled * _has_face_windows(member) for member in self.system.members]
-            committee = fit_committee(scores, labels, counts, draws=options.draws, seed=self.settings.seed)
+            committee = fit_committee(scores, labels, weights, counts, draws=options.draws, seed=self.settings.seed)
             fusion = replace(fusion, committee=committee)
         hdf5.save(folder / _FILE, fusion)
 
@@ -113,14 +112,10 @@ class FusionTrainer(Trainer):
             products += [product for step in member.steps(own, held_out=True).values() for product in step]
         return {"train-plda": [*products, *self._held_out, self._fitted]}
 
-    def without(self, held_out: Sequence[Session]) -> Self:
-        return replace(super().without(held_out), whole=self.whole or self)
-
     def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
         scores = dict(self._out_of_fold) if features is self.features else {}
-        if unheard := [
-            one for one in features.sessions if one.name in {item.session for item in items} - scores.keys()
-        ]:
+        lacking = {item.session for item in items} - scores.keys()
+        if unheard := [one for one in features.sessions if one.name in lacking]:
             by_member = [member.score(own, unheard) for member, own in zip(self.members, features.members, strict=True)]
             scores |= {own[0].session: list(own) for own in zip(*by_member, strict=True)}
         fusion = self.recogniser()

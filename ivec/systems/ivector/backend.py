@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.folds import speaker_weights
 from ivec.frontends.base import Stream
 from ivec.models.calibration import Line, fit_ridge
 from ivec.models.plda import Plda, train_plda
@@ -81,14 +82,14 @@ def fit_backend(streams: Groups, sessions: Sequence[Session], settings: Settings
         labels = np.zeros(speakers.max() + 1, int)
         labels[speakers] = [one.label for one in sessions]
         speaker_aware = SpeakerAware.fit(streams.merged(speakers), labels, options.iterations)
-    ridge = _fit_severity(streams.means, sessions) if settings.severity.regressor == "ridge" else None
+    ridge = _fit_severity(streams.means, sessions) if settings.severity.regressor in ("ridge", "raw") else None
     return Backend(plda, classes.counts, classes.means, speaker_aware, ridge), curve
 
 
 def _fit_severity(means: np.ndarray, sessions: Sequence[Session]) -> Line | None:
     scored = [index for index, one in enumerate(sessions) if one.score is not None]
-    speakers = _numbered([sessions[index].speaker for index in scored])
+    speakers = [sessions[index].speaker for index in scored]
     if len(set(speakers)) < LEAST_SCORED_SPEAKERS:
         return None
     scores = np.array([sessions[index].score for index in scored])
-    return fit_ridge(means[scored], scores, 1 / np.bincount(speakers)[speakers], RIDGE_PENALTY * means.shape[1])
+    return fit_ridge(means[scored], scores, speaker_weights(speakers), RIDGE_PENALTY * means.shape[1])

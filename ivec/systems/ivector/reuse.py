@@ -1,6 +1,8 @@
 """`--extractor`: the UBM and T of another model, or of a folder that Kaldi trained."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,11 +43,9 @@ class Reused:
 
     @classmethod
     def open(cls, name: str) -> "Reused":
-        path = Path(name)
+        path = Path(name).parent if name.endswith("final.ie") else Path(name)
         if (path / "final.ie").exists():
-            from ivec.kaldi.models import read_extractor
-
-            size, _, rank = read_extractor(path / "final.ie").loadings.shape
+            size, _, rank = _kaldi_shape(path)
             fixed = {"ubm.num_gauss": size, "ubm.per_class": False, "tv.rank": rank}
             fixed |= {"frontend.pca": 0, "frontend.vtln": False}
             return cls(path, fixed, [file_stamp(str(path / file)) for file in _KALDI_FILES])
@@ -70,6 +70,10 @@ class Reused:
         heard = frozenset(training.recordings)
         return cls(path, fixed, [file_stamp(str(path))], heard, settings.frontend.name, training.frontend)
 
+    def require_frontend(self, chosen: Container[str]) -> None:
+        if self.frontend and "frontend.name" not in self.settings and "frontend.name" not in chosen:
+            raise IvecError(f"{self.path} was trained with the front-end {self.frontend}. Give that with --frontend.")
+
     def check(self, system: System) -> None:
         for name, value in self.settings.items():
             section, key = name.split(".")
@@ -79,12 +83,14 @@ class Reused:
                 )
         chain = system.chains[0]
         if self.frontend is None:
-            if (dims := self.parts(1.0).extractor.means.shape[1]) != chain.dims:
+            if (dims := _kaldi_shape(self.path)[1]) != chain.dims:
                 raise IvecError(
                     f"{self.path} takes {dims} dimensions, and the front-end gives {chain.dims}. "
                     "Give the features that Kaldi trained on, as with --frontend feats.scp."
                 )
-        elif chain.digest != self.digest or _built_in(chain.settings.name) != _built_in(self.frontend):
+        elif self.digest not in (chain.digest, chain.digest.partition("+")[0]) or _built_in(
+            chain.settings.name
+        ) != _built_in(self.frontend):
             raise IvecError(
                 f"The extractor {self.path} was trained with the front-end {self.frontend}, and "
                 f"{chain.settings.name} differs from it. Give the same one with --frontend."
@@ -111,6 +117,18 @@ class Reused:
             return Parts(None, Aligner(ubm, min_posterior), extractor)
         variances = np.linalg.inv(ubm.precisions.astype(np.float64)).diagonal(axis1=1, axis2=2).copy()
         return Parts(None, Aligner(Gmm(ubm.weights, ubm.means, variances), min_posterior, full_ubm=ubm), extractor)
+
+
+def _kaldi_shape(folder: Path) -> tuple[int, ...]:
+    return _read_shape(folder / "final.ie", file_stamp(str(folder / "final.ie")))
+
+
+@cache
+def _read_shape(file: Path, _stamp: str) -> tuple[int, ...]:
+    """Every fold asks, and the file can have hundreds of megabytes."""
+    from ivec.kaldi.models import read_extractor
+
+    return read_extractor(file).loadings.shape
 
 
 def _built_in(spec: str) -> list[str]:

@@ -1,12 +1,11 @@
 """The i-vector system's steps, and what each depends on. `steps.py` does the work."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from ivec.corpus.session import Session
 from ivec.frontends.base import Stream
 from ivec.frontends.features import Features, Item
 from ivec.models.plda import Plda
@@ -24,12 +23,8 @@ def _work(step: str, *arguments: object) -> Any:
     return getattr(import_module("ivec.systems.ivector.steps"), step)(*arguments)
 
 
-@dataclass(frozen=True)
 class ExtractorTrainer(Trainer):
     """All that needs no labels: from the first stream to a normalised i-vector per splice."""
-
-    whole: "ExtractorTrainer | None" = None
-    """The trainer that this is a calibration fold of. It lends what cannot remember a speaker."""
 
     @classmethod
     def trains_ivectors(cls, settings: Settings) -> bool:
@@ -89,7 +84,9 @@ class ExtractorTrainer(Trainer):
 
     @cached_property
     def normaliser(self) -> Product:
-        return self._product("normaliser", [self.extractor.key, *[self.data] * bool(self.reused)], "train_normaliser")
+        # A trained extractor's key holds these, and calibration deals its folds by the seed.
+        own = [self.data, self.settings.seed] if self.reused else []
+        return self._product("normaliser", [self.extractor.key, *own], "train_normaliser")
 
     @property
     def key(self) -> str:
@@ -110,9 +107,6 @@ class ExtractorTrainer(Trainer):
             ],
         }
 
-    def without(self, held_out: Sequence[Session]) -> Self:
-        return replace(super().without(held_out), whole=self.whole or self)
-
     def ivector_streams(self, features: Features, items: Sequence[Item]) -> Iterator[Stream]:
         """For each item, in stored order, its splices' normalised i-vectors."""
         return _work("ivector_streams", self, features, items)
@@ -124,7 +118,6 @@ class ExtractorTrainer(Trainer):
         return {} if self.reused else {"UBM": self.ubm.record, "Total variability": self.extractor.record}
 
 
-@dataclass(frozen=True)
 class IVectorTrainer(ExtractorTrainer):
     @cached_property
     def backend(self) -> Product:

@@ -41,7 +41,7 @@ class MultitaskRecogniser:
         if not any(len(stream.frames) for stream in streams):
             raise IvecError(
                 f"The session has none of the streams that this model reads: {', '.join(self.names)}. "
-                "Put its transcript and its tables beside the audio."
+                "Put its tables and its transcript beside the audio. --all-speech reads no transcript."
             )
         if self.extractor:
             streams = [self.extractor.ivectors(streams[0]), *streams[1:]]

@@ -1,24 +1,23 @@
 """The multitask system's steps, and what each depends on. `ivec.models.network` does the work."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from ivec import hdf5, store
 from ivec.corpus.session import Session
-from ivec.corpus.survey import listed
 from ivec.devices import device
-from ivec.errors import IvecError, require
+from ivec.errors import IvecError, listed, require
 from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL
 from ivec.frontends.features import Features, Item
 from ivec.frontends.settings import FrontendSettings
-from ivec.frontends.specs import parse
+from ivec.frontends.specs import is_spectral
 from ivec.models.network.parts import Design, Ensemble
 from ivec.parallel import thread_map
 from ivec.store import Product
@@ -26,7 +25,7 @@ from ivec.systems.ivector.trainer import ExtractorTrainer
 from ivec.systems.multitask.settings import MultitaskSettings
 from ivec.systems.multitask.streams import Source, sources
 from ivec.systems.settings import IVECTORS, Settings
-from ivec.systems.shape import Evidence, System, Trainer
+from ivec.systems.shape import Evidence, System, Trainer, require_scores
 
 if TYPE_CHECKING:
     from ivec.models.network.training import NetworkTrainer
@@ -36,17 +35,14 @@ _FILE, _CHECKPOINTS = "result.h5", "checkpoints"
 _USUAL = FrontendSettings()
 
 
-@dataclass(frozen=True)
 class MultitaskTrainer(Trainer):
-    whole: "MultitaskTrainer | None" = None
-    """The trainer that this is a calibration fold of. It lends its choice of forms and epochs."""
+    """Calibration folds take the whole set's choice of forms and epochs."""
 
     @classmethod
     def defaults(cls, settings: Settings, chosen: Container[str]) -> dict[str, Any]:
         name = settings.frontend.name
-        spectral = all(part.built_in and part.built_in.spectral for part in parse(name))
         # A sliding mean would erase most of what a step's mean holds, so only i-vectors get it.
-        usual = spectral and cls.trains_ivectors(settings)
+        usual = is_spectral(name) and cls.trains_ivectors(settings)
         return {
             "frontend.name": _USUAL.name,  # so that config.toml's line for it does not count as a choice
             "multitask.streams": (name,) if "frontend.name" in chosen else MultitaskSettings().streams,
@@ -78,16 +74,7 @@ class MultitaskTrainer(Trainer):
                 f"No stream reads the front-end {frontend.name}, which --frontend and frontend.options describe. "
                 f"Add it or {IVECTORS} to multitask.streams, or name one of the streams with --frontend."
             )
-        if unscored := [session.name for session in sessions if session.score is None]:
-            remedy = (
-                "Give their scores, or use --exclude."
-                if len(unscored) < len(sessions)
-                else "Give a column of scores, or choose another --system."
-            )
-            raise IvecError(
-                f"--system multitask learns from scores, and {len(unscored)} training session(s) have none: "
-                f"{listed(unscored)}. {remedy}"
-            )
+        require_scores(system, sessions)
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -167,7 +154,7 @@ class MultitaskTrainer(Trainer):
             items = [self.items[place] for place in self._order]
             names = [item.session for item in items]
             original, splits = np.array([item.copy == ORIGINAL for item in items]), []
-            for fold in self.folds(self.settings.multitask.folds, self.settings.seed):
+            for fold in self.tuning_folds(self.settings.multitask.folds):
                 held_out = np.isin(names, [session.name for session in fold])
                 splits.append(Split(np.flatnonzero(~held_out), np.flatnonzero(held_out & original)))
             units = [source.units(self.settings) for source in self._sources]
@@ -198,9 +185,6 @@ class MultitaskTrainer(Trainer):
     def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
         ivectors = self._extractor.steps(evaluated) if self._extractor else {}
         return ivectors | {"train-plda": [self._design, self._ensemble]}
-
-    def without(self, held_out: Sequence[Session]) -> Self:
-        return replace(super().without(held_out), whole=self.whole or self)
 
     def _network(self) -> "MultitaskRecogniser":
         from ivec.systems.multitask.recogniser import MultitaskRecogniser  # numba is slow to import
