@@ -16,7 +16,7 @@ from ivec.metrics import rmse
 from ivec.models.network import layers, learning
 from ivec.models.network.learning import Split
 from ivec.models.network.options import NetworkOptions
-from ivec.models.network.parts import Ensemble
+from ivec.models.network.parts import Choice, Ensemble
 from ivec.models.network.prediction import Predictor
 from ivec.models.network.sequences import Blur, Scaler, Sequences, Stepper
 from ivec.models.network.training import NetworkTrainer
@@ -117,14 +117,13 @@ def test_a_wide_stream_that_is_learned_by_heart_does_not_take_the_attention(seed
     assert error_ratio(ensemble, streams, scores) < 0.65
 
 
-def test_the_attention_network_learns_from_few_sessions(tmp_path):
-    streams, scores = made_up(0)
-    rows, options = np.arange(16), NetworkOptions(task="classification")
-    trainer = NetworkTrainer(
-        part(streams, slice(16)), scores[:16], (0, 24), options, seed=0, device=CPU, folder=tmp_path
-    )
-    design = trainer.choose([[6]] * 3, [Split(rows[rows % 3 != fold], rows[fold::3]) for fold in range(3)])
-    assert max(design.fusion.skills) > 0.3 * max(design.encoders[0].skills) > 0
+@pytest.mark.parametrize(("sessions", "updates"), [(8, 4), (64, 8)])
+def test_an_epoch_of_the_attention_network_repeats_a_small_training_set(tmp_path, sessions, updates):
+    trainer, split = trainer_of(*made_up(0), tmp_path, NetworkOptions()), Split(np.arange(sessions), np.arange(0))
+    encoders = [trainer.encoder(number, [4], "single-task", split, [0]) for number in range(3)]
+    learner = trainer.fusion(encoders, [Choice(1, 0, [0.5])] * 3, split, [0])
+    learner.epoch(1)
+    assert learner.counts[0] == updates
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,5 +1,6 @@
 """Training many small networks side by side, an epoch at a time, with checkpoints."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ from ivec.severity_classes import CLASSES, class_f1, classes_of
 
 CHECKPOINT_SECONDS = 15.0
 WEIGHT_DECAY = 0.01
+FUSION_SESSIONS = 32  # the least in its epoch, or on a small corpus patience ends before the network has moved
 LEAST_PROBABILITY = 1e-9
 LEAST_GAIN = 0.01  # in skill. Less is luck, and further epochs would only learn the training speakers by heart
 
@@ -92,10 +94,12 @@ class Learner:
     def epoch(self, number: int) -> None:
         """`number` is from 1."""
         rng = np.random.default_rng([*self.seed, number])
-        order = rng.permutation(self.training)
-        for rows in np.array_split(order, -(-len(order) // self.batch)) if len(order) else ():
-            loss = self.targets.loss(self.network.run(self.examples.batch(rows, rng), rng).heads, rows)
-            self._step([gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)])
+        if not (count := len(self.training)):
+            return
+        for _ in range(1 if isinstance(self.examples, Sequences) else math.ceil(FUSION_SESSIONS / count)):
+            for rows in np.array_split(rng.permutation(self.training), math.ceil(count / self.batch)):
+                loss = self.targets.loss(self.network.run(self.examples.batch(rows, rng), rng).heads, rows)
+                self._step([gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)])
 
     @torch.no_grad()
     def _step(self, gradients: list[torch.Tensor]) -> None:

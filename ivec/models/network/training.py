@@ -1,13 +1,11 @@
 """Choosing encoders and epochs on held-out rows, then fitting an ensemble on all rows."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
 from ivec.devices import one_thread
 from ivec.models.network.layers import AttentionFusion, Encoder
@@ -17,7 +15,6 @@ from ivec.models.network.parts import Choice, Design, Ensemble, Member, Rating
 from ivec.models.network.sequences import Blur, Embeddings, Scaler, Sequences
 from ivec.parallel import thread_map
 
-PATIENCE_SESSIONS = 60  # with fewer, an epoch has so few updates that the attention network needs longer to move
 _CHOOSING, _FITTING = range(2)
 
 
@@ -88,8 +85,7 @@ class NetworkTrainer:
             learners = [
                 self.fusion([one.learners[fold] for one in best], choices, *run) for fold, run in enumerate(runs)
             ]
-            patience = options.patience * math.ceil(PATIENCE_SESSIONS / len(splits[0].training))
-            fusion = Course("fusion", learners, replace(options, patience=patience), options.epochs)
+            fusion = Course("fusion", learners, options, options.epochs)
             complete([fusion], "Choosing the fusion's epochs", self.folder)
         return Design(list(map(list, units)), forms, choices, fusion.choice if fusion else None)
 
