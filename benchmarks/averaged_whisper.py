@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from accuracy import cells
-from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 from transformers import WhisperFeatureExtractor, WhisperModel
 
@@ -43,7 +44,8 @@ llrs, severities = np.zeros((2, len(sessions)))
 for fold in own_folds(first)[0]:
     held_out = np.array([one in fold.held_out for one in sessions])
     scaled = StandardScaler().fit(vectors[~held_out]).transform(vectors)
-    classifier = LogisticRegressionCV(Cs=np.logspace(-4, 1, 11), class_weight="balanced", scoring="neg_log_loss")
+    grid = {"C": np.logspace(-4, 1, 11)}
+    classifier = GridSearchCV(LogisticRegression(class_weight="balanced"), grid, scoring="neg_log_loss")
     llrs[held_out] = classifier.fit(scaled[~held_out], labels[~held_out]).decision_function(scaled[held_out])
     ridge = RidgeCV(np.logspace(0, 4, 17)).fit(scaled[~held_out], scores[~held_out])
     severities[held_out] = ridge.predict(scaled[held_out]).clip(*first.settings.corpus.score_range)

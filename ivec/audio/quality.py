@@ -1,6 +1,8 @@
 """Whether audio is speech that a model can judge: its level, its variation and its bandwidth."""
 
 from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,37 +21,47 @@ _CLIFF_DB = 20
 _INAUDIBLE_DB = 70
 
 
-def bandwidth(segments: Sequence[np.ndarray], rate: int) -> float:
-    """The frequency in Hz above which the audio holds nothing, or half the rate."""
-    return _bandwidth(_band_power(_frames(segments, rate), rate), rate)
-
-
-def level(segments: Sequence[np.ndarray], rate: int) -> float:
+class Quality(NamedTuple):
+    seconds: float
+    level: float
     """The mean power in dB relative to full scale."""
-    return float(_decibels(_frames(segments, rate).var(axis=1).mean()))
+    loud: float
+    """The power of the loud frames, in the same unit."""
+    variation: float
+    """In dB, between the quiet frames and the loud ones."""
+    bandwidth: float
+    """The frequency in Hz above which the audio holds nothing, or half the rate."""
 
+    @classmethod
+    def of(cls, segments: Sequence[np.ndarray], rate: int) -> "Quality":
+        frames = _frames(segments, rate)
+        variances, power = frames.var(axis=1), _band_power(frames, rate)
+        # Rumble below the voice's range wanders by itself, while hum leaves only leakage above it: ask both.
+        totals = _decibels(np.array([power.sum(axis=1), power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ].sum(axis=1)]))
+        return cls(
+            seconds=sum(map(len, segments)) / rate,
+            level=float(_decibels(variances.mean())),
+            loud=float(_decibels(np.percentile(variances, 95))),
+            variation=float(np.ptp(np.percentile(totals, [10, 90], axis=1), axis=0).min()),
+            bandwidth=_bandwidth(power, rate),
+        )
 
-def check_speech(name: str, segments: Sequence[np.ndarray], rate: int, *, expected_bandwidth: float) -> None:
-    """Refuse audio on which a score would mean nothing."""
-    seconds = sum(map(len, segments)) / rate
-    if seconds < MIN_SPEECH_SECONDS:
-        raise IvecError(
-            f"{name} has too little speech: {seconds:.1f} s, where at least {MIN_SPEECH_SECONDS} s are needed. "
-            "Give a longer recording, and check its transcript and channel."
-        )
-    frames = _frames(segments, rate)
-    if _decibels(np.percentile(frames.var(axis=1), 95)) < _SILENCE_DB:
-        raise IvecError(f"{name} is silent. Check the recording and its channel.")
-    power = _band_power(frames, rate)
-    # Rumble below the voice's range wanders by itself, while hum leaves only leakage above it: ask both.
-    if min(_variation(power), _variation(power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ])) < _MIN_VARIATION_DB:
-        raise IvecError(f"{name} holds a steady hum or noise, not speech. Check the recording and its channel.")
-    found = _bandwidth(power, rate)
-    if found < MIN_BANDWIDTH_SHARE * expected_bandwidth:
-        raise IvecError(
-            f"{name} has a bandwidth of {found:.0f} Hz, far below the model's {expected_bandwidth:.0f} Hz. "
-            "Use the original recording, or for telephone audio train a model with --set audio.rate=8000."
-        )
+    def check(self, name: str, *, expected_bandwidth: float) -> None:
+        """Refuse audio on which a score would mean nothing."""
+        if self.seconds < MIN_SPEECH_SECONDS:
+            raise IvecError(
+                f"{name} has too little speech: {self.seconds:.1f} s, where at least {MIN_SPEECH_SECONDS} s are "
+                "needed. Give a longer recording, and check its transcript and channel."
+            )
+        if self.loud < _SILENCE_DB:
+            raise IvecError(f"{name} is silent. Check the recording and its channel.")
+        if self.variation < _MIN_VARIATION_DB:
+            raise IvecError(f"{name} holds a steady hum or noise, not speech. Check the recording and its channel.")
+        if self.bandwidth < MIN_BANDWIDTH_SHARE * expected_bandwidth:
+            raise IvecError(
+                f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {expected_bandwidth:.0f} "
+                "Hz. Use the original recording, or for telephone audio train a model with --set audio.rate=8000."
+            )
 
 
 def _frames(segments: Sequence[np.ndarray], rate: int) -> np.ndarray:
@@ -77,20 +89,13 @@ def _decibels(power: np.ndarray) -> np.ndarray:
     return 10 * np.log10(power + 1e-20)
 
 
-def _variation(power: np.ndarray) -> float:
-    quiet, loud = np.percentile(_decibels(power.sum(axis=1)), [10, 90])
-    return float(loud - quiet)
-
-
 def _bandwidth(power: np.ndarray, rate: int) -> float:
     """A filter leaves a cliff in the long-term spectrum, which shows even above a floor of rounding noise."""
     levels = _decibels(np.percentile(power, 90, axis=0))  # not the mean: a few clicks would fill the empty band
-    loudest_above = np.maximum.accumulate(levels[::-1])[::-1]
+    loudest_above, levels = np.maximum.accumulate(levels[::-1])[::-1].tolist(), levels.tolist()
     for band in range(1500 // _BAND_HZ, len(levels)):
-        below = levels[band - 1000 // _BAND_HZ : band - 250 // _BAND_HZ]
-        flat_above = loudest_above[band] - np.median(levels[band:]) < _CLIFF_DB / 4
-        if loudest_above[band] < levels.max() - _INAUDIBLE_DB or (
-            flat_above and loudest_above[band] < np.median(below) - _CLIFF_DB
-        ):
+        loudest, below = loudest_above[band], levels[band - 1000 // _BAND_HZ : band - 250 // _BAND_HZ]
+        cliff = loudest < median(below) - _CLIFF_DB and loudest - median(levels[band:]) < _CLIFF_DB / 4
+        if cliff or loudest < loudest_above[0] - _INAUDIBLE_DB:
             return float(band * _BAND_HZ)
     return rate / 2

@@ -136,7 +136,8 @@ class Recording:
         if len(block) < stop - start:
             raise IvecError(f"{self.source} ends before the length that its header gives. Copy it again.")
         if self._channel == "mix":
-            samples = np.einsum("ij->i", block) / np.float32(self.info.channels)
+            samples = block[:, 0] + block[:, 1] if self.info.channels == 2 else np.einsum("ij->i", block)
+            samples /= np.float32(self.info.channels)
         else:
             samples = np.ascontiguousarray(block[:, self._channel])
         if self.info.floating and not (finite := np.isfinite(samples)).all():

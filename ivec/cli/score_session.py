@@ -67,18 +67,22 @@ def main(
     )
     if context.synthetic:
         log.info("The model was trained on the demo corpus. %s", SYNTHETIC)
-    scores = []
-    for recording in inputs:
+
+    def attempt(recording: Path) -> SessionScore | str:
         try:
-            with parallel.using(nj), on_device(device):
-                scores.append(
-                    model.score(recording, transcript=transcript, all_speech=all_speech, prior=prior, channel=channel)
-                )
+            return model.score(recording, transcript=transcript, all_speech=all_speech, prior=prior, channel=channel)
         except REFUSALS as error:
             named = len(inputs) == 1 or recording.name in explain(error)
-            click.echo(f"Error: {'' if named else f'{recording}: '}{explain(error)}", err=True)
-        else:
-            click.echo(json.dumps(scores[-1].row()) if as_json else _described(scores[-1], context))
+            return f"Error: {'' if named else f'{recording}: '}{explain(error)}"
+
+    scores = []
+    with parallel.using(nj), on_device(device):
+        for outcome in parallel.thread_map_after_first(attempt, inputs):
+            if isinstance(outcome, str):
+                click.echo(outcome, err=True)
+            else:
+                scores.append(outcome)
+                click.echo(json.dumps(outcome.row()) if as_json else _described(outcome, context))
     if plot and scores:
         from ivec import store
         from ivec.report.timeline import timeline_plot

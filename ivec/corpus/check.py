@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ivec.audio import quality
+from ivec.audio.quality import Quality
 from ivec.corpus.attachments import attach_tables
 from ivec.corpus.discover import survey_corpus
 from ivec.corpus.layout import table_name
@@ -161,12 +161,12 @@ def _sample(session: Session, audio: AudioSettings, *, measured: bool) -> _Sampl
         return str(error)
     if not measured:
         return _Sample(digest)
-    complaint = ""
+    quality, complaint = Quality.of(segments, audio.rate), ""
     try:
-        quality.check_speech(f"Session {session.name}", segments, audio.rate, expected_bandwidth=0)
+        quality.check(f"Session {session.name}", expected_bandwidth=0)
     except IvecError as error:
         complaint = str(error)
-    return _Sample(digest, quality.bandwidth(segments, audio.rate), quality.level(segments, audio.rate), complaint)
+    return _Sample(digest, quality.bandwidth, quality.level, complaint)
 
 
 def _repeats(survey: Survey, samples: dict[str, _Sample]) -> Iterator[str]:

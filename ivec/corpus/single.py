@@ -1,6 +1,10 @@
 """One session from its own files, read exactly as in its corpus."""
 
+import os
 import re
+import time
+from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 
 from ivec.audio.files import StoredFile, is_archive, members
@@ -17,6 +21,7 @@ from ivec.errors import IvecError, listed
 
 _AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".sph", ".m4a"}
 _TRANSCRIPT_ENDINGS = ("_transcript.csv", "_transcript.tsv", ".rttm", ".textgrid")
+_CLOCK_SECONDS = 3  # a file system may give two changes within this the same time
 
 
 def open_session(
@@ -57,8 +62,8 @@ def _session_files(path: Path) -> tuple[str, SessionFiles]:
             return name, layout.files_of(name)
         sounds = {file.name for file in path.glob("[!.]*") if file.suffix.lower() in _AUDIO_SUFFIXES}
         return _session_files(path / _only_one(path, sounds))
-    beside = Layout.scan(path.parent, depth=0)
     if is_archive(path.name):
+        beside = Layout.scan(path.parent, depth=0)
         numbered = re.match(r"(\d+)_P\b", path.name)
         names = {numbered[1]} if numbered else {k[0] for m in members(str(path)) if (k := classify(Path(m).name))}
         if not names:
@@ -74,7 +79,7 @@ def _session_files(path: Path) -> tuple[str, SessionFiles]:
     found = SessionFiles({"audio": StoredFile(str(path))})
     if not (known := classify(path.name)) or known[1] != "audio":
         return path.stem, found
-    if transcripts := beside.loose[known[0]]["transcript"]:
+    if transcripts := Layout.scan(path.parent, depth=0).loose[known[0]]["transcript"]:
         found.files["transcript"] = StoredFile(transcripts[0])
     return known[0], found
 
@@ -87,10 +92,26 @@ def _only_one(path: Path, names: set[str]) -> str:
     return names.pop()
 
 
+def _transcripts_in(folder: Path) -> dict[str, list[str]]:
+    """By name in lower case. Thousands of inputs may share a folder, so one that is not changing is listed once."""
+    changed = folder.stat().st_mtime
+    return _list_transcripts(folder, changed if time.time() - changed > _CLOCK_SECONDS else time.time_ns())
+
+
+@lru_cache(maxsize=16)
+def _list_transcripts(folder: Path, _version: float) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for entry in os.scandir(folder):
+        if entry.name.lower().endswith(_TRANSCRIPT_ENDINGS):
+            found[entry.name.lower()].append(entry.path)
+    return found
+
+
 def _transcript_beside(audio: Path) -> StoredFile | None:
     stem = audio.stem.lower().removesuffix("_audio")
     wanted = {start + ending for start in (stem, audio.stem.lower()) for ending in _TRANSCRIPT_ENDINGS}
-    found = sorted(str(file) for file in audio.parent.iterdir() if file.name.lower() in wanted)
+    listing = _transcripts_in(audio.parent)
+    found = sorted(path for name in wanted for path in listing.get(name, ()))
     if not found:  # a table of the same name may be something else, so it comes last
         tables = [file for suffix in (".csv", ".tsv") if (file := audio.with_suffix(suffix)).is_file()]
         found = [str(file) for file in tables if not _is_openface(file)]

@@ -14,11 +14,11 @@ from ivec.experiment.data import hash_recordings
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import versions
 from ivec.experiment.results import write_results
-from ivec.parallel import thread_map
+from ivec.parallel import thread_map_after_first
 from ivec.progress import track
 from ivec.report.context import Context
 from ivec.report.predictions import Round, Scored
-from ivec.systems.model import Heard, Model
+from ivec.systems.model import Model
 from ivec.systems.model_file import load
 
 _MARKER = ".ivec-evaluation"
@@ -26,21 +26,17 @@ _FILES = ("results/metrics.json", "results/summary.txt", "results/dev.csv", "res
 
 
 def _score(model: Model, channel: dict[str, Any], sessions: Sequence[Session]) -> list[Scored]:
-    def listen(session: Session) -> object:
+    def attempt(session: Session) -> Scored | str:
         try:
-            return model.listen(session, channel, [])
+            return Scored(session, model.decide(session, model.listen(session, channel, [])))
         except IvecError as error:
-            return error
+            return f"- {session.name}: {error}"
 
-    rows, problems = [], []
-    for session, heard in zip(sessions, track(thread_map(listen, sessions), "Sessions", len(sessions)), strict=True):
-        if isinstance(heard, Heard):
-            rows.append(Scored(session, model.decide(session, heard)))
-        else:
-            problems.append(f"- {session.name}: {heard}")
+    outcomes = list(track(thread_map_after_first(attempt, sessions), "Sessions", len(sessions)))
+    problems = [one for one in outcomes if isinstance(one, str)]
     if problems:
         raise IvecError("\n".join(["Some sessions cannot be scored. Mend them, or name them in --exclude:", *problems]))
-    return rows
+    return [one for one in outcomes if isinstance(one, Scored)]
 
 
 def _subject(model: Path, corpus: str) -> str:

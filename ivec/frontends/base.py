@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from ivec.errors import IvecError
 
 Value = TypeVar("Value")
 
+_SPEECH = "speech"
 WHOLE_SESSION = 1e6
 """The frame shift of a front-end that describes a session in one frame."""
 
@@ -53,9 +54,14 @@ class Take:
     """What front-ends left out or mended, for the notes. Each key is a sentence with {} for its count."""
     _read: dict[Hashable, Any] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def speech(self) -> Speech:
-        return self.altered() if self.altered else read_speech(self.session, self.audio)
+        # Before Python 3.12, cached_property has one lock for all instances, and threads would read in turn.
+        return self.once(_SPEECH, self.altered or partial(read_speech, self.session, self.audio))
+
+    def with_session(self, session: Session) -> "Take":
+        """For other segments of the same files. The tables that have been read serve again."""
+        return Take(session, self.audio, _read={key: value for key, value in self._read.items() if key != _SPEECH})
 
     def once(self, key: Hashable, read: Callable[[], Value]) -> Value:
         if key not in self._read:

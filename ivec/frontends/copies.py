@@ -1,6 +1,5 @@
 """Which copies of each training session there are. They are made on the fly, and never leave their speaker."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -30,7 +29,7 @@ class Copy(NamedTuple):
         if self.kind == "clean":
             return original
         if self.kind == "part":
-            return replace(original, session=_part_of(original.session, *self.argument), counts=Counter())
+            return original.with_session(_part_of(original.session, *self.argument))
         return Take(original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate))
 
     def _altered(self, speech: Speech, rate: int) -> Speech:

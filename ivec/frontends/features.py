@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from ivec import hdf5
-from ivec.audio.quality import bandwidth
+from ivec.audio.quality import Quality
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
 from ivec.errors import listed
@@ -67,7 +67,8 @@ def _compute(shared: tuple[Sequence[Chain], AudioSettings], shard: _Shard) -> li
     streams, items, ends = [], [], [0] * len(chains)
     for number, (session, wanted) in enumerate(groupby(shard.wanted, key=lambda pair: pair[0])):
         original = Take(session, audio)
-        heard = bandwidth(original.speech.segments, audio.rate) if hears and number < BANDWIDTH_SESSIONS else None
+        measured = hears and number < BANDWIDTH_SESSIONS
+        heard = Quality.of(original.speech.segments, audio.rate).bandwidth if measured else None
         facts = speech_seconds(original, chains), original.speech.left_out if hears else 0, heard
         for _, copy in wanted:
             take = copy.of(original)

@@ -45,6 +45,8 @@ def _filter_segments(static: np.ndarray, ends: np.ndarray, filters: np.ndarray, 
 def join_with_deltas(segments: list[np.ndarray], order: int) -> np.ndarray:
     """The segments' frames, one after another, with deltas that never reach across a segment's edge."""
     static = np.concatenate(segments, dtype=np.float32)
+    if not order:
+        return np.ascontiguousarray(static)
     out = np.empty((len(static), static.shape[1] * (order + 1)), np.float32)
     ends = np.cumsum([len(segment) for segment in segments])
     _filter_segments(np.ascontiguousarray(static), ends, _delta_filters(order), out)

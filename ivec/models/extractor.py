@@ -109,7 +109,8 @@ class Inference:
 
     def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[Posteriors]:
         """Batch by batch; each overwrites the statistics and moments of the one before."""
-        room = zero_stack(BATCH_SPLICES, self.extractor.rank).ravel()
+        splices = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
+        room = zero_stack(splices, self.extractor.rank).ravel()
         with serial_blas:
             for batch in batches(chunks, self.extractor.means):
                 yield self._posteriors(batch, room, moments)

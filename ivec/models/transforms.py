@@ -9,8 +9,9 @@ from ivec.models.alignment import align
 from ivec.models.gmm import TRAINING_BEAM, Gmm, GmmTrainer
 from ivec.models.scaling import inverse_deviations
 from ivec.models.sizes import power_of_two_within
-from ivec.parallel import thread_map
+from ivec.parallel import for_slices, thread_map
 
+PCA_BLOCK = 256  # frames that stay in the cache
 VTLN_GAUSSIANS = 64
 VTLN_ROUNDS = 3
 VTLN_FRAMES = 1500  # of a session, to choose its warp by
@@ -32,7 +33,11 @@ class Pca:
         return cls(mean.astype(np.float32), (axes * scales[:, None]).astype(np.float32))
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        return (frames - self.mean) @ self.axes
+        projected = np.empty((len(frames), self.axes.shape[1]), np.float32)
+        for_slices(
+            lambda rows: np.matmul(frames[rows] - self.mean, self.axes, out=projected[rows]), len(frames), PCA_BLOCK
+        )
+        return projected
 
 
 @dataclass(frozen=True)

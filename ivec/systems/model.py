@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ivec.audio.quality import check_speech
+from ivec.audio.quality import Quality
 from ivec.corpus.attachments import attach_beside
 from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.single import open_session
@@ -106,9 +106,8 @@ class Model:
         """The session's streams, unless a score of them would mean nothing. `audio` holds changed settings."""
         take, chains = Take(session, msgspec.structs.replace(self.settings.audio, **audio)), self.system.chains
         if any(chain.hears for chain in chains):
-            check_speech(
-                str(session.audio), take.speech.segments, take.audio.rate, expected_bandwidth=self.training.bandwidth
-            )
+            quality = Quality.of(take.speech.segments, take.audio.rate)
+            quality.check(str(session.audio), expected_bandwidth=self.training.bandwidth)
         streams = [chain.stream(take) for chain in chains]
         notes += [
             f"{sentence.replace('{}', str(count))}: {session.name}." for sentence, count in (+take.counts).items()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soxr
 
-from ivec.audio.quality import bandwidth, check_speech
+from ivec.audio.quality import Quality
 from ivec.audio.synthesis import RATE, Voice
 from ivec.errors import IvecError
 
@@ -15,7 +15,7 @@ TELEPHONE = soxr.resample(soxr.resample(SPEECH, RATE, 8000), 8000, RATE)
 
 def check(samples, expected_bandwidth=8000):
     rounded = (np.round(samples * 32768) / 32768).astype(np.float32)
-    return check_speech("a.wav", np.array_split(rounded, 3), RATE, expected_bandwidth=expected_bandwidth)
+    return Quality.of(np.array_split(rounded, 3), RATE).check("a.wav", expected_bandwidth=expected_bandwidth)
 
 
 @pytest.mark.parametrize("samples", [SPEECH, SPEECH / 100, SPEECH + NOISE * SPEECH.std() * 0.316])
@@ -43,6 +43,6 @@ def test_audio_that_cannot_be_judged_is_refused(samples, cause):
 
 
 def test_bandwidth_tells_telephone_from_wide_band_speech():
-    assert bandwidth([SPEECH], RATE) > 7000
-    assert bandwidth([TELEPHONE], RATE) == pytest.approx(4000, abs=250)
+    assert Quality.of([SPEECH], RATE).bandwidth > 7000
+    assert Quality.of([TELEPHONE], RATE).bandwidth == pytest.approx(4000, abs=250)
     assert check(TELEPHONE, expected_bandwidth=4000) is None
