@@ -1,8 +1,11 @@
 """The error that users see without a traceback."""
 
+import shlex
+import sys
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class IvecError(ValueError):
@@ -30,6 +33,9 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuse `purpose` where a module of an extra is missing. This does not import it."""
     if find_spec(module) is None:
-        raise UnavailableError(
-            f"{purpose} needs the {extra} extra. Install it from the checkout: pip install '.[{extra}]'"
-        )
+        root = Path(__file__).parents[1]
+        pinned = root / "constraints.txt"
+        # run.sh works in a .venv that the user has not activated, so a bare `pip` would be another one.
+        target = ["-c", str(pinned), "-e", f"{root}[{extra}]"] if pinned.exists() else [f".[{extra}]"]
+        command = shlex.join([sys.executable, "-m", "pip", "install", *target])
+        raise UnavailableError(f"{purpose} needs the {extra} extra. Install it from the checkout: {command}")

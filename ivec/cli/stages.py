@@ -42,7 +42,7 @@ def run_command(**options: Any) -> None:
 
 
 def stage_command(number: int, name: str) -> click.Command:
-    @click.command(name, cls=Command, help=f"Stage {number}. {STAGES[name]}")
+    @click.command(name, cls=Command, help=f"Stage {number}: {STAGES[name]}")
     @recipe_options
     def command(**options: Any) -> None:
         _run(request_from(options), [number])
