@@ -118,7 +118,9 @@ class Reproduction:
         split = "its dev set" if all("dev" in one for one in done) else "cross-validation"
         source = f"Ours are from {self.request.changes['corpus.path']}, on {split}."
         synthetic = [SYNTHETIC] * any(one["synthetic"] for one in done)
-        text = "\n\n".join([*parts, *(textwrap.fill(one, PROSE_WIDTH) for one in (source, CAVEAT, *synthetic))])
+        text = "\n\n".join(
+            [*synthetic, *parts, *(textwrap.fill(one, PROSE_WIDTH) for one in (source, CAVEAT, *synthetic))]
+        )
         store.write(self.request.exp / "summary.txt", text + "\n")
         return text
 
