@@ -99,7 +99,7 @@ def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> I
 
 
 def thread_map_after_first(function: Callable[[Shard], Result], items: Sequence[Shard]) -> Iterator[Result]:
-    """For a function whose first call builds something large that the others share. That call has all threads."""
+    """For a function whose first call sets up what the others share. That call has all threads."""
     yield from map(function, items[:1])
     yield from thread_map(function, items[1:])
 

@@ -8,7 +8,8 @@ With counts N_c and first-order statistics F_c = Σ_t γ_tc (x_t - m_c), the pos
 and the splice's log-likelihood exceeds that at w = 0 by (bᵀ L⁻¹ b - log |L|) / 2. The mean is the i-vector.
 """
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ from ivec.models.tiles import add_weighted_sums, pack, stack_shape, unpack, zero
 from ivec.parallel import for_slices, serial_blas
 
 SPLICES_PER_TASK = 16
+FRUGAL_COMPONENTS = 256
+
+_deriving = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -81,27 +85,64 @@ def _solve(stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int
             pack(matrix, stack, splice)
 
 
-class Inference:
-    """An extractor with its derived terms, which are large: Σ⁻¹T, and TᵀΣ⁻¹T for each component."""
+class _Terms(NamedTuple):
+    """What follows from an extractor for some of its components."""
 
-    def __init__(self, extractor: Extractor) -> None:
-        self.extractor = extractor
-        self._weighted = np.empty_like(extractor.loadings)
-        self._quadratic = zero_stack(len(extractor.means), extractor.rank)
+    components: slice
+    weighted: np.ndarray
+    """Σ⁻¹T."""
+    quadratic: np.ndarray
+    """TᵀΣ⁻¹T, as a stack of tiles."""
+
+
+def _derive(extractor: Extractor, most: int) -> Iterator[_Terms]:
+    """In blocks of that many components. Each overwrites the one before."""
+    size, rank = len(extractor.means), extractor.rank
+    weighted, room = np.empty_like(extractor.loadings[:most]), zero_stack(min(most, size), rank).ravel()
+
+    def block(components: slice) -> _Terms:
+        loadings, precisions = extractor.loadings[components], extractor.precisions[components]
+        shape = stack_shape(len(loadings), rank)
+        stack = room[: np.prod(shape)].reshape(shape)
         for_slices(
-            lambda part: _quadratic_terms(
-                extractor.loadings, extractor.precisions, part.start, part.stop, self._weighted, self._quadratic
-            ),
-            len(extractor.means),
+            lambda part: _quadratic_terms(loadings, precisions, part.start, part.stop, weighted, stack),
+            len(loadings),
             COMPONENTS_PER_TASK,
         )
+        return _Terms(components, weighted[: len(loadings)], stack)
+
+    return (block(slice(start, start + most)) for start in range(0, size, most))
+
+
+class Inference:
+    """An extractor with its derived terms, which are five times its size at rank 400.
+
+    With `frugal`, they are kept only from the second batch on. One session is one batch, and would spend longer
+    getting the memory than using it.
+    """
+
+    def __init__(self, extractor: Extractor, *, frugal: bool = False) -> None:
+        self.extractor, self._frugal = extractor, frugal
+        self._kept: list[_Terms] = []
+
+    def _terms(self) -> Iterable[_Terms]:
+        with _deriving:
+            if self._frugal:
+                self._frugal = False
+                return _derive(self.extractor, FRUGAL_COMPONENTS)
+            self._kept = self._kept or list(_derive(self.extractor, len(self.extractor.means)))
+            return self._kept
 
     def _posteriors(self, batch: Batch, room: np.ndarray, moments: bool) -> Posteriors:
         shape = stack_shape(len(batch.counts), self.extractor.rank)
         stack = room[: np.prod(shape)].reshape(shape)
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
-        add_weighted_sums(batch.counts, self._quadratic, stack)
-        vectors, gains = batch.project(self._weighted), np.empty(len(batch.counts))
+        projections: list[np.ndarray] = []
+        for components, weighted, quadratic in self._terms():
+            own = Batch(batch.counts[:, components], batch.first_order[components], batch.scales[components])
+            add_weighted_sums(own.counts, quadratic, stack)
+            projections = [own.project(weighted, *projections)]
+        vectors, gains = projections[0], np.empty(len(batch.counts))
         for_slices(
             lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK
         )

@@ -45,6 +45,14 @@ def test_ivectors_follow_the_formula(size, dims, rank, utterances):
     np.testing.assert_allclose(Inference(extractor).ivectors(chunks_of(gmm, frames, spans)), expected, atol=2e-4)
 
 
+@pytest.mark.parametrize("size", [3, 256, 300, 600])
+def test_frugal_inference_gives_the_same_ivectors_before_and_after_it_keeps_its_terms(size):
+    gmm, extractor, frames, spans, _ = problem(size, 4, 15, 9)
+    chunks, frugal = chunks_of(gmm, frames, spans), Inference(extractor, frugal=True)
+    for _ in range(3):
+        np.testing.assert_array_equal(frugal.ivectors(chunks), Inference(extractor).ivectors(chunks))
+
+
 def test_totals_count_a_frame_once_for_each_splice_that_holds_it():
     gmm, _, frames, _, _ = problem(4, 3, 2, 100)
     spans = np.array([(start, start + 40) for start in range(10, 2900, 20)])

@@ -49,7 +49,7 @@ class IVectorRecogniser:
 
     @cached_property
     def _inference(self) -> Inference:
-        return Inference(self.extractor)
+        return Inference(self.extractor, frugal=True)
 
     @cached_property
     def aligner(self) -> Aligner:
