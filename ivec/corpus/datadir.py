@@ -11,10 +11,7 @@ from ivec.corpus.kaldi import DataDir
 from ivec.corpus.records import write_records
 from ivec.corpus.session import Session
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.trials import Trial, read_trials
 from ivec.errors import IvecError
-
-__all__ = ["Trial", "kaldi_id", "read_data_dir", "read_trials", "write_data_dir"]
 
 _FILES = (
     *("wav.scp", "segments", "text", "utt2spk", "spk2utt", "spk2gender", "reco2dur"),

@@ -13,8 +13,6 @@ from ivec.report.permutation import beats_chance, permutation_test
 from ivec.report.predictions import Predictions, Round, Scored, column, has_truth
 from ivec.report.verdict import verdict
 
-__all__ = ["METRICS", "Round", "Scored", "evaluate"]
-
 METRICS = (
     *METRIC_NAMES,
     *(f"{name}_{key}" for key in ("depressed", "not_depressed") for name in ("f1", "precision", "recall")),

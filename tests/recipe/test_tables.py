@@ -18,6 +18,13 @@ def measured(tmp_path_factory):
     return folder
 
 
+def test_face_ivectors_stay_at_chance_without_a_signal(tmp_path):
+    write_demo_corpus(tmp_path / "corpus", train=16, dev=36, test=0, seconds=5)
+    write_demo_tables(tmp_path / "corpus", ["landmarks"], tmp_path / "corpus", strength=0)
+    train(tmp_path / "corpus", tmp_path / "exp", "--system=face-ivector", "--ivector-dim=4")
+    assert 0.27 < metrics(tmp_path / "exp")["dev"]["auc"] < 0.73
+
+
 @pytest.mark.parametrize(
     ("option", "table"), [("--system=face-ivector", "CLNF_features.txt"), ("--frontend=covarep+formant", "FORMANT.csv")]
 )

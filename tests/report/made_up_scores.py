@@ -6,7 +6,7 @@ import numpy as np
 
 from ivec.corpus.session import Segment, Session
 from ivec.folds import speaker_folds
-from ivec.report.evaluation import Round, Scored
+from ivec.report.predictions import Round, Scored
 from ivec.scores import SessionScore
 
 
