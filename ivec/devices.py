@@ -44,7 +44,7 @@ def device() -> "torch.device":
 
 @contextmanager
 def one_thread(device: "torch.device") -> Iterator[None]:
-    """These networks are too small to share between threads; several run side by side instead."""
+    """Networks run side by side, each on its calling thread, so that no sum depends on the number of threads."""
     import torch
 
     if device.type == "cuda":

@@ -98,12 +98,6 @@ def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> I
             pool.shutdown(cancel_futures=True)
 
 
-def thread_map_after_first(function: Callable[[Shard], Result], items: Sequence[Shard]) -> Iterator[Result]:
-    """For a function whose first call sets up what the others share. That call has all threads."""
-    yield from map(function, items[:1])
-    yield from thread_map(function, items[1:])
-
-
 def for_slices(function: Callable[[slice], object], length: int, step: int) -> None:
     """Call `function` on each slice of `step` items, on threads."""
     deque(thread_map(function, (slice(at, min(at + step, length)) for at in range(0, length, step))), maxlen=0)

@@ -77,7 +77,7 @@ def main(
 
     scores = []
     with parallel.using(nj), on_device(device):
-        for outcome in parallel.thread_map_after_first(attempt, inputs):
+        for outcome in parallel.thread_map(attempt, inputs):
             if isinstance(outcome, str):
                 click.echo(outcome, err=True)
             else:

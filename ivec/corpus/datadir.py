@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ivec.corpus.kaldi import DataDir
-from ivec.corpus.records import write_records
+from ivec.corpus.records import by_speaker, write_records
 from ivec.corpus.session import Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.errors import IvecError
@@ -29,7 +29,7 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
     # Utterances sort as their speakers do only if the separator sorts before every character of a speaker's id.
     separator = "#" if any("-" in speaker or "%" in speaker for speaker in speakers) else "-"
     files: dict[str, dict[str, str]] = {name: {} for name in _FILES}
-    utterances, genders = defaultdict(list), defaultdict(set)
+    genders = defaultdict(set)
     for session, speaker in zip(sessions, speakers, strict=True):
         recording = kaldi_id(session.name)
         if recording in files["wav.scp"] or not session.segments:
@@ -44,8 +44,7 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
             files["segments"][utterance] = f"{recording} {float(start)!r} {float(stop)!r}"
             files["utt2spk"][utterance] = speaker
             files["text"][utterance] = text and _UNSAFE_TEXT.sub(_escape_text, text)
-            utterances[speaker].append(utterance)
-    files["spk2utt"] = {speaker: " ".join(sorted(spoken)) for speaker, spoken in utterances.items()}
+    files["spk2utt"] = by_speaker(files["utt2spk"])
     if all(given in ({"f"}, {"m"}) for given in genders.values()):  # Kaldi wants every speaker's gender, or no file
         files["spk2gender"] = {speaker: str(*given) for speaker, given in genders.items()}
         files["reco2gender"] = {}

@@ -1,6 +1,6 @@
 """Kaldi's text files: one record a line, key first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from ivec.audio.files import StoredFile
@@ -27,6 +27,14 @@ def read_records(path: Path, *, required: bool = False) -> dict[str, str]:
         key = Counter(fields[0] for fields in lines).most_common(1)[0][0]
         raise IvecError(f"{path} has more than one line for {key}. Keep one.")
     return records
+
+
+def by_speaker(speakers: dict[str, str]) -> dict[str, str]:
+    """From utt2spk to spk2utt."""
+    keys = defaultdict(list)
+    for key in sorted(speakers):
+        keys[speakers[key]].append(key)
+    return {speaker: " ".join(own) for speaker, own in keys.items()}
 
 
 def write_records(path: Path, records: dict[str, str]) -> None:

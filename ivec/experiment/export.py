@@ -1,6 +1,5 @@
 """`ivec export`: features and i-vectors as Kaldi's ark and scp files."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ivec import store
 from ivec.corpus.datadir import kaldi_id, write_data_dir
-from ivec.corpus.records import read_records, write_records
+from ivec.corpus.records import by_speaker, read_records, write_records
 from ivec.errors import IvecError
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import Plan
@@ -72,11 +71,8 @@ def _splice(session: str, number: int) -> str:
 
 
 def _write_speakers(folder: Path, unit: str, speakers: dict[str, str]) -> None:
-    keys = defaultdict(list)
-    for key in sorted(speakers):
-        keys[speakers[key]].append(key)
     write_records(folder / f"{unit}2spk", speakers)
-    write_records(folder / f"spk2{unit}", {speaker: " ".join(own) for speaker, own in keys.items()})
+    write_records(folder / f"spk2{unit}", by_speaker(speakers))
 
 
 def _utterances(features: Features, items: Sequence[Item], segments: dict[str, str]) -> Entries:

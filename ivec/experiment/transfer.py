@@ -14,7 +14,7 @@ from ivec.experiment.data import hash_recordings
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import versions
 from ivec.experiment.results import write_results
-from ivec.parallel import thread_map_after_first
+from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.context import Context
 from ivec.report.predictions import Round, Scored
@@ -32,7 +32,7 @@ def _score(model: Model, channel: dict[str, Any], sessions: Sequence[Session]) -
         except IvecError as error:
             return f"- {session.name}: {error}"
 
-    outcomes = list(track(thread_map_after_first(attempt, sessions), "Sessions", len(sessions)))
+    outcomes = list(track(thread_map(attempt, sessions), "Sessions", len(sessions)))
     problems = [one for one in outcomes if isinstance(one, str)]
     if problems:
         raise IvecError("\n".join(["Some sessions cannot be scored. Mend them, or name them in --exclude:", *problems]))

@@ -24,7 +24,7 @@ def with_features(folder: Folder, request: Request) -> Experiment:
 def cross_validation(request: Request, seeds: int) -> str:
     """Writes EXP/cv, adds its figures to the results if there are any, and returns the summary."""
     with working_in(request) as folder:
-        had_test = (folder.results / "test.csv").exists()
+        had_test = (folder.results / "test.csv").exists()  # 0.1.0 kept no other record of it
         experiment = with_features(folder, request)
         plan = experiment.plan
         with logging_to(folder, "cv"):

@@ -166,6 +166,11 @@ def _has_speech(take: Take) -> bool:
         return False
 
 
+def is_recorded(digest: str, recorded: str) -> bool:
+    """Format 1 has no digest of the modules outside a front-end's folder, which follows the "+"."""
+    return recorded in (digest, digest.partition("+")[0])
+
+
 def combined(digests: list[str]) -> str:
     """One for several; empty where all are."""
     return digests[0] if len(digests) == 1 else store.digest(digests) if any(digests) else ""

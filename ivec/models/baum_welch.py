@@ -139,14 +139,15 @@ class Batch(NamedTuple):
     scales: np.ndarray
     """(components, splices): a factor on F in the products below, zero where the count is."""
 
-    def project(self, matrices: np.ndarray, *start: np.ndarray) -> np.ndarray:
-        """(splices, rank): the sum over components of F times the component's (dims, rank) matrix, added to `start`."""
+    def project(self, matrices: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+        """(splices, rank): the sum over components of F times the component's (dims, rank) matrix, added to `onto`."""
 
         def project(first: int) -> np.ndarray:
             part = slice(first, first + COMPONENTS_PER_TASK)
             return _project(self.first_order[part], self.scales[part], matrices[part])
 
-        return reduce(iadd, thread_map(project, range(0, len(matrices), COMPONENTS_PER_TASK)), *start)
+        parts = thread_map(project, range(0, len(matrices), COMPONENTS_PER_TASK))
+        return reduce(iadd, parts, next(parts) if onto is None else onto)
 
     def correlate(self, vectors: np.ndarray, out: np.ndarray) -> None:
         """Add to each component's (dims, rank) matrix the sum over splices of F times the splice's vector."""

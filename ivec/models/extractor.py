@@ -137,12 +137,11 @@ class Inference:
         shape = stack_shape(len(batch.counts), self.extractor.rank)
         stack = room[: np.prod(shape)].reshape(shape)
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
-        projections: list[np.ndarray] = []
+        vectors, gains = np.zeros((len(batch.counts), self.extractor.rank), np.float32), np.empty(len(batch.counts))
         for components, weighted, quadratic in self._terms():
             own = Batch(batch.counts[:, components], batch.first_order[components], batch.scales[components])
             add_weighted_sums(own.counts, quadratic, stack)
-            projections = [own.project(weighted, *projections)]
-        vectors, gains = projections[0], np.empty(len(batch.counts))
+            own.project(weighted, onto=vectors)
         for_slices(
             lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK
         )

@@ -11,6 +11,7 @@ import h5py
 from ivec import hdf5
 from ivec.errors import IvecError
 from ivec.frontends.catalogue import BUILT_IN, GROUP
+from ivec.frontends.chain import is_recorded
 from ivec.frontends.specs import Part, parse
 from ivec.systems.catalogue import SYSTEMS, resolve
 from ivec.systems.decision import Decider
@@ -110,8 +111,7 @@ def _with_frontends(model: Model, path: Path, given: dict[Part, Part]) -> Model:
     members = tuple(_with_frontends(member, path, given) for member in model.members)
     settings = model.settings.with_specs(lambda spec: "+".join(str(given.get(part, part)) for part in parse(spec)))
     system = System(settings, tuple(member.system for member in members))
-    # Format 1 has no digest of the modules outside a front-end's folder, which follows the "+".
-    if model.training.frontend not in (system.digest, system.digest.partition("+")[0]):
+    if not is_recorded(system.digest, model.training.frontend):
         raise IvecError(
             f"{', '.join(settings.frontend_specs())} is not the front-end {', '.join(model.settings.frontend_specs())} "
             f"that {path} was trained with: its code or its files differ. "

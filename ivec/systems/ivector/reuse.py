@@ -13,6 +13,7 @@ from ivec import hdf5
 from ivec.audio.files import file_stamp
 from ivec.errors import IvecError
 from ivec.frontends import specs
+from ivec.frontends.chain import is_recorded
 from ivec.systems import model_file
 from ivec.systems.shape import System
 
@@ -88,9 +89,7 @@ class Reused:
                     f"{self.path} takes {dims} dimensions, and the front-end gives {chain.dims}. "
                     "Give the features that Kaldi trained on, as with --frontend feats.scp."
                 )
-        elif self.digest not in (chain.digest, chain.digest.partition("+")[0]) or _built_in(
-            chain.settings.name
-        ) != _built_in(self.frontend):
+        elif not is_recorded(chain.digest, self.digest) or _built_in(chain.settings.name) != _built_in(self.frontend):
             raise IvecError(
                 f"The extractor {self.path} was trained with the front-end {self.frontend}, and "
                 f"{chain.settings.name} differs from it. Give the same one with --frontend."
