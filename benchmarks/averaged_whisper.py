@@ -16,10 +16,10 @@ from transformers import WhisperFeatureExtractor, WhisperModel
 
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_speech
+from ivec.evaluation.bootstrap import SpeakerBootstrap, differences, summarise
+from ivec.evaluation.predictions import Predictions
 from ivec.experiment.crossval import cross_validate, own_folds, pooled
 from ivec.experiment.run import finished
-from ivec.report.bootstrap import SpeakerBootstrap, differences, summarise
-from ivec.report.predictions import Predictions
 
 MODEL, RATE, HOP = "openai/whisper-tiny", 16000, 320
 

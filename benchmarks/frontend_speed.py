@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from ivec.corpus.discover import read_corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.devices import on_device
-from ivec.frontends.base import Take
-from ivec.frontends.catalogue import build
+from ivec.frontends.base import SessionReader
+from ivec.frontends.registry import build
 from ivec.parallel import using
+from ivec.parallel.devices import on_device
 
 AUDIO = AudioSettings()
 RATE = AUDIO.rate
@@ -63,22 +63,24 @@ options = parser.parse_args()
 sessions = read_corpus(CorpusSettings(path=str(options.corpus)), AUDIO).splits["train"]
 
 
-def takes_of(seconds: float) -> list[Take]:
+def takes_of(seconds: float) -> list[SessionReader]:
     """The corpus's first segments, already read."""
     takes = []
     for session in sessions:
         ends = np.cumsum([segment.stop - segment.start for segment in session.segments])
-        takes.append(Take(replace(session, segments=session.segments[: np.searchsorted(ends, seconds) + 1]), AUDIO))
+        takes.append(
+            SessionReader(replace(session, segments=session.segments[: np.searchsorted(ends, seconds) + 1]), AUDIO)
+        )
         if (seconds := seconds - takes[-1].speech.seconds) <= 0:
             break
     return takes
 
 
-def segments_of(takes: Iterable[Take]) -> list[np.ndarray]:
+def segments_of(takes: Iterable[SessionReader]) -> list[np.ndarray]:
     return [samples for take in takes for samples in take.speech.segments]
 
 
-def cost(work: Callable[[Take], object], takes: list[Take]) -> float:
+def cost(work: Callable[[SessionReader], object], takes: list[SessionReader]) -> float:
     """The better of two runs, after one that loads and compiles."""
     work(takes_of(5)[0])
     runs = []
@@ -90,11 +92,11 @@ def cost(work: Callable[[Take], object], takes: list[Take]) -> float:
     return min(runs)
 
 
-def speed(work: Callable[[Take], object], takes: list[Take]) -> float:
+def speed(work: Callable[[SessionReader], object], takes: list[SessionReader]) -> float:
     return sum(take.speech.seconds for take in takes) / cost(work, takes)
 
 
-def each_segment(function: Callable[[np.ndarray], object], take: Take) -> list[object]:
+def each_segment(function: Callable[[np.ndarray], object], take: SessionReader) -> list[object]:
     return list(map(function, take.speech.segments))
 
 
@@ -107,7 +109,7 @@ def native(name: str, samples: np.ndarray) -> np.ndarray:
     return np.array([computer.get_frame(index) for index in range(computer.num_frames_ready)])
 
 
-def kaldi_speed(name: str, takes: list[Take]) -> float:
+def kaldi_speed(name: str, takes: list[SessionReader]) -> float:
     """The time that the program takes to start is left out."""
     with tempfile.TemporaryDirectory() as folder:
         work, segments = Path(folder), segments_of(takes)

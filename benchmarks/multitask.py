@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from torch import nn
 
 from ivec import parallel
-from ivec.devices import one_thread
 from ivec.models.network.learning import Split
 from ivec.models.network.prediction import Predictor
 from ivec.models.network.training import NetworkTrainer
+from ivec.parallel.devices import one_thread
 from ivec.systems.multitask.streams import AUTHORS, sources
 from ivec.systems.settings import Settings
 

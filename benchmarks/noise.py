@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 import ivec
-from ivec.corpus.datadir import read_data_dir
-from ivec.frontends.base import Take
+from ivec.corpus.kaldi.writing import read_data_dir
+from ivec.frontends.base import SessionReader
 from ivec.frontends.copies import Copy
-from ivec.systems.model import Heard
+from ivec.systems.model import SessionFeatures
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("exp", type=Path)
@@ -17,7 +17,7 @@ audio = model.settings.audio
 for snr in (None, 25, 20, 15):
     called = 0
     for seed, session in enumerate(sessions):
-        take = (Copy("noisy", "noise", snr, seed) if snr else Copy()).of(Take(session, audio))
-        heard = Heard(take.speech.seconds, [chain.stream(take) for chain in model.system.chains], [])
+        take = (Copy("noisy", "noise", snr, seed) if snr else Copy()).of(SessionReader(session, audio))
+        heard = SessionFeatures(take.speech.seconds, [chain.stream(take) for chain in model.system.chains], [])
         called += model.decide(session, heard).decision
     print(f"{f'{snr} dB' if snr else 'clean'}: {called / len(sessions):.2f} ({called} of {len(sessions)})")

@@ -13,14 +13,15 @@ import numpy as np
 import soundfile
 
 import ivec
-from ivec import hdf5, parallel
+from ivec import parallel
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import Request
 from ivec.experiment.run import Experiment
+from ivec.io import hdf5
 from ivec.models.baum_welch import batches
+from ivec.models.em import FILE
 from ivec.models.gmm import Gmm, GmmTrainer
 from ivec.systems.ivector import shards
-from ivec.systems.ivector.checkpoints import FILE
 from ivec.systems.model_file import save
 from ivec.systems.shape import System
 from ivec.systems.splices import Splicer

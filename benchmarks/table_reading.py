@@ -19,16 +19,16 @@ from unittest.mock import patch
 import numpy as np
 import pandas
 
-from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
-from ivec.corpus.attachments import attach_beside
-from ivec.corpus.layout import table_name
-from ivec.corpus.matrices import read_matrix
-from ivec.corpus.measurements import COLUMNS, FACE_RATE, TRACKING, VOICE_COLUMNS, VOICE_RATE
+from ivec.corpus.daic.layout import table_name
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
-from ivec.frontends import catalogue
-from ivec.frontends.base import Take
+from ivec.corpus.tables.columns import COLUMNS, FACE_RATE, TRACKING, VOICE_COLUMNS, VOICE_RATE
+from ivec.corpus.tables.feature_files import attach_beside
+from ivec.corpus.tables.matrices import read_matrix
+from ivec.frontends import registry as catalogue
+from ivec.frontends.base import SessionReader
+from ivec.io.files import StoredFile
 
 NAME = "300"
 DISTINCT_ROWS = 3000
@@ -59,7 +59,7 @@ def run_frontends(place: Path, seconds: int, times: int = 1) -> None:
     audio = AudioSource(str(place / f"{NAME}_AUDIO.wav"))
     whole = (Segment(0, seconds),)
     session = Session(name=NAME, speaker=NAME, audio=audio, duration=seconds, segments=whole, speech_source="turns")
-    take = Take(attach_beside(session, list(COLUMNS), place), AudioSettings())
+    take = SessionReader(attach_beside(session, list(COLUMNS), place), AudioSettings())
     for name in [name for name, entry in catalogue.BUILT_IN.items() if entry.tables] * times:
         catalogue.build(name, "", {}, 16000).pieces(take)
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ivec.errors import IvecError
-    from ivec.kaldi.archives import Archive, write_archive
-    from ivec.kaldi.estimators import load_kaldi
+    from ivec.io.kaldi.archives import Archive, write_archive
+    from ivec.io.kaldi.estimators import load_kaldi
     from ivec.models.estimators import (
         LDA,
         PLDA,
@@ -42,11 +42,11 @@ __all__ = [
 ]
 
 _ELSEWHERE = {
-    "Archive": "ivec.kaldi.archives",
+    "Archive": "ivec.io.kaldi.archives",
     "IvecError": "ivec.errors",
     "load": "ivec.systems.model_file",
-    "load_kaldi": "ivec.kaldi.estimators",
-    "write_archive": "ivec.kaldi.archives",
+    "load_kaldi": "ivec.io.kaldi.estimators",
+    "write_archive": "ivec.io.kaldi.archives",
 }
 
 

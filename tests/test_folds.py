@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ivec.errors import IvecError
-from ivec.folds import speaker_folds
+from ivec.models.folds import speaker_folds
 
 SPEAKERS = [f"s{index}" for index in range(43)]
 LABELS = [int(index < 12) for index in range(43)]

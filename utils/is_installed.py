@@ -5,7 +5,10 @@ import sys
 from importlib.util import find_spec
 
 MODULES = {
-    "": ("audiomentations", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn", "soundfile", "tomli_w"),
+    "": (
+        *("audiomentations", "av", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn"),
+        *("soundfile", "tomli_w", "xxhash"),
+    ),
     "test": (
         *("hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist"),
         *("distributed", "opensmile", "pocketsphinx", "torch", "transformers"),

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from ivec.corpus.demo_face import neutral_face
-from ivec.frontends.face_geometry import AREAS, DISTANCES, OUTLINE, WIDTH
+from ivec.corpus.demo.face import neutral_face
+from ivec.frontends.tables.face_geometry import AREAS, DISTANCES, OUTLINE, WIDTH
 
 FEATURES = [range(17), range(17, 22), range(22, 27), range(27, 31), range(31, 36)]
 FEATURES += [[*range(first, end), first] for first, end in ((36, 42), (42, 48), (48, 60), (60, 68))]

@@ -2,10 +2,12 @@
 
 import os
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
-from ivec.audio.files import StoredFile, file_stamp, is_archive
 from ivec.errors import IvecError
+from ivec.io.digests import content_digest
+from ivec.io.files import StoredFile, file_stamp, is_archive
 
 
 class AudioSource(NamedTuple):
@@ -30,6 +32,15 @@ class AudioSource(NamedTuple):
             inputs = (os.path.abspath(word) for word in _words(self.command) if os.path.isfile(word))  # noqa: PTH100, PTH113
             return "|".join([self.command, *map(file_stamp, inputs), str(self.channel)])
         return f"{file_stamp(self.path)}|{self.member}|{self.channel}"
+
+    def digest(self) -> str:
+        """A string that changes with the audio's contents, and not when its file is moved or touched."""
+        if self.command:
+            words = (
+                content_digest(StoredFile(word)) if Path(word).is_file() else word for word in _words(self.command)
+            )
+            return "|".join([*words, str(self.channel)])
+        return f"{content_digest(self.file)}|{self.channel}"
 
     def to_scp(self) -> str:
         """Archive members are spelled as commands that Kaldi can run, and that `from_scp` reads without running."""

@@ -2,7 +2,7 @@
 
 import click
 
-from ivec.cli import judging, stages, toolkit
+from ivec.cli import evaluate, stages, toolkit
 from ivec.cli.console import CONTEXT
 from ivec.experiment.request import NAMES
 
@@ -20,7 +20,7 @@ def main() -> None:
 
 for _command in (
     stages.run_command,
-    *judging.COMMANDS,
+    *evaluate.COMMANDS,
     *toolkit.COMMANDS,
     *(stages.stage_command(number, name) for number, name in enumerate(NAMES)),
     stages.recipe_command,

@@ -7,11 +7,11 @@ import click
 
 from ivec.cli.console import CONTEXT, REFUSALS, Command, explain
 from ivec.cli.options import PATH, device_option, threads_option
-from ivec.devices import on_device
 from ivec.errors import IvecError
+from ivec.parallel.devices import on_device
 from ivec.progress import log
 from ivec.report.context import SYNTHETIC, Context
-from ivec.scores import SessionScore
+from ivec.systems.scores import SessionScore
 
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
@@ -84,16 +84,16 @@ def main(
                 scores.append(outcome)
                 click.echo(json.dumps(outcome.row()) if as_json else _described(outcome, context))
     if plot and scores:
-        from ivec import store
+        from ivec.io import atomic
         from ivec.report.timeline import timeline_plot
 
-        store.write(plot, timeline_plot(scores, context, plot.suffix[1:].lower()))
+        atomic.write(plot, timeline_plot(scores, context, plot.suffix[1:].lower()))
     if len(scores) < len(inputs):
         raise SystemExit(1)
 
 
 def _described(score: SessionScore, context: Context) -> str:
-    from ivec.report.labels import printable
+    from ivec.evaluation.labels import printable
 
     splices = f" in {score.splices} splice(s)" if score.splices else ""
     lines = [

@@ -13,8 +13,8 @@ from ivec.experiment.request import Request
 @click.command(cls=Command)
 def frontends() -> None:
     """List the built-in and installed front-ends."""
-    from ivec.frontends.catalogue import BUILT_IN
-    from ivec.frontends.plugins import entry_points
+    from ivec.frontends.registry import BUILT_IN
+    from ivec.frontends.user.plugins import entry_points
     from ivec.report.table import Table
 
     rows = []

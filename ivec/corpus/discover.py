@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ivec.audio.files import file_stamp
 from ivec.audio.source import AudioSource
-from ivec.corpus.daic import read_daic
-from ivec.corpus.kaldi_corpus import data_dirs, kaldi_paths, read_kaldi
-from ivec.corpus.layout import SYNTHETIC_MARKER, Layout
+from ivec.corpus.daic.corpus import read_daic
+from ivec.corpus.daic.layout import SYNTHETIC_MARKER, Layout
+from ivec.corpus.kaldi.corpus import data_dirs, kaldi_paths, read_kaldi
 from ivec.corpus.session import SPLITS, Corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.study import TABLE_NAME, read_study, study_paths
 from ivec.corpus.survey import Survey
 from ivec.errors import IvecError, listed, nearest
+from ivec.io.files import file_stamp
 
 _PROBLEMS_SHOWN = 200
 

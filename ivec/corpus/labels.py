@@ -4,8 +4,8 @@ import re
 
 from ivec.corpus.session import Gender
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.tables import is_missing, simplified
 from ivec.errors import IvecError
+from ivec.io.text_tables import is_missing, simplified
 
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][+-]?\d{1,2})?")
 _BINARY = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.audio.files import StoredFile
 from ivec.audio.reading import AudioInfo, Recording, open_recording
 from ivec.audio.source import AudioSource
-from ivec.corpus.errata import ERRATA, Erratum
-from ivec.corpus.mends import Mends, participant_segments
+from ivec.corpus.daic.errata import ERRATA, Erratum
 from ivec.corpus.session import Gender, Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.tables import simplified
-from ivec.corpus.transcripts import find_participant, read_transcript
+from ivec.corpus.transcripts.cleanup import Mends, participant_segments
+from ivec.corpus.transcripts.reading import find_participant, read_transcript
 from ivec.errors import IvecError
+from ivec.io.files import StoredFile
+from ivec.io.text_tables import simplified
 
 _FIRST_SAMPLES, _SCAN_SAMPLES = 2**9, 2**20
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
+from ivec.io.files import StoredFile
 
 SpeechSource = Literal["turns", "unattributed"]
 Gender = Literal["f", "m"]

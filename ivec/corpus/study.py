@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
 from ivec.corpus.labels import checked_score, label_of, parse_gender, parse_label, whole_number
 from ivec.corpus.loading import Entry
 from ivec.corpus.survey import Survey
-from ivec.corpus.tables import Row, Table, is_missing, read_table, simplified
 from ivec.errors import IvecError, listed, nearest
+from ivec.io.files import StoredFile
+from ivec.io.text_tables import Row, Table, is_missing, read_table, simplified
 
 TABLE_NAME = "sessions.csv"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ivec.audio.reading import AudioInfo
 from ivec.corpus.loading import Entry, Loaded, load
-from ivec.corpus.mends import Mends
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
+from ivec.corpus.transcripts.cleanup import Mends
 from ivec.errors import IvecError
 from ivec.parallel import thread_map
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ivec.errors import IvecError
+from ivec.evaluation.predictions import Scored
 from ivec.experiment.configuration import flatten
 from ivec.experiment.crossval import CrossValidation, make_folds, pooled
 from ivec.experiment.plan import Plan, require_same_sessions
@@ -13,7 +14,6 @@ from ivec.experiment.results import score_split
 from ivec.experiment.run import finished, working_in
 from ivec.progress import log
 from ivec.report.comparison import Comparison, compare
-from ivec.report.predictions import Scored
 
 
 def _in_effect(plan: Plan) -> dict[str, str]:

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from ivec.audio.files import StoredFile
-from ivec.corpus.tables import read_text
 from ivec.errors import IvecError, nearest
 from ivec.frontends.specs import anchored
+from ivec.io.files import StoredFile
+from ivec.io.text_tables import read_text
 from ivec.systems.settings import Settings
 
 Flat = dict[str, Any]

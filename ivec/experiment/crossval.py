@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from ivec import store
+from ivec import cache
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.evaluation.predictions import Round, Scored
 from ivec.experiment.plan import Plan
-from ivec.frontends.features import Features
+from ivec.frontends.store import Features
+from ivec.io import atomic
 from ivec.parallel import sum_shards
 from ivec.progress import track
-from ivec.report.predictions import Round, Scored
-from ivec.scores import SessionScore
-from ivec.store import Product
+from ivec.systems.scores import SessionScore
 from ivec.systems.settings import CvSettings
 from ivec.systems.shape import System, held_out_folds
 from ivec.systems.training import Training
@@ -66,7 +67,7 @@ class CrossValidation:
         return cls(candidates, plan.recordings, plan.folder.folds, plan.folder.store)
 
     def _scratch(self, fold: Fold) -> Path:
-        return self.scratch / f"fold-{store.digest([session.name for session in fold.training])}"
+        return self.scratch / f"fold-{cache.digest([session.name for session in fold.training])}"
 
     def _scores(self, candidate: Candidate, fold: Fold) -> Product:
         training = Training(candidate.system, self._scratch(fold), candidate.features, fold.training, self.recordings)
@@ -86,7 +87,7 @@ class CrossValidation:
         for fold in track(folds, "Folds", len(folds)):
             for candidate in self.candidates:
                 self._scores(candidate, fold).make()
-            store.discard(self._scratch(fold))
+            atomic.discard(self._scratch(fold))
         return len(folds)
 
     def run(self, repeats: Sequence[Sequence[Fold]]) -> list[list[list[Round]]]:

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from ivec import store
-from ivec.corpus.datadir import read_data_dir, write_data_dir
+from ivec import cache
+from ivec.corpus.daic.layout import SYNTHETIC_MARKER
 from ivec.corpus.discover import corpus_stamp, read_corpus
-from ivec.corpus.layout import SYNTHETIC_MARKER
+from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import recording_hash
-from ivec.corpus.trials import Trial
 from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
+from ivec.io import atomic
+from ivec.io.kaldi.trials import Trial
 from ivec.parallel import thread_map
 from ivec.progress import log
 from ivec.systems.settings import Settings
@@ -46,7 +47,7 @@ class Data:
 
 def _contents(directory: Path) -> str:
     files = sorted(path for path in directory.rglob("*") if path.is_file() and not path.name.startswith("."))
-    return store.digest(
+    return cache.digest(
         [(str(path.relative_to(directory)), hashlib.sha256(path.read_bytes()).hexdigest()) for path in files]
     )
 
@@ -63,7 +64,7 @@ def _corpus(folder: Folder, settings: Settings) -> CorpusSettings:
 def _source(folder: Folder, settings: Settings) -> str:
     corpus = _corpus(folder, settings)
     unlabelled = ["unlabelled"] if settings.system == "extractor" else []
-    return store.digest(corpus, settings.audio.rate, settings.audio.channel, corpus_stamp(corpus), *unlabelled)
+    return cache.digest(corpus, settings.audio.rate, settings.audio.channel, corpus_stamp(corpus), *unlabelled)
 
 
 def is_current(folder: Folder, settings: Settings) -> bool:
@@ -77,16 +78,16 @@ def is_edited(folder: Folder) -> bool:
 def draft(folder: Folder, settings: Settings) -> Path:
     """Read the corpus into directories beside the experiment's own, for `adopt` to put in their place."""
     if not settings.corpus.path and not (folder.demo / SYNTHETIC_MARKER).exists():
-        from ivec.corpus.demo import write_demo_corpus
+        from ivec.corpus.demo.corpus import write_demo_corpus
 
         log.info("No --corpus: making a demo corpus of synthetic speech in %s", folder.demo)
-        store.discard(folder.demo)
-        with store.replacing(folder.demo) as temporary:
+        atomic.discard(folder.demo)
+        with atomic.replacing(folder.demo) as temporary:
             write_demo_corpus(temporary)
     source = _source(folder, settings)
     corpus = read_corpus(_corpus(folder, settings), settings.audio, labelled=settings.system != "extractor")
-    directory = folder.path / f".data{store.PARTIAL}"
-    store.remove(directory)
+    directory = folder.path / f".data{atomic.PARTIAL}"
+    atomic.remove(directory)
     for split, sessions in corpus.splits.items():
         write_data_dir(directory / split, sessions)
     if corpus.trials:
@@ -98,18 +99,18 @@ def draft(folder: Folder, settings: Settings) -> Path:
                 f"{folder.data} has been edited, and the corpus or its settings have changed since it was written. "
                 "Move or delete that folder to have it written anew, or undo the change."
             )
-        store.remove(directory)
+        atomic.remove(directory)
         shutil.copytree(folder.data, directory, symlinks=True)
-    store.write_json(directory / _ORIGIN, origin)
+    atomic.write_json(directory / _ORIGIN, origin)
     return directory
 
 
 def adopt(folder: Folder, directory: Path) -> None:
     if is_edited(folder):  # the draft is a copy of it
         (directory / _ORIGIN).replace(folder.data / _ORIGIN)
-        store.remove(directory)
+        atomic.remove(directory)
     else:
-        store.discard(folder.data)
+        atomic.discard(folder.data)
         directory.rename(folder.data)
 
 

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ivec import store
-from ivec.corpus.datadir import kaldi_id, write_data_dir
-from ivec.corpus.records import by_speaker, read_records, write_records
+from ivec.corpus.kaldi.writing import kaldi_id, write_data_dir
 from ivec.errors import IvecError
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import Plan
 from ivec.experiment.request import NAMES, Request
 from ivec.experiment.run import Experiment, working_in
 from ivec.frontends.copies import ORIGINAL
-from ivec.frontends.features import Features, Item
-from ivec.kaldi.archives import write_archive
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import atomic
+from ivec.io.kaldi.archives import write_archive
+from ivec.io.kaldi.records import by_speaker, read_records, write_records
 from ivec.models.vectors import length_normalise
 from ivec.progress import log
 from ivec.systems.ivector.trainer import ExtractorTrainer
@@ -34,13 +34,13 @@ def export(request: Request, out: Path, splits: Sequence[str]) -> None:
         if len(plan.system.chains) != 1:
             raise IvecError(f"{folder.path} has no one stream of features. Export an experiment with one front-end.")
         refuse_unless_ours(out, _MARKER, plan.settings.corpus.path)
-        store.write(out / _MARKER, "")
+        atomic.write(out / _MARKER, "")
         trainer = plan.training.trainer
         extracted = isinstance(trainer, ExtractorTrainer) and experiment.is_done(NAMES.index("extract"))
         for split in (split for split in splits if split in plan.features):
-            with store.replacing(out / split) as temporary:
+            with atomic.replacing(out / split) as temporary:
                 _write_split(plan, plan.features[split], temporary, out / split, extracted)
-                store.discard(out / split)
+                atomic.discard(out / split)
             log.info("Wrote the features%s in %s", " and i-vectors" * extracted, out / split)
 
 
@@ -75,7 +75,7 @@ def _write_speakers(folder: Path, unit: str, speakers: dict[str, str]) -> None:
     write_records(folder / f"spk2{unit}", by_speaker(speakers))
 
 
-def _utterances(features: Features, items: Sequence[Item], segments: dict[str, str]) -> Entries:
+def _utterances(features: Features, items: Sequence[FeatureIndexEntry], segments: dict[str, str]) -> Entries:
     """Each stream, cut into the utterances of the data directory. One with no frame is left out, as by Kaldi."""
     spans: dict[str, list[tuple[str, float, float]]] = {}
     for utterance, line in segments.items():

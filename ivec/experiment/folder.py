@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from ivec import store
 from ivec.errors import IvecError
 from ivec.experiment.configuration import Flat, build, read_config, to_toml
+from ivec.io import atomic
 from ivec.systems.settings import Settings
 
 MARKER = ".ivec-experiment"
@@ -63,7 +63,7 @@ class Folder:
     def changing_state(self) -> Iterator[State]:
         state = self.state
         yield state
-        store.write_json(self._state, state)
+        atomic.write_json(self._state, state)
 
     def require(self) -> None:
         if not ((self.path / MARKER).exists() and self.config.exists()):
@@ -80,8 +80,8 @@ class Folder:
             os.close(descriptor)
             raise IvecError(f"Another run is at work in {self.path}. Wait for it, or give another --exp.") from None
         os.set_inheritable(descriptor, True)
-        for leftover in list(self.path.rglob(f".*{store.PARTIAL}")):
-            store.remove(leftover)
+        for leftover in list(self.path.rglob(f".*{atomic.PARTIAL}")):
+            atomic.remove(leftover)
         return descriptor
 
     @contextmanager
@@ -110,7 +110,7 @@ class Folder:
 
     def remember(self, settings: Settings, automatic: Flat) -> None:
         if not self.config.exists() or to_toml(build(read_config(self.config))) != to_toml(settings):
-            store.write(self.config, to_toml(settings))
+            atomic.write(self.config, to_toml(settings))
         if self.state.automatic != _as_stored(automatic):
             with self.changing_state() as state:
                 state.automatic = automatic
@@ -123,16 +123,16 @@ class Folder:
             raise IvecError(f"{self.path} already holds an experiment, and --from starts a new one. Give a new --exp.")
         source.require()
         for name in ("data", "store", "folds"):
-            store.remove(self.path / name)
+            atomic.remove(self.path / name)
             if (source.path / name).exists():
                 # Products never change once written, so they can be shared. Users edit data directories.
                 copy = shutil.copy2 if name == "data" else _link
-                ignore = shutil.ignore_patterns(f"*{store.PARTIAL}")
+                ignore = shutil.ignore_patterns(f"*{atomic.PARTIAL}")
                 shutil.copytree(source.path / name, self.path / name, copy_function=copy, ignore=ignore)
         inherited, automatic = source._remembered()
         with self.changing_state() as state:
             state.automatic, state.seconds, state.forked_from = automatic, source.state.seconds, str(source.path)
-        store.write(
+        atomic.write(
             self.config, to_toml(build(inherited | {"corpus.path": inherited.get("corpus.path") or str(source.demo)}))
         )
 
@@ -144,7 +144,7 @@ def _as_stored(value: object) -> object:
 
 def link_product(source: Path, target: Path) -> None:
     if not target.exists():
-        with store.replacing(target) as temporary:
+        with atomic.replacing(target) as temporary:
             shutil.copytree(source, temporary, copy_function=_link)
 
 

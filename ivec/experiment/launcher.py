@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import tomli_w
 
-from ivec import store
 from ivec.errors import IvecError
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import NAMES, Request
 from ivec.experiment.run import Experiment
+from ivec.io import atomic
 from ivec.progress import log
 
 
@@ -37,7 +37,7 @@ def launch(folder: Folder, request: Request, stages: Sequence[int]) -> None:
             log.info("Stage %d: %s is up to date", stage, name)
             continue
         script, changes, output = (folder.logs / f"{name}.job.{suffix}" for suffix in ("sh", "toml", "log"))
-        store.write(changes, tomli_w.dumps(request.changes))
+        atomic.write(changes, tomli_w.dumps(request.changes))
         options: dict[str, object] = {
             "exp": folder.path,
             "config": changes,
@@ -47,7 +47,7 @@ def launch(folder: Folder, request: Request, stages: Sequence[int]) -> None:
         options |= {"nj": request.threads, "device": request.device, "scheduler": request.scheduler}
         command = [sys.executable, "-P", "-m", "ivec", name, "--locked", *["--evaluate-test"] * request.evaluate_test]
         command += [f"--{option}={value}" for option, value in options.items() if value is not None]
-        store.write(script, f"exec {shlex.join(command)}\n")
+        atomic.write(script, f"exec {shlex.join(command)}\n")
         threads = ["--num-threads", str(request.threads)] if request.threads else []
         log.info("Stage %d: %s, through %s", stage, name, request.launcher)
         # The job inherits the lock, so that it still holds if this process is killed alone.

@@ -10,12 +10,13 @@ from urllib.parse import quote
 import numpy as np
 import soundfile
 
-from ivec import store
+from ivec import cache
 from ivec.corpus.session import Session
 from ivec.experiment.data import hash_recordings
 from ivec.experiment.folder import Folder, Made
 from ivec.experiment.plan import Plan
-from ivec.frontends.base import Take
+from ivec.frontends.base import SessionReader
+from ivec.io import atomic
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.table import csv_text
@@ -52,7 +53,7 @@ class Output:
             with self.folder.changing_state() as state:
                 del state.outputs[self.name]
         for name in FILES[self.name]:
-            store.discard(self.folder.path / name)
+            atomic.discard(self.folder.path / name)
 
     def make(self) -> None:
         if not self.done:
@@ -65,30 +66,30 @@ class Output:
 
 def copies_output(plan: Plan) -> Output:
     audible = plan.settings.augment.write_copies and plan.features["train"].product.key
-    return Output(plan.folder, "augment", store.digest(plan.copies, audible), lambda: _write_copies(plan))
+    return Output(plan.folder, "augment", cache.digest(plan.copies, audible), lambda: _write_copies(plan))
 
 
 def _write_copies(plan: Plan) -> None:
     rows = [(one.name, one.speaker, copy.name, copy.seed) for one in plan.sessions for copy in plan.copies[one.name]]
-    with store.replacing(plan.folder.path / "augment") as folder:
-        store.write(folder / "copies.csv", csv_text(("session", "speaker", "copy", "seed"), rows))
+    with atomic.replacing(plan.folder.path / "augment") as folder:
+        atomic.write(folder / "copies.csv", csv_text(("session", "speaker", "copy", "seed"), rows))
         if plan.settings.augment.write_copies:
             written = thread_map(lambda session: _write_audio(plan, session, folder), plan.sessions)
             list(track(written, "Copies", len(plan.sessions)))
 
 
 def _write_audio(plan: Plan, session: Session, folder: Path) -> None:
-    original = Take(session, plan.settings.audio)
+    original = SessionReader(session, plan.settings.audio)
     for copy in plan.copies[session.name]:
         content, samples = io.BytesIO(), np.concatenate(copy.of(original).speech.segments).clip(-1, 1)
         soundfile.write(content, samples, plan.settings.audio.rate, format="WAV")
-        store.write(folder / quote(f"{session.name}-{copy.name}.wav", safe=""), content.getvalue())
+        atomic.write(folder / quote(f"{session.name}-{copy.name}.wav", safe=""), content.getvalue())
 
 
 def model_output(plan: Plan) -> Output:
     sources = [session.speech_source for session in plan.sessions]
     settings = plan.settings.portable().identity()
-    key = store.digest(plan.training.product.key, settings, sources, plan.data.origin.synthetic)
+    key = cache.digest(plan.training.product.key, settings, sources, plan.data.origin.synthetic)
     return Output(plan.folder, "train-plda", key, lambda: save(_model(plan, plan.training), plan.folder.path / MODEL))
 
 

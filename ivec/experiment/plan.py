@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.errors import IvecError, listed
 from ivec.experiment import data as stage0
@@ -12,9 +13,8 @@ from ivec.experiment.configuration import to_toml
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import NAMES
 from ivec.frontends.copies import Copy
-from ivec.frontends.features import Features, feature_notes
+from ivec.frontends.store import Features, feature_notes
 from ivec.report.context import Context
-from ivec.store import Product
 from ivec.systems.ivector.reuse import Reused
 from ivec.systems.settings import Settings
 from ivec.systems.shape import System

@@ -9,17 +9,18 @@ from typing import Any
 
 import msgspec
 
-from ivec import store
-from ivec.audio.files import StoredFile
-from ivec.corpus.tables import read_text
+from ivec import cache
 from ivec.errors import IvecError, UnavailableError
+from ivec.evaluation.labels import ABSENT, number
 from ivec.experiment.configuration import Flat, parse_assignment
 from ivec.experiment.folder import Folder, link_product, refuse_unless_ours
 from ivec.experiment.request import LAST, Request
 from ivec.experiment.run import run, working_in
+from ivec.io import atomic
+from ivec.io.files import StoredFile
+from ivec.io.text_tables import read_text
 from ivec.progress import log
 from ivec.report.context import SYNTHETIC
-from ivec.report.labels import ABSENT, number
 from ivec.report.table import PROSE_WIDTH, Table
 
 _MARKER = ".ivec-reproduction"
@@ -60,7 +61,7 @@ class Reproduction:
 
     def __post_init__(self) -> None:
         refuse_unless_ours(self.request.exp, _MARKER, self.request.changes.get("corpus.path"))
-        store.write(self.request.exp / _MARKER, "")
+        atomic.write(self.request.exp / _MARKER, "")
         # One reading first: a fault of the corpus stops everything, and the demo corpus is made once.
         self.request = replace(self.request, changes=self.request.changes | {"corpus.path": self._corpus()})
 
@@ -95,10 +96,10 @@ class Reproduction:
             plan = run(folder, request, [0]).plan
             for product in (features.product for features in plan.features.values()):  # rows share front-ends
                 for other in self.request.exp.glob(f"*/store/{product.key}"):
-                    if store.is_done(other):
+                    if cache.is_done(other):
                         link_product(other, product.folder)
             run(folder, request, range(1, LAST + 1))
-        return store.read_json(Folder(request.exp).results / "metrics.json")
+        return atomic.read_json(Folder(request.exp).results / "metrics.json")
 
     def _outcome(self, exp: str) -> dict[str, Any] | IvecError:
         if exp not in self.outcomes:
@@ -121,7 +122,7 @@ class Reproduction:
         text = "\n\n".join(
             [*synthetic, *parts, *(textwrap.fill(one, PROSE_WIDTH) for one in (source, CAVEAT, *synthetic))]
         )
-        store.write(self.request.exp / "summary.txt", text + "\n")
+        atomic.write(self.request.exp / "summary.txt", text + "\n")
         return text
 
     def _table(self, table: PaperTable) -> str:

@@ -5,14 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ivec import store
+from ivec import cache
 from ivec.errors import IvecError
+from ivec.evaluation.predictions import Round, Scored, has_truth
 from ivec.experiment.crossval import cross_validate, pooled
 from ivec.experiment.outputs import Output
 from ivec.experiment.plan import Plan
 from ivec.frontends.copies import ORIGINAL
+from ivec.io import atomic
 from ivec.report.context import Context
-from ivec.report.predictions import Round, Scored, has_truth
 from ivec.systems.verification import score_trials
 
 Rounds = Sequence[Sequence[Round]]
@@ -30,7 +31,7 @@ def results_output(plan: Plan, evaluate_test: bool) -> Output:
 
 
 def _test_scores(plan: Plan) -> str:
-    return store.digest(plan.training.product.key, plan.features["test"].product.key)
+    return cache.digest(plan.training.product.key, plan.features["test"].product.key)
 
 
 def _output(plan: Plan, wanted: Sequence[str]) -> Output:
@@ -38,11 +39,11 @@ def _output(plan: Plan, wanted: Sequence[str]) -> Output:
     features = [plan.features[split].product.key for split in splits]
     inputs = plan.training.product.key, plan.settings.identity(), features, plan.data.origin.notes
     if plan.settings.system == "extractor":
-        return Output(plan.folder, "score", store.digest(inputs), lambda: _write_extractor_summary(plan))
+        return Output(plan.folder, "score", cache.digest(inputs), lambda: _write_extractor_summary(plan))
     if plan.data.trials:
-        key = store.digest(inputs, [one.speaker for one in plan.data.splits["dev"]], plan.data.trials)
+        key = cache.digest(inputs, [one.speaker for one in plan.data.splits["dev"]], plan.data.trials)
         return Output(plan.folder, "score", key, lambda: _write_trials(plan))
-    key = store.digest(inputs, facts(plan, ["train", *splits]), _shows_cv(plan))
+    key = cache.digest(inputs, facts(plan, ["train", *splits]), _shows_cv(plan))
     return Output(plan.folder, "score", key, lambda: _write_sessions(plan, splits))
 
 
@@ -88,7 +89,7 @@ def write_results(
     extra: Mapping[str, Any] | None = None,
 ) -> None:
     """A CSV file for each split, the page, the terminal's summary and, last of all, `metrics.json`."""
-    from ivec.report.evaluation import evaluate
+    from ivec.evaluation.evaluate import evaluate
     from ivec.report.page import report_html  # matplotlib is slow to import
     from ivec.report.tables import results_csv
 
@@ -103,23 +104,23 @@ def write_results(
         ],
     )
     for split, rows in scored.items():
-        store.write(folder / f"{split}.csv", results_csv([row.score for row in rows]))
-    store.write(page, report_html(metrics, scored, context, training=mapped))
+        atomic.write(folder / f"{split}.csv", results_csv([row.score for row in rows]))
+    atomic.write(page, report_html(metrics, scored, context, training=mapped))
     _write_metrics(folder, metrics, context, extra or {})
 
 
 def _write_metrics(folder: Path, metrics: dict[str, Any], context: Context, extra: Mapping[str, Any]) -> None:
     from ivec.report.tables import summary_text
 
-    store.write(folder / "summary.txt", summary_text(metrics, context))
-    store.write_json(
+    atomic.write(folder / "summary.txt", summary_text(metrics, context))
+    atomic.write_json(
         folder / "metrics.json", {**metrics, **extra, "synthetic": context.synthetic, "notes": context.notes}
     )
 
 
 def _write_extractor_summary(plan: Plan) -> None:
     hours = sum(item.seconds for item in plan.features["train"].items if item.copy == ORIGINAL) / 3600
-    store.write(
+    atomic.write(
         plan.folder.results / "summary.txt",
         f"An extractor of {plan.settings.ubm.num_gauss} Gaussians and rank {plan.settings.tv.rank}, trained on "
         f"{hours:.2f} h of speech in {len(plan.sessions)} sessions. Give its model.h5 to --extractor.",
@@ -133,18 +134,18 @@ def _write_trials(plan: Plan) -> None:
     trials = plan.data.trials
     scores = score_trials(plan.training, plan.features["dev"], trials)
     lines = (f"{trial.enrol} {trial.test} {score:.6f}\n" for trial, score in zip(trials, scores, strict=True))
-    store.write(plan.folder.results / "scores", "".join(lines))
+    atomic.write(plan.folder.results / "scores", "".join(lines))
     answered = [index for index, trial in enumerate(trials) if trial.target is not None]
     targets, scores = [bool(trials[index].target) for index in answered], scores[answered]
     result, context = evaluate_trials(targets, scores), plan.context(trained=True)
     if result["eer"] is not None:
-        store.write(plan.folder.results / "det.png", det_plot(targets, scores, context))
-        store.write(plan.folder.path / "report.html", verification_html(result, targets, scores, context))
+        atomic.write(plan.folder.results / "det.png", det_plot(targets, scores, context))
+        atomic.write(plan.folder.path / "report.html", verification_html(result, targets, scores, context))
     _write_metrics(plan.folder.results, {"dev": result}, context, {"eer": result["eer"], "min_dcf": result["min_dcf"]})
 
 
 def cv_output(plan: Plan, extra: Mapping[str, Any] | None = None) -> Output:
-    key = store.digest(plan.training.product.key, plan.settings.cv, facts(plan, ["train"]))
+    key = cache.digest(plan.training.product.key, plan.settings.cv, facts(plan, ["train"]))
     folder = plan.folder.path / "cv"
     return Output(
         plan.folder,

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ivec import parallel, store
-from ivec.cluster import connect
+from ivec import cache, parallel
+from ivec.cache import Product
 from ivec.corpus.session import SPLITS
-from ivec.devices import on_device
 from ivec.errors import IvecError
 from ivec.experiment import data as stage0
 from ivec.experiment.configuration import Flat, build, flatten
@@ -24,8 +23,10 @@ from ivec.experiment.request import LAST, NAMES, Request
 from ivec.experiment.results import cv_output, results_output
 from ivec.experiment.sizing import check_fits_memory, check_trainable, settle
 from ivec.experiment.tables import require_tables, with_tables
+from ivec.io import atomic
+from ivec.parallel.cluster import connect
+from ivec.parallel.devices import on_device
 from ivec.progress import log
-from ivec.store import Product
 from ivec.systems.settings import Settings
 from ivec.systems.shape import System
 
@@ -145,7 +146,7 @@ class Experiment:
                 drafted.commit()
                 stage0.adopt(folder, draft)
             finally:
-                store.remove(draft)
+                atomic.remove(draft)
             drafted.describe()
         return drafted
 
@@ -225,7 +226,7 @@ class Experiment:
             for part in self.parts[stage]:
                 part.make()
         if stage == LAST:
-            store.keep_only(plan.folder.store, plan.products())
+            cache.keep_only(plan.folder.store, plan.products())
 
 
 def run(folder: Folder, request: Request, stages: Sequence[int]) -> Experiment:

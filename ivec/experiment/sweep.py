@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from ivec import store
 from ivec.errors import IvecError
+from ivec.evaluation.evaluate import evaluate
+from ivec.evaluation.predictions import LOWER_IS_BETTER, Round
 from ivec.experiment.configuration import Flat, build, flatten, parse_value, split_assignment
 from ivec.experiment.crossval import Candidate, CrossValidation, make_folds, own_folds
 from ivec.experiment.plan import Plan
@@ -18,8 +19,7 @@ from ivec.experiment.request import Request
 from ivec.experiment.run import Experiment, logging_to, working_in
 from ivec.experiment.sizing import check_fits_memory, check_trainable
 from ivec.experiment.validation import with_features
-from ivec.report.evaluation import evaluate
-from ivec.report.predictions import LOWER_IS_BETTER, Round
+from ivec.io import atomic
 from ivec.report.sweep import sweep_csv, sweep_plot, sweep_text
 
 MAX_POINTS = 1000
@@ -92,12 +92,12 @@ def run_sweep(request: Request, points: Sequence[Flat], metric: str, *, nested: 
                 candidate.features.product.discard()
         context, target = plan.context(), folder.path / "sweep"
         text = sweep_text(ranked, metric, unbiased, context)
-        store.write(target / "config.toml", context.settings_toml)
-        store.write(target / "sweep.csv", sweep_csv(ranked, context))
-        store.write(target / "sweep.png", sweep_plot(ranked, metric, context))
-        store.write(target / "summary.txt", text)
+        atomic.write(target / "config.toml", context.settings_toml)
+        atomic.write(target / "sweep.csv", sweep_csv(ranked, context))
+        atomic.write(target / "sweep.png", sweep_plot(ranked, metric, context))
+        atomic.write(target / "summary.txt", text)
         listed = [{"settings": point, **result} for point, result in ranked]
-        store.write_json(
+        atomic.write_json(
             target / "metrics.json",
             {"ranked_by": metric, "points": listed, "nested": unbiased, "synthetic": context.synthetic},
         )

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ivec.corpus.attachments import attach_tables
-from ivec.corpus.layout import table_name
+from ivec.corpus.daic.layout import table_name
 from ivec.corpus.session import Session
+from ivec.corpus.tables.feature_files import attach_tables
 from ivec.errors import IvecError, UnavailableError, listed
 from ivec.experiment.configuration import build
 from ivec.experiment.folder import DEMO, MARKER, Folder
-from ivec.frontends.catalogue import BUILT_IN, FACE_TABLES
+from ivec.frontends.registry import BUILT_IN, FACE_TABLES
 from ivec.progress import log
 from ivec.systems.catalogue import SYSTEMS
 from ivec.systems.shape import System
@@ -35,7 +35,7 @@ def with_tables(splits: dict[str, list[Session]], system: System, folder: Folder
     roots = list(dict.fromkeys([corpus, *[folder.demo] * is_demo]))
     found = _attached(splits, kinds, roots)
     if is_demo and (lacking := [kind for kind in kinds if _lacking(found, kind, list(found))]):
-        from ivec.corpus.demo_tables import write_demo_tables
+        from ivec.corpus.demo.tables import write_demo_tables
 
         log.info("Making the demo corpus's synthetic tables in %s: %s", folder.demo, ", ".join(lacking))
         write_demo_tables(corpus, lacking, folder.demo)

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
+from ivec.evaluation.evaluate import evaluate
+from ivec.evaluation.labels import HEADLINE, metric_name
 from ivec.experiment.crossval import Candidate, CrossValidation, own_folds
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import LAST, NAMES, Request
 from ivec.experiment.results import cv_output, results_output
 from ivec.experiment.run import Experiment, logging_to, run, working_in
-from ivec.report.evaluation import evaluate
-from ivec.report.labels import HEADLINE, metric_name
 from ivec.report.table import Table
 from ivec.systems.shape import System
 

@@ -21,7 +21,7 @@ WHOLE_SESSION = 1e6
 """The frame shift of a front-end that describes a session in one frame."""
 
 
-class Piece(NamedTuple):
+class SegmentFeatures(NamedTuple):
     """Frames with no gap between them. Deltas never reach across the edge of one."""
 
     start: float
@@ -44,7 +44,7 @@ class AbsentError(IvecError):
 
 
 @dataclass
-class Take:
+class SessionReader:
     """A session, or a copy of one, as its front-ends share it. Nothing is read before it is asked for, or twice."""
 
     session: Session
@@ -59,9 +59,11 @@ class Take:
         # Before Python 3.12, cached_property has one lock for all instances, and threads would read in turn.
         return self.once(_SPEECH, self.altered or partial(read_speech, self.session, self.audio))
 
-    def with_session(self, session: Session) -> "Take":
+    def with_session(self, session: Session) -> "SessionReader":
         """For other segments of the same files. The tables that have been read serve again."""
-        return Take(session, self.audio, _read={key: value for key, value in self._read.items() if key != _SPEECH})
+        return SessionReader(
+            session, self.audio, _read={key: value for key, value in self._read.items() if key != _SPEECH}
+        )
 
     def once(self, key: Hashable, read: Callable[[], Value]) -> Value:
         if key not in self._read:
@@ -96,7 +98,7 @@ class Frontend(ABC):
         return None
 
     @abstractmethod
-    def pieces(self, take: Take) -> list[Piece]:
+    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
         """In order of time."""
 
 
@@ -107,5 +109,5 @@ class SegmentFrontend(Frontend):
     @abstractmethod
     def frames(self, samples: np.ndarray) -> np.ndarray: ...
 
-    def pieces(self, take: Take) -> list[Piece]:
-        return list(map(Piece, take.speech.starts, map(self.frames, take.speech.segments)))
+    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
+        return list(map(SegmentFeatures, take.speech.starts, map(self.frames, take.speech.segments)))

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ivec.audio.files import file_stamp
+from ivec.cache import digest
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.speech import Speech
-from ivec.frontends.base import Take
+from ivec.frontends.base import SessionReader
 from ivec.frontends.settings import AugmentSettings
-from ivec.store import digest
+from ivec.io.files import file_stamp
 
 ORIGINAL = "original"
 PART = "part"
@@ -25,12 +25,14 @@ class Copy(NamedTuple):
     argument: Any = None
     seed: int = 0
 
-    def of(self, original: Take) -> Take:
+    def of(self, original: SessionReader) -> SessionReader:
         if self.kind == "clean":
             return original
         if self.kind == "part":
             return original.with_session(_part_of(original.session, *self.argument))
-        return Take(original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate))
+        return SessionReader(
+            original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate)
+        )
 
     def _altered(self, speech: Speech, rate: int) -> Speech:
         from ivec.audio import augment  # audiomentations is slow to import

@@ -8,12 +8,12 @@ import numpy as np
 
 from ivec.audio.vad import runs
 from ivec.corpus.session import Segment
-from ivec.frontends.base import WHOLE_SESSION, Piece
+from ivec.frontends.base import WHOLE_SESSION, SegmentFeatures
 
 EDGE_SECONDS = 0.06  # windows of unlike lengths lose unlike numbers of frames at the end of a segment
 
 
-def frame_times(pieces: Sequence[Piece], shift: float) -> np.ndarray:
+def frame_times(pieces: Sequence[SegmentFeatures], shift: float) -> np.ndarray:
     return np.concatenate([start + shift * np.arange(len(frames)) for start, frames in pieces])
 
 
@@ -22,17 +22,19 @@ def frames_between(start: float, stop: float, shift: float) -> slice:
     return slice(*(max(math.ceil(time / shift - 1e-3), 0) for time in (start, stop)))
 
 
-def within(piece: Piece, shift: float, segments: Sequence[Segment]) -> Iterator[Piece]:
+def within(piece: SegmentFeatures, shift: float, segments: Sequence[Segment]) -> Iterator[SegmentFeatures]:
     """The frames that start in each segment, which are in order."""
     end = piece.start + len(piece.frames) * shift
     for start, stop, _ in segments[bisect_right(segments, piece.start, key=lambda segment: segment.stop) :]:
         if start >= end:
             return
         rows = frames_between(start - piece.start, stop - piece.start, shift)
-        yield Piece(piece.start + rows.start * shift, piece.frames[rows])
+        yield SegmentFeatures(piece.start + rows.start * shift, piece.frames[rows])
 
 
-def _partners(clock: Sequence[Piece], shift: float, pieces: Sequence[Piece], own_shift: float) -> Iterator[np.ndarray]:
+def _partners(
+    clock: Sequence[SegmentFeatures], shift: float, pieces: Sequence[SegmentFeatures], own_shift: float
+) -> Iterator[np.ndarray]:
     """For each piece of the clock, the row of `pieces` that goes with each of its frames, or -1."""
     times, firsts = frame_times(pieces, own_shift), np.cumsum([0, *(len(piece.frames) for piece in pieces)])
     same_start = {piece.start: number for number, piece in enumerate(pieces)}
@@ -46,7 +48,7 @@ def _partners(clock: Sequence[Piece], shift: float, pieces: Sequence[Piece], own
         yield np.where(near, rows, -1)
 
 
-def join(parts: Sequence[Sequence[Piece]], shifts: Sequence[float]) -> list[Piece]:
+def join(parts: Sequence[Sequence[SegmentFeatures]], shifts: Sequence[float]) -> list[SegmentFeatures]:
     """On the clock of the fastest. Slower frames are repeated, and a frame that any part lacks is dropped."""
     parts = [[piece for piece in pieces if len(piece.frames)] for pieces in parts]
     if len(parts) == 1 or not all(parts):
@@ -59,5 +61,5 @@ def join(parts: Sequence[Sequence[Piece]], shifts: Sequence[float]) -> list[Piec
     for piece, *rows in zip(clock, *partners, strict=True):
         for first, last in runs(np.min(rows, axis=0) >= 0):
             columns = [own[taken[first:last]] for own, taken in zip(frames, rows, strict=True)]
-            joined.append(Piece(piece.start + first * shift, np.hstack(columns)))
+            joined.append(SegmentFeatures(piece.start + first * shift, np.hstack(columns)))
     return joined

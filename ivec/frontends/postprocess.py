@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ivec.kernels import kernel
+from ivec.models._kernels.compiler import kernel
 
 DELTA_REACH = 2
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ivec.frontends.catalogue import BUILT_IN, BuiltIn
+from ivec.frontends.registry import BUILT_IN, BuiltIn
 
 _FEATURE_FILES = (".scp", ".ark", ".h5", ".hdf5", ".npy")
 _ELSEWHERE = ".../"

@@ -2,7 +2,7 @@
 
 import re
 
-from ivec import store
+from ivec import cache
 from ivec.corpus.session import Session
 
 UNINTELLIGIBLE = re.compile(r"\bx{3,}\b", re.IGNORECASE)
@@ -15,4 +15,4 @@ def spoken(text: str) -> str:
 
 
 def words_stamp(session: Session) -> str:
-    return store.digest(session.speech_source, [segment.text for segment in session.segments])
+    return cache.digest(session.speech_source, [segment.text for segment in session.segments])

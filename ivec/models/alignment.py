@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.simd import LANES, lanes_above, largest, load, lowest_bit, maximum, splat, store
+from ivec.models._kernels.compiler import kernel
+from ivec.models._kernels.simd import LANES, lanes_above, largest, load, lowest_bit, maximum, splat, store
 
 PANEL = 2 * LANES  # Gaussians scored together: with six frames, twelve registers of sums
 BLOCK = 48  # frames whose scores stay in cache
@@ -13,7 +13,7 @@ SCAN = 32
 IMPOSSIBLE = -1e30
 
 
-class Alignment(NamedTuple):
+class FramePosteriors(NamedTuple):
     """Frame t has the entries `starts[t]:starts[t + 1]` of `components` and `posteriors`."""
 
     starts: np.ndarray
@@ -137,7 +137,12 @@ def shortlist(frames: np.ndarray, scorer: Scorer, size: int) -> np.ndarray:
 
 @kernel
 def _align(
-    frames: np.ndarray, scorer: Scorer, beam: float, floor: float, alignment: Alignment, log_likelihoods: np.ndarray
+    frames: np.ndarray,
+    scorer: Scorer,
+    beam: float,
+    floor: float,
+    alignment: FramePosteriors,
+    log_likelihoods: np.ndarray,
 ) -> int:
     """Returns the number of frames done: fewer than all where the alignment's arrays may be too short."""
     starts, components, posteriors = alignment
@@ -181,7 +186,7 @@ def _align(
     return len(frames)
 
 
-def align(frames: np.ndarray, scorer: Scorer, *, beam: float, floor: float) -> tuple[Alignment, np.ndarray]:
+def align(frames: np.ndarray, scorer: Scorer, *, beam: float, floor: float) -> tuple[FramePosteriors, np.ndarray]:
     """Posteriors, and each frame's log-likelihood, over the Gaussians within `beam` nats of the frame's best.
 
     Posteriors below `floor` are dropped and the others scaled to sum to one. The best Gaussian always stays.
@@ -192,9 +197,9 @@ def align(frames: np.ndarray, scorer: Scorer, *, beam: float, floor: float) -> t
     while done < len(frames):
         room = len(components) + 8 * len(frames) + len(scorer.panels) * PANEL
         components, posteriors = _grown(components, room), _grown(posteriors, room)
-        rest = Alignment(starts[done:], components, posteriors)
+        rest = FramePosteriors(starts[done:], components, posteriors)
         done += _align(frames[done:], scorer, beam, floor, rest, log_likelihoods[done:])
-    return Alignment(starts, components[: starts[-1]], posteriors[: starts[-1]]), log_likelihoods
+    return FramePosteriors(starts, components[: starts[-1]], posteriors[: starts[-1]]), log_likelihoods
 
 
 def _grown(array: np.ndarray, room: int) -> np.ndarray:

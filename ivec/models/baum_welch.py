@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.models.alignment import Alignment
+from ivec.models._kernels.compiler import kernel
+from ivec.models.alignment import FramePosteriors
 from ivec.models.sizes import BATCH_SPLICES
 from ivec.parallel import for_slices, map_shards, thread_map
 
@@ -24,15 +24,15 @@ class Chunk(Protocol):
     def spans(self) -> np.ndarray:
         """(splices, 2): the first frame of each, and the one after its last."""
 
-    def load(self) -> tuple[np.ndarray, Alignment]: ...
+    def load(self) -> tuple[np.ndarray, FramePosteriors]: ...
 
 
 class MemoryChunk(NamedTuple):
     spans: np.ndarray
     frames: np.ndarray
-    alignment: Alignment
+    alignment: FramePosteriors
 
-    def load(self) -> tuple[np.ndarray, Alignment]:
+    def load(self) -> tuple[np.ndarray, FramePosteriors]:
         return self.frames, self.alignment
 
 
@@ -40,14 +40,14 @@ def cut_spans(spans: np.ndarray) -> list[np.ndarray]:
     return [spans[at : at + CHUNK_SPLICES] for at in range(0, len(spans), CHUNK_SPLICES)]
 
 
-def memory_chunks(frames: np.ndarray, alignment: Alignment, spans: np.ndarray) -> list[MemoryChunk]:
+def memory_chunks(frames: np.ndarray, alignment: FramePosteriors, spans: np.ndarray) -> list[MemoryChunk]:
     return [MemoryChunk(part, frames, alignment) for part in cut_spans(spans)]
 
 
 @kernel
 def _scatter(
     frames: np.ndarray,
-    alignment: Alignment,
+    alignment: FramePosteriors,
     spans: np.ndarray,
     means: np.ndarray,
     first: int,
@@ -131,7 +131,7 @@ def _correlate(first_order: np.ndarray, scales: np.ndarray, vectors: np.ndarray,
                     out[component, dim, column] += product[dim, column]
 
 
-class Batch(NamedTuple):
+class BaumWelchStats(NamedTuple):
     counts: np.ndarray
     """(splices, components): N."""
     first_order: np.ndarray
@@ -158,7 +158,7 @@ class Batch(NamedTuple):
         )
 
 
-def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[Batch]:
+def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[BaumWelchStats]:
     """The statistics of all splices, in order. Each batch overwrites the one before."""
     room = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
     counts, first_order = (
@@ -178,7 +178,7 @@ def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[Batch]:
         filled += len(chunk.spans)
         if index + 1 == len(chunks) or filled + len(chunks[index + 1].spans) > room:
             list(thread_map(fill, placed))
-            yield Batch(counts[:filled], first_order, (counts[:filled].T > 0).astype(np.float32, order="C"))
+            yield BaumWelchStats(counts[:filled], first_order, (counts[:filled].T > 0).astype(np.float32, order="C"))
             placed, filled = [], 0
 
 
@@ -195,7 +195,7 @@ class Totals:
 
 @kernel
 def _add_moments(
-    frames: np.ndarray, alignment: Alignment, cover: np.ndarray, means: np.ndarray, out: np.ndarray
+    frames: np.ndarray, alignment: FramePosteriors, cover: np.ndarray, means: np.ndarray, out: np.ndarray
 ) -> None:
     """Each component's weighted sum of [x, 1][x, 1]ᵀ, as one matrix product over the frames that it has."""
     starts, components, posteriors = alignment

@@ -8,7 +8,7 @@ LEAST_SLOPE = 1e-3  # per standard deviation: scores that say nothing keep their
 
 
 @dataclass(frozen=True)
-class Line:
+class LinearModel:
     slopes: np.ndarray
     offset: float
 
@@ -20,7 +20,7 @@ def sigmoid(values: np.ndarray | float) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -np.asarray(values)))
 
 
-def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Line:
+def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> LinearModel:
     """Logistic regression on (rows, 1) scores, less the training log-odds, so that its value is a likelihood ratio.
 
     Targets are moved off 0 and 1 as by Platt, which keeps the slope finite where the classes do not overlap.
@@ -37,14 +37,14 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray)
         curvature = (design.T * (weights * predicted * (1 - predicted))) @ design + 1e-6 * np.eye(2)
         line += np.clip(np.linalg.solve(curvature, design.T @ (weights * (targets - predicted))), -1, 1)
     slope, offset = line if line[0] > LEAST_SLOPE else (LEAST_SLOPE, log_odds)
-    return Line(np.array([slope / spread]), float(offset - log_odds - slope * mean / spread))
+    return LinearModel(np.array([slope / spread]), float(offset - log_odds - slope * mean / spread))
 
 
-def fit_ridge(inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float) -> Line:
+def fit_ridge(inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float) -> LinearModel:
     """Weighted least squares. `penalty` counts rows of weight one, with the inputs' mean variance, that say nothing."""
     mean, target_mean = np.average(inputs, axis=0, weights=weights), np.average(targets, weights=weights)
     weighted = (inputs - mean).T * weights
     scatter = weighted @ (inputs - mean)
     variance = np.trace(scatter) / len(scatter) / weights.sum() or 1.0
     slopes = np.linalg.solve(scatter + penalty * variance * np.eye(len(scatter)), weighted @ (targets - target_mean))
-    return Line(slopes, float(target_mean - mean @ slopes))
+    return LinearModel(slopes, float(target_mean - mean @ slopes))

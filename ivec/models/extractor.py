@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.models import lapack
-from ivec.models.baum_welch import COMPONENTS_PER_TASK, Batch, Chunk, batches
+from ivec.models._kernels import lapack
+from ivec.models._kernels.compiler import kernel
+from ivec.models._kernels.tiles import add_weighted_sums, pack, stack_shape, unpack, zero_stack
+from ivec.models.baum_welch import COMPONENTS_PER_TASK, BaumWelchStats, Chunk, batches
 from ivec.models.sizes import BATCH_SPLICES
-from ivec.models.tiles import add_weighted_sums, pack, stack_shape, unpack, zero_stack
 from ivec.parallel import for_slices, serial_blas
 
 SPLICES_PER_TASK = 16
@@ -43,7 +43,7 @@ class Extractor:
 
 
 class Posteriors(NamedTuple):
-    batch: Batch
+    batch: BaumWelchStats
     ivectors: np.ndarray
     gains: np.ndarray
     """Each splice's log-likelihood, less that at w = 0."""
@@ -117,12 +117,12 @@ def _derive(extractor: Extractor, most: int) -> Iterator[_Terms]:
 class Inference:
     """An extractor with its derived terms, which are five times its size at rank 400.
 
-    With `frugal`, they are kept only from the second batch on. One session is one batch, and would spend longer
+    With `low_memory`, they are kept only from the second batch on. One session is one batch, and would spend longer
     getting the memory than using it.
     """
 
-    def __init__(self, extractor: Extractor, *, frugal: bool = False) -> None:
-        self.extractor, self._frugal = extractor, frugal
+    def __init__(self, extractor: Extractor, *, low_memory: bool = False) -> None:
+        self.extractor, self._frugal = extractor, low_memory
         self._kept: list[_Terms] = []
 
     def _terms(self) -> Iterable[_Terms]:
@@ -133,13 +133,13 @@ class Inference:
             self._kept = self._kept or list(_derive(self.extractor, len(self.extractor.means)))
             return self._kept
 
-    def _posteriors(self, batch: Batch, room: np.ndarray, moments: bool) -> Posteriors:
+    def _posteriors(self, batch: BaumWelchStats, room: np.ndarray, moments: bool) -> Posteriors:
         shape = stack_shape(len(batch.counts), self.extractor.rank)
         stack = room[: np.prod(shape)].reshape(shape)
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
         vectors, gains = np.zeros((len(batch.counts), self.extractor.rank), np.float32), np.empty(len(batch.counts))
         for components, weighted, quadratic in self._terms():
-            own = Batch(batch.counts[:, components], batch.first_order[components], batch.scales[components])
+            own = BaumWelchStats(batch.counts[:, components], batch.first_order[components], batch.scales[components])
             add_weighted_sums(own.counts, quadratic, stack)
             own.project(weighted, onto=vectors)
         for_slices(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.models.alignment import Alignment, Scorer, shortlist
+from ivec.models._kernels.compiler import kernel
+from ivec.models.alignment import FramePosteriors, Scorer, shortlist
 from ivec.models.baum_welch import MemoryChunk, Totals, totals
 from ivec.models.gmm import Gmm, align_shards, shards
 from ivec.parallel import serial_blas, thread_map
@@ -94,7 +94,7 @@ class FullGmm:
 
     def posteriors(
         self, frames: np.ndarray, floor: float, listed: np.ndarray | None = None
-    ) -> tuple[Alignment, np.ndarray]:
+    ) -> tuple[FramePosteriors, np.ndarray]:
         """As `alignment.align`, for one shard: posteriors and log-likelihoods over each frame's shortlist."""
         frames = np.ascontiguousarray(frames, np.float32)
         listed = self.shortlists(frames) if listed is None else listed
@@ -106,9 +106,9 @@ class FullGmm:
         shares *= kept
         shares /= shares.sum(axis=1, keepdims=True)
         starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-        return Alignment(starts, listed[kept], shares[kept]), (best + np.log(total))[:, 0]
+        return FramePosteriors(starts, listed[kept], shares[kept]), (best + np.log(total))[:, 0]
 
-    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
+    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> FramePosteriors:
         """As `Gmm.align`."""
         return align_shards(lambda shard: self.posteriors(shard, min_posterior)[0], frames, step)
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.models.alignment import Alignment, Scorer, align
+from ivec.models._kernels.compiler import kernel
+from ivec.models.alignment import FramePosteriors, Scorer, align
+from ivec.models.em import run_em
 from ivec.parallel import serial_blas, thread_map
 
 VARIANCE_FLOOR = 1e-3  # of each dimension's variance in the data
@@ -29,7 +31,7 @@ class Gmm:
     def scorer(self) -> Scorer:
         return Scorer.of(self.weights, self.means, self.variances)
 
-    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> Alignment:
+    def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> FramePosteriors:
         """With a step of n, every nth frame has posteriors that sum to n, and the others have none."""
         # Gaussians far below the floor are dropped anyway, and hardly move the sum that it is measured against.
         scorer, beam = self.scorer, 2.5 - np.log(min_posterior)
@@ -40,11 +42,13 @@ def shards(frames: np.ndarray) -> list[np.ndarray]:
     return [frames[start : start + SHARD_FRAMES] for start in range(0, len(frames), SHARD_FRAMES)]
 
 
-def align_shards(align_shard: Callable[[np.ndarray], Alignment], frames: np.ndarray, step: int) -> Alignment:
+def align_shards(
+    align_shard: Callable[[np.ndarray], FramePosteriors], frames: np.ndarray, step: int
+) -> FramePosteriors:
     parts = list(thread_map(align_shard, shards(frames[::step])))
     counts = np.zeros(len(frames) + 1, np.int64)
     counts[1::step] = np.concatenate([np.diff(part.starts) for part in parts])
-    return Alignment(
+    return FramePosteriors(
         np.cumsum(counts),
         np.concatenate([part.components for part in parts]),
         np.concatenate([part.posteriors for part in parts]) * np.float32(step),
@@ -59,7 +63,7 @@ class GmmStatistics(NamedTuple):
 
 
 @kernel
-def _moments(frames: np.ndarray, centre: np.ndarray, alignment: Alignment, out: np.ndarray) -> None:
+def _moments(frames: np.ndarray, centre: np.ndarray, alignment: FramePosteriors, out: np.ndarray) -> None:
     dims = frames.shape[1]
     powers = np.zeros(out.shape[1], np.float32)
     powers[0] = 1
@@ -151,3 +155,11 @@ class GmmTrainer:
         """The next model, and the given one's log-likelihood per frame."""
         statistics = accumulate(gmm, self.frames)
         return update(gmm, statistics, self._floor, self._rng(2 + iteration)), statistics.log_likelihood
+
+
+def train_gmm(
+    frames: np.ndarray, num_gauss: int, *, iterations: int, seed: int, checkpoint: Path | None = None
+) -> tuple[Gmm, list[float]]:
+    """Return the GMM, and the log-likelihood per frame before each iteration."""
+    em = GmmTrainer(frames, seed)
+    return run_em("UBM", Gmm, lambda: em.grow(num_gauss), em.iterate, iterations, checkpoint)

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.errors import IvecError
-from ivec.models.vectors import Groups, paired_products, shrunk
+from ivec.models.vectors import ClassStats, paired_products, shrunk
 
 
 @dataclass(frozen=True)
-class Plda:
+class TwoCovariancePlda:
     mean: np.ndarray
     transform: np.ndarray
     """A."""
@@ -27,7 +27,9 @@ class Plda:
     """ψ, largest first."""
 
     @classmethod
-    def of(cls, mean: np.ndarray, between: np.ndarray, within: np.ndarray, rank: int | None = None) -> "Plda":
+    def of(
+        cls, mean: np.ndarray, between: np.ndarray, within: np.ndarray, rank: int | None = None
+    ) -> "TwoCovariancePlda":
         whitening = np.linalg.inv(np.linalg.cholesky(within))
         values, axes = np.linalg.eigh(whitening @ between @ whitening.T)
         values = np.maximum(values[::-1], 0)
@@ -77,10 +79,10 @@ class Plda:
         squares = np.mean(self.project(means) ** 2 / (self.between + 1 / counts[:, None]), axis=1, keepdims=True)
         return self.mean + (means - self.mean) / np.sqrt(np.where(squares > 0, squares, 1))
 
-    def smoothed(self, share: float) -> "Plda":
+    def smoothed(self, share: float) -> "TwoCovariancePlda":
         """Move a share of B towards a multiple of the identity: few classes leave most of its directions unseen."""
         between, within = self.covariances()
-        return Plda.of(self.mean, shrunk(between, share), within)
+        return TwoCovariancePlda.of(self.mean, shrunk(between, share), within)
 
 
 def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
@@ -91,7 +93,9 @@ def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
         )
 
 
-def train_plda(classes: Groups, *, iterations: int = 10, rank: int | None = None) -> tuple[Plda, list[float]]:
+def train_plda(
+    classes: ClassStats, *, iterations: int = 10, rank: int | None = None
+) -> tuple[TwoCovariancePlda, list[float]]:
     """The model, and the objective per vector before each iteration. `rank` limits that of B."""
     size, dims = classes.means.shape
     classes.check_classes("PLDA")
@@ -100,7 +104,7 @@ def train_plda(classes: Groups, *, iterations: int = 10, rank: int | None = None
     counts, (scatter, imagined) = classes.counts, classes.padded_scatter()
     mean = classes.means.mean(axis=0)
     offsets = classes.means - mean
-    plda = Plda.of(mean, offsets.T @ offsets / size, classes.within(), rank)
+    plda = TwoCovariancePlda.of(mean, offsets.T @ offsets / size, classes.within(), rank)
     objectives = []
     for _ in range(iterations):
         projected, back = plda.project(classes.means), np.linalg.inv(plda.transform)
@@ -116,5 +120,5 @@ def train_plda(classes: Groups, *, iterations: int = 10, rank: int | None = None
         between = (centres.T @ centres + np.diag(variances.sum(axis=0))) / size
         within = (residuals.T * counts) @ residuals + np.diag(counts @ variances)
         within = (scatter + back @ within @ back.T) / (counts.sum() + imagined)
-        plda = Plda.of(mean, back @ between @ back.T, within, rank)
+        plda = TwoCovariancePlda.of(mean, back @ between @ back.T, within, rank)
     return plda, objectives

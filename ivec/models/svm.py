@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from ivec.models.calibration import Line
+from ivec.models.calibration import LinearModel
 from ivec.parallel import thread_map
 
 SGD_UPDATES, MOST_EPOCHS = 40_000, 50
@@ -18,7 +18,7 @@ def sgd_epochs(rows: int) -> int:
 
 def fit_sgd(
     vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, seeds: list[int], **options: float | str
-) -> Line:
+) -> LinearModel:
     """A linear SVM for each seed. Their mean margin is itself a line. `options` are those of `SGDClassifier`."""
     from sklearn import config_context  # slow to import
     from sklearn.linear_model import SGDClassifier
@@ -30,7 +30,7 @@ def fit_sgd(
         return np.append(svm.coef_, svm.intercept_)
 
     mean = np.array(list(thread_map(run, seeds)), np.float64).mean(axis=0)
-    return Line(mean[:-1], float(mean[-1]))
+    return LinearModel(mean[:-1], float(mean[-1]))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class KernelSvm:
     gamma: float
     degree: int
     support: np.ndarray
-    margin: Line
+    margin: LinearModel
     """Of the kernel's value at each support vector."""
 
     def __post_init__(self) -> None:
@@ -67,7 +67,9 @@ class KernelSvm:
         cost, gamma = cost / dims if kernel == "linear" else cost, gamma / dims
         svm = SVC(C=cost, kernel=_KERNELS[kernel], gamma=gamma, degree=degree, coef0=1, random_state=0)
         svm.fit(vectors, labels, weights)
-        return cls(kernel, gamma, degree, svm.support_vectors_, Line(svm.dual_coef_[0], float(svm.intercept_[0])))
+        return cls(
+            kernel, gamma, degree, svm.support_vectors_, LinearModel(svm.dual_coef_[0], float(svm.intercept_[0]))
+        )
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         values = vectors @ self.support.T

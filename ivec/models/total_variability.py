@@ -11,15 +11,17 @@ into the model, m ← m + T μ and T ← T chol(K), so that their prior stays N(
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ivec.kernels import kernel
-from ivec.models import lapack
+from ivec.models._kernels import lapack
+from ivec.models._kernels.compiler import kernel
+from ivec.models._kernels.tiles import add_weighted_sums, unpack, zero_stack
 from ivec.models.baum_welch import COMPONENTS_PER_TASK, Chunk, batches, totals
+from ivec.models.em import run_em
 from ivec.models.extractor import Extractor, Inference
-from ivec.models.tiles import add_weighted_sums, unpack, zero_stack
 from ivec.parallel import for_slices, serial_blas, sum_shards
 
 PRIOR_FRAMES = 100.0
@@ -198,3 +200,24 @@ def _transform(loadings: np.ndarray, right: np.ndarray, precisions: np.ndarray) 
 
     for_slices(transform, len(loadings), COMPONENTS_PER_TASK)
     return weighted
+
+
+def train_total_variability(
+    chunks: Sequence[Chunk],
+    ubm_means: np.ndarray,
+    rank: int,
+    *,
+    iterations: int,
+    seed: int,
+    checkpoint: Path | None = None,
+) -> tuple[Extractor, list[float]]:
+    """Return the extractor, and the objective per frame before each iteration."""
+    em = TotalVariabilityTrainer(chunks, ubm_means)
+    return run_em(
+        "Total variability",
+        Extractor,
+        lambda: em.start(rank, seed),
+        lambda model, _: em.iterate(model),
+        iterations,
+        checkpoint,
+    )

@@ -9,7 +9,7 @@ from ivec.errors import IvecError
 
 
 @dataclass(frozen=True)
-class Groups:
+class ClassStats:
     """All that a Gaussian back end needs of its vectors, in memory that does not grow with their number."""
 
     counts: np.ndarray
@@ -18,21 +18,21 @@ class Groups:
     """The sum of outer products of each vector less its group's mean."""
 
     @classmethod
-    def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "Groups":
+    def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "ClassStats":
         """`groups` holds each vector's group, from 0; none may be empty."""
         vectors = np.asarray(vectors, np.float64)
         singles = cls(np.ones(len(vectors)), vectors, np.zeros((vectors.shape[1], vectors.shape[1])))
         return singles.merged(groups)
 
-    def merged(self, groups: np.ndarray) -> "Groups":
+    def merged(self, groups: np.ndarray) -> "ClassStats":
         counts = np.bincount(groups, self.counts)
         means = np.zeros((len(counts), self.means.shape[1]))
         np.add.at(means, groups, self.means * (self.counts / counts[groups])[:, None])
         offsets = (self.means - means[groups]) * np.sqrt(self.counts)[:, None]
-        return Groups(counts, means, self.scatter + offsets.T @ offsets)
+        return ClassStats(counts, means, self.scatter + offsets.T @ offsets)
 
     @classmethod
-    def joined(cls, parts: Iterable["Groups"]) -> "Groups":
+    def joined(cls, parts: Iterable["ClassStats"]) -> "ClassStats":
         counts, means, scatter = [], [], np.zeros(())
         for part in parts:
             counts.append(part.counts)
@@ -40,7 +40,7 @@ class Groups:
             scatter = scatter + part.scatter
         return cls(np.concatenate(counts), np.concatenate(means), scatter)
 
-    def pooled(self) -> "Groups":
+    def pooled(self) -> "ClassStats":
         return self.merged(np.zeros(len(self.counts), int))
 
     def check_classes(self, model: str) -> None:
@@ -95,7 +95,7 @@ class Normaliser:
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: Groups, shrinkage: float = 1e-4) -> "Normaliser":
+    def fit(cls, vectors: ClassStats, shrinkage: float = 1e-4) -> "Normaliser":
         total = vectors.pooled()
         return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ivec.errors import IvecError
-from ivec.report import bootstrap
+from ivec.evaluation import bootstrap
+from ivec.evaluation.evaluate import METRICS
+from ivec.evaluation.labels import ABSENT, BRACKETS, HEADLINE, in_prose, metric_name, split_name, with_interval
+from ivec.evaluation.predictions import Predictions, Scored, has_truth
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.evaluation import METRICS
-from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, in_prose, metric_name, split_name, with_interval
-from ivec.report.predictions import Predictions, Scored, has_truth
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
 Repeats = Sequence[Sequence[Scored]]

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ivec.evaluation.labels import printable
 from ivec.report.context import Context
-from ivec.report.labels import printable
 
 # Blue and orange stay apart for colour-blind readers.
 NEGATIVE, POSITIVE = CLASS_COLOURS = ("#2b7bba", "#d95f02")

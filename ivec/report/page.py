@@ -8,12 +8,13 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ivec.evaluation import labels
+from ivec.evaluation.predictions import Scored
+from ivec.evaluation.verdict import is_convincing
 from ivec.metrics import TARGET_PRIOR, confusion
-from ivec.report import labels, tables
+from ivec.report import tables
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.plots import Plot, curve_plots, map_plots, split_plots
-from ivec.report.predictions import Scored
-from ivec.report.verdict import is_convincing
 from ivec.report.verification import det_plot
 
 

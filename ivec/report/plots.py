@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ivec.evaluation.details import attention_of
+from ivec.evaluation.labels import GENDERS, printable
+from ivec.evaluation.predictions import Predictions, Scored, column
 from ivec.metrics import det_points
 from ivec.report.context import Context
-from ivec.report.details import attention_of
 from ivec.report.drawing import ACCENT, CLASS_COLOURS, FAINT, MUTED, draw_diagonal, draw_shares, render
-from ivec.report.labels import GENDERS, printable
-from ivec.report.predictions import Predictions, Scored, column
 
 CALIBRATION_BINS = 10
 SESSIONS_PER_BIN = 8

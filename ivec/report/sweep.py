@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ivec.evaluation.evaluate import METRICS
+from ivec.evaluation.labels import ABSENT, BRACKETS, HEADLINE, metric_name, number, printable, with_interval
+from ivec.evaluation.predictions import LOWER_IS_BETTER
 from ivec.report.context import Context
-from ivec.report.evaluation import METRICS
-from ivec.report.labels import ABSENT, BRACKETS, HEADLINE, metric_name, number, printable, with_interval
-from ivec.report.predictions import LOWER_IS_BETTER
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
 Point = tuple[Mapping[str, object], Mapping[str, Any]]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from ivec.evaluation.labels import ABSENT, printable
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.labels import ABSENT, printable
 
 PROSE_WIDTH = 100
 FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ivec.metrics import TARGET_PRIOR
-from ivec.report.context import Context
-from ivec.report.labels import (
+from ivec.evaluation.labels import (
     ABSENT,
     BRACKETS,
     CLASSES_NOTE,
@@ -19,8 +17,10 @@ from ivec.report.labels import (
     split_name,
     with_interval,
 )
+from ivec.metrics import TARGET_PRIOR
+from ivec.report.context import Context
 from ivec.report.table import Table, csv_text, prose, terminal_text
-from ivec.scores import FIELDS, SessionScore
+from ivec.systems.scores import FIELDS, SessionScore
 
 Result = Mapping[str, Any]
 

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ivec import details
 from ivec.errors import IvecError
+from ivec.evaluation.labels import printable
 from ivec.report.context import Context
 from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_shares, render
-from ivec.report.labels import printable
-from ivec.scores import SessionScore
+from ivec.systems import details
+from ivec.systems.scores import SessionScore
 
 MOST_SESSIONS = 50
 

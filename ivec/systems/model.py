@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ivec.audio.quality import Quality
-from ivec.corpus.attachments import attach_beside
 from ivec.corpus.session import Session, SpeechSource
-from ivec.corpus.single import open_session
+from ivec.corpus.session_files import open_session
+from ivec.corpus.tables.feature_files import attach_beside
 from ivec.errors import IvecError
-from ivec.frontends.base import Stream, Take
-from ivec.frontends.features import speech_seconds
+from ivec.frontends.base import SessionReader, Stream
+from ivec.frontends.store import speech_seconds
 from ivec.parallel import serial_blas
 from ivec.progress import log
-from ivec.scores import SessionScore
-from ivec.systems.decision import Decider
+from ivec.systems.decision import Calibrator
+from ivec.systems.scores import SessionScore
 from ivec.systems.settings import Settings
 from ivec.systems.shape import System
 
@@ -34,10 +34,10 @@ class TrainingData(msgspec.Struct, frozen=True):
     """Hashes, by which evaluation refuses the recordings that the model has heard."""
 
 
-class Heard(NamedTuple):
+class SessionFeatures(NamedTuple):
     seconds: float
     streams: list[Stream]
-    members: list["Heard"]
+    members: list["SessionFeatures"]
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Model:
     system: System
     training: TrainingData
     recogniser: Any
-    """A `Recogniser`; a fusion's reads its members' scores in place of streams."""
-    decider: Decider
+    """A `Scorer`; a fusion's reads its members' scores in place of streams."""
+    decider: Calibrator
     members: tuple["Model", ...] = ()
 
     @property
@@ -102,19 +102,21 @@ class Model:
                 "participant's turns. Give one with --transcript, or pass --all-speech if nobody else is heard."
             )
 
-    def listen(self, session: Session, audio: dict[str, Any], notes: list[str]) -> Heard:
+    def listen(self, session: Session, audio: dict[str, Any], notes: list[str]) -> SessionFeatures:
         """The session's streams, unless a score of them would mean nothing. `audio` holds changed settings."""
-        take, chains = Take(session, msgspec.structs.replace(self.settings.audio, **audio)), self.system.chains
-        if any(chain.hears for chain in chains):
+        take, chains = SessionReader(session, msgspec.structs.replace(self.settings.audio, **audio)), self.system.chains
+        if any(chain.needs_audio for chain in chains):
             quality = Quality.of(take.speech.segments, take.audio.rate)
             quality.check(str(session.audio), expected_bandwidth=self.training.bandwidth)
         streams = [chain.stream(take) for chain in chains]
         notes += [
             f"{sentence.replace('{}', str(count))}: {session.name}." for sentence, count in (+take.counts).items()
         ]
-        return Heard(speech_seconds(take, chains), streams, [one.listen(session, audio, notes) for one in self.members])
+        return SessionFeatures(
+            speech_seconds(take, chains), streams, [one.listen(session, audio, notes) for one in self.members]
+        )
 
-    def decide(self, session: Session, heard: Heard, prior: float | None = None) -> SessionScore:
+    def decide(self, session: Session, heard: SessionFeatures, prior: float | None = None) -> SessionScore:
         scores = [member.decide(session, own) for member, own in zip(self.members, heard.members, strict=True)]
         with serial_blas:
             return self.decider.decide(session, heard.seconds, self.recogniser.evidence(scores or heard.streams), prior)

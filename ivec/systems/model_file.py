@@ -8,13 +8,13 @@ from pathlib import Path
 
 import h5py
 
-from ivec import hdf5
 from ivec.errors import IvecError
-from ivec.frontends.catalogue import BUILT_IN, GROUP
-from ivec.frontends.chain import is_recorded
+from ivec.frontends.pipeline import is_recorded
+from ivec.frontends.registry import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
+from ivec.io import hdf5
 from ivec.systems.catalogue import SYSTEMS, resolve
-from ivec.systems.decision import Decider
+from ivec.systems.decision import Calibrator
 from ivec.systems.model import Model, TrainingData
 from ivec.systems.settings import Settings
 from ivec.systems.shape import System
@@ -71,7 +71,7 @@ def _get(group: h5py.Group) -> Model:
     count = len(settings.fusion.members) if settings.system == "fusion" else 0
     members = tuple(_get(hdf5.child(group, f"member{number}")) for number in range(count))
     recogniser = hdf5.get(group, "recogniser", resolve(SYSTEMS[settings.system].recogniser))
-    return Model(System(settings), training, recogniser, hdf5.get(group, "decider", Decider), members)
+    return Model(System(settings), training, recogniser, hdf5.get(group, "decider", Calibrator), members)
 
 
 def load(path: str | PathLike[str], *, frontend: str | PathLike[str] | None = None) -> Model:

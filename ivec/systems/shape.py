@@ -10,25 +10,25 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.errors import IvecError, listed
-from ivec.folds import speaker_folds
 from ivec.frontends.base import Stream
-from ivec.frontends.chain import Chain, combined
 from ivec.frontends.copies import Copy, plan_copies
-from ivec.frontends.features import Features, Item
+from ivec.frontends.pipeline import FeaturePipeline, combined
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.models.folds import speaker_folds
 from ivec.parallel import thread_map
-from ivec.store import Product
 from ivec.systems.catalogue import SYSTEMS, resolve
 from ivec.systems.settings import Settings
 from ivec.systems.splices import Splicer
 
 
-class Evidence(NamedTuple):
+class RawScore(NamedTuple):
     """What a system makes of one session, before calibration."""
 
     llr: float
-    strength: float
+    mean_llr: float
     """The figure to calibrate. Unlike `llr`, it does not grow with the length of the session."""
     severity: float | None
     splice_llrs: np.ndarray
@@ -38,10 +38,10 @@ class Evidence(NamedTuple):
     """Further figures of the system's own, for the report."""
 
 
-class Recogniser(Protocol):
+class Scorer(Protocol):
     """A fitted system: a dataclass of arrays, so that it saves into `model.h5`."""
 
-    def evidence(self, streams: Sequence[Stream]) -> Evidence:
+    def evidence(self, streams: Sequence[Stream]) -> RawScore:
         """From one stream for each of the system's chains."""
 
 
@@ -58,7 +58,7 @@ class System:
         return resolve(SYSTEMS[self.settings.system].trainer)
 
     @cached_property
-    def chains(self) -> list[Chain]:
+    def chains(self) -> list[FeaturePipeline]:
         return self.trainer.chains(self.settings)
 
     @property
@@ -99,8 +99,8 @@ class Trainer(ABC):
         return {}
 
     @classmethod
-    def chains(cls, settings: Settings) -> list[Chain]:
-        return [Chain(settings.frontend, settings.audio.rate)]
+    def chains(cls, settings: Settings) -> list[FeaturePipeline]:
+        return [FeaturePipeline(settings.frontend, settings.audio.rate)]
 
     @classmethod
     def trains_ivectors(cls, settings: Settings) -> bool:
@@ -122,7 +122,7 @@ class Trainer(ABC):
         return self.system.settings
 
     @cached_property
-    def items(self) -> list[Item]:
+    def items(self) -> list[FeatureIndexEntry]:
         """The sessions' originals and copies."""
         return self.features.items_of(self.sessions)
 
@@ -157,14 +157,14 @@ class Trainer(ABC):
         """By stage, every product that fitting and then scoring `evaluated` take. Others are deleted after a run."""
 
     @abstractmethod
-    def recogniser(self) -> Recogniser: ...
+    def recogniser(self) -> Scorer: ...
 
     def without(self, held_out: Sequence[Session]) -> Self:
         """For calibration: the same, refitted without these sessions wherever it could remember them."""
         names = {session.name for session in held_out}
         return replace(self, sessions=[one for one in self.sessions if one.name not in names], whole=self.whole or self)
 
-    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+    def evidence(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         recogniser = self.recogniser()
         return list(thread_map(lambda item: recogniser.evidence(features.streams(item)), items))
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ivec import hdf5
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.frontends.copies import ORIGINAL, PART
-from ivec.frontends.features import Features, Item
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import hdf5
 from ivec.progress import track
-from ivec.scores import SessionScore
-from ivec.store import Product
-from ivec.systems.decision import Decider
+from ivec.systems.decision import Calibrator
+from ivec.systems.scores import SessionScore
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, System, Trainer
+from ivec.systems.shape import RawScore, System, Trainer
 
 _FILE = "decider.h5"
 
@@ -50,10 +50,10 @@ class Training:
         last = [*steps.get("train-plda", []), *(one for one in in_folds if one.key not in own), self.product]
         return steps | {"train-plda": last}
 
-    def held_out(self) -> list[tuple[Session, Item, Evidence]]:
+    def held_out(self) -> list[tuple[Session, FeatureIndexEntry, RawScore]]:
         """Of each training session and its altered copies, by a system that was fitted without its speaker."""
         features = self.trainer.features
-        found: list[tuple[Session, Item, Evidence]] = []
+        found: list[tuple[Session, FeatureIndexEntry, RawScore]] = []
         for trainer, fold in track(self._folds, "Calibration", len(self._folds)):
             # A sub-session is shorter than anything that will be scored.
             items = [item for item in features.items_of(fold) if not item.copy.startswith(PART)]
@@ -63,12 +63,12 @@ class Training:
 
     def _calibrate(self, folder: Path) -> None:
         held_out = [(session, found) for session, _, found in self.held_out()] if needs_folds(self.settings) else []
-        hdf5.save(folder / _FILE, Decider.fit(self.trainer.sessions, held_out, self.settings))
+        hdf5.save(folder / _FILE, Calibrator.fit(self.trainer.sessions, held_out, self.settings))
 
-    def decider(self) -> Decider:
-        return hdf5.load(self.product.path(_FILE), Decider)
+    def decider(self) -> Calibrator:
+        return hdf5.load(self.product.path(_FILE), Calibrator)
 
-    def evidence(self, features: Features, sessions: Sequence[Session]) -> list[tuple[Item, Evidence]]:
+    def evidence(self, features: Features, sessions: Sequence[Session]) -> list[tuple[FeatureIndexEntry, RawScore]]:
         """Of the sessions' originals."""
         items = [item for item in features.items_of(sessions) if item.copy == ORIGINAL]
         return list(zip(items, self.trainer.evidence(features, items), strict=True))

@@ -8,9 +8,9 @@ from typing import cast
 import numpy as np
 
 from ivec.corpus.session import Session
-from ivec.corpus.trials import Trial, read_trials
 from ivec.errors import IvecError
-from ivec.frontends.features import Features
+from ivec.frontends.store import Features
+from ivec.io.kaldi.trials import Trial, read_trials
 from ivec.models.vectors import length_normalise, paired_products
 from ivec.systems.ivector.trainer import IVectorTrainer
 from ivec.systems.training import Training

@@ -7,10 +7,11 @@ from corpus.builders import wav, write, write_tar, write_zip
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ivec.audio import files, reading
+from ivec.audio import reading
 from ivec.audio.reading import open_recording, probe
 from ivec.audio.source import AudioSource
 from ivec.errors import IvecError
+from ivec.io import files
 
 TONE = 0.3 * np.sin(np.arange(32000) ** 1.2 / 50)
 STEREO = np.stack([TONE, TONE / 3], axis=1)

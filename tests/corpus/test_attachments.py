@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 from corpus.builders import AUDIO, by_name, read, session_files, split_file, write, write_tar, write_zip
 
-from ivec.audio.files import StoredFile
-from ivec.corpus.attachments import attach_beside, attach_tables, unpack_tables
-from ivec.corpus.check import check_corpus
-from ivec.corpus.measurements import COLUMNS
+from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.single import open_session
+from ivec.corpus.tables.columns import COLUMNS
+from ivec.corpus.tables.feature_files import attach_beside, attach_tables, unpack_tables
+from ivec.corpus.validation import check_corpus
 from ivec.errors import IvecError
+from ivec.io.files import StoredFile
 
 KINDS = list(COLUMNS)
 E_DAIC = b"frame, timestamp, confidence, success, pose_Rx, gaze_0_x, eye_lmk_x_67, AU01_r\n"

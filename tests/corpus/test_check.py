@@ -5,9 +5,9 @@ import pytest
 import soxr
 from corpus.builders import AUDIO, RATE, by_name, daic, read, sound, wav, write
 
-from ivec.corpus.check import check_corpus
-from ivec.corpus.demo import write_demo_corpus
+from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.settings import CorpusSettings
+from ivec.corpus.validation import check_corpus
 
 
 def check(path):

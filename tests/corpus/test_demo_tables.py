@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from corpus.builders import AUDIO, read
 
-from ivec.corpus.attachments import attach_tables
-from ivec.corpus.demo import write_demo_corpus
-from ivec.corpus.demo_tables import write_demo_tables
-from ivec.corpus.measurements import COLUMNS
-from ivec.frontends.base import Take
-from ivec.frontends.catalogue import BUILT_IN, build
+from ivec.corpus.demo.corpus import write_demo_corpus
+from ivec.corpus.demo.tables import write_demo_tables
+from ivec.corpus.tables.columns import COLUMNS
+from ivec.corpus.tables.feature_files import attach_tables
+from ivec.frontends.base import SessionReader
+from ivec.frontends.registry import BUILT_IN, build
 
 TELLING = {"covarep": 12, "formant": 1, "geometry": 5, "landmarks3d": None, "pose": 3, "gaze": 7, "action-units": 7}
 
@@ -34,7 +34,7 @@ def test_a_file_is_the_same_whatever_else_is_written(demo, tmp_path):
 @pytest.mark.parametrize(("strength", "low", "high"), [(0, 0, 0.55), (4, 0.7, 1)])
 def test_every_kind_follows_the_score_as_strongly_as_asked(demo, tmp_path, strength, low, high):
     write_demo_tables(demo, list(COLUMNS), tmp_path, strength=strength)
-    takes = [Take(one, AUDIO) for one in attach_tables(read(demo).splits["train"], list(COLUMNS), [tmp_path])]
+    takes = [SessionReader(one, AUDIO) for one in attach_tables(read(demo).splits["train"], list(COLUMNS), [tmp_path])]
     assert set(TELLING) == {name for name, entry in BUILT_IN.items() if entry.tables}
     for name, column in TELLING.items():
         streams = [np.vstack([piece.frames for piece in build(name, "", {}, 16000).pieces(take)]) for take in takes]

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ivec.audio.source import AudioSource
-from ivec.corpus.datadir import read_data_dir, write_data_dir
 from ivec.corpus.discover import corpus_stamp
+from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import read_speech
-from ivec.corpus.trials import Trial, read_trials
 from ivec.errors import IvecError
+from ivec.io.kaldi.trials import Trial, read_trials
 
 NAMES = st.text("ab1 /'\"=-_%#é\t", min_size=1, max_size=3)
 SEGMENTS = st.builds(

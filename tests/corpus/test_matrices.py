@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from corpus.builders import write_zip
 
-from ivec.audio.files import StoredFile
-from ivec.corpus.matrices import parse_matrix, read_matrix
-from ivec.corpus.measurements import COLUMNS, voice_rows
-from ivec.corpus.numerals import write_rows
+from ivec.corpus.tables.columns import COLUMNS, voice_rows
+from ivec.corpus.tables.matrices import parse_matrix, read_matrix
+from ivec.corpus.tables.numeric_csv import write_rows
 from ivec.errors import IvecError
+from ivec.io.files import StoredFile
 
 CLEAN = "frame, time, Tx\n1, 0, -1.5\n2, 0.033, 2e-05\n"
 

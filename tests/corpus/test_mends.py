@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from corpus.builders import AUDIO, ROWS, by_name, conversation, one_session, read, sound, spans, write
 
-from ivec.corpus.single import open_session
+from ivec.corpus.session_files import open_session
 from ivec.errors import IvecError
 
 LOW_RATE = 4000  # keeps long recordings small

@@ -26,8 +26,8 @@ from corpus.builders import (
 
 from ivec.corpus import speech
 from ivec.corpus.session import Segment
+from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
-from ivec.corpus.single import open_session
 from ivec.corpus.speech import read_speech, recording_hash
 from ivec.errors import IvecError
 
@@ -146,6 +146,6 @@ def test_bad_single_sessions_are_refused(tmp_path, files, cause):
 
 
 def test_scoring_imports_nothing_slow():
-    code = "import sys, ivec.corpus.single, ivec.corpus.speech, ivec.audio.quality; print(*sys.modules)"
+    code = "import sys, ivec.corpus.session_files, ivec.corpus.speech, ivec.audio.quality; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy", "sklearn", "pandas", "numba", "librosa"} & set(loaded)

@@ -7,10 +7,10 @@ from corpus.builders import write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ivec.audio.files import StoredFile
-from ivec.corpus import tables
-from ivec.corpus.transcripts import Turn, find_participant, read_transcript
+from ivec.corpus.transcripts.reading import Turn, find_participant, read_transcript
 from ivec.errors import IvecError
+from ivec.io import text_tables as tables
+from ivec.io.files import StoredFile
 
 COLUMNS = {"session": ["session"], "score": ["phq_score"]}
 CLEAN = "session,phq_score\nZoë,1.5\nb,12\n"

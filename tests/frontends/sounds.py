@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.speech import Speech
-from ivec.frontends.base import Take
+from ivec.frontends.base import SessionReader
 
 
 def vowel(formants, seconds, pitch=(125, 105), rate=16000):
@@ -35,4 +35,4 @@ def take_of(sounds, texts=None, rate=16000):
     starts = [100.0 * number for number in range(len(sounds))]
     stops = [start + len(sound) / rate for start, sound in zip(starts, sounds, strict=True)]
     session = session_of(zip(starts, stops, texts or [""] * len(sounds), strict=True))
-    return Take(session, None, lambda: Speech(list(sounds), starts, sum(map(len, sounds)) / rate, 0))
+    return SessionReader(session, None, lambda: Speech(list(sounds), starts, sum(map(len, sounds)) / rate, 0))

@@ -4,7 +4,7 @@ import pytest
 from ivec.audio.source import AudioSource
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
-from ivec.frontends.base import Take
+from ivec.frontends.base import SessionReader
 from ivec.frontends.copies import sub_sessions
 
 
@@ -16,7 +16,7 @@ def test_sub_sessions_hold_all_of_the_speech_once(seed):
     session = Session(
         name="a", speaker="a", audio=AudioSource(), duration=1e3, segments=segments, speech_source="turns"
     )
-    parts = [copy.of(Take(session, AudioSettings())).session for copy in sub_sessions(rng.integers(2, 5))]
+    parts = [copy.of(SessionReader(session, AudioSettings())).session for copy in sub_sessions(rng.integers(2, 5))]
     cut = [segment for part in parts for segment in part.segments]
     assert all(part.seconds > 0 for part in parts)
     assert sum(part.seconds for part in parts) == pytest.approx(session.seconds)

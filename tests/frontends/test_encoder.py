@@ -14,9 +14,9 @@ from frontends.sounds import hiss, take_of, vowel
 from safetensors.numpy import load_file, save_file
 
 from ivec.errors import IvecError
-from ivec.frontends import encoder
-from ivec.frontends.catalogue import build
-from ivec.frontends.pretrained import Checkpoint
+from ivec.frontends.neural import encoder
+from ivec.frontends.neural.pretrained import Checkpoint
+from ivec.frontends.registry import build
 from ivec.parallel import using
 
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
@@ -108,7 +108,7 @@ def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):
 def test_once_fetched_building_needs_no_client_and_no_slow_import():
     assert build("encoder", "", {}, 16000).digest
     code = (
-        "import sys; from ivec.frontends.catalogue import build\n"
+        "import sys; from ivec.frontends.registry import build\n"
         "for name in 'encoder fbank tecc prosody opensmile egemaps phones'.split():\n"
         "    one = build(name, '', {}, 16000); one.dims, one.frame_shift, one.digest\n"
         "print(*{'torch', 'transformers', 'numba', 'opensmile', 'huggingface_hub.hf_api'} & set(sys.modules), end='')"

@@ -3,12 +3,12 @@ import pytest
 from corpus.builders import write
 from frontends.test_tables import take_of
 
-from ivec.corpus.demo_face import Face, neutral_face
-from ivec.corpus.measurements import COLUMNS
+from ivec.corpus.demo.face import Face, neutral_face
+from ivec.corpus.tables.columns import COLUMNS
 from ivec.errors import IvecError
 from ivec.frontends.base import AbsentError
-from ivec.frontends.catalogue import build
-from ivec.frontends.face_geometry import AREAS, DISTANCES, geometry
+from ivec.frontends.registry import build
+from ivec.frontends.tables.face_geometry import AREAS, DISTANCES, geometry
 
 FILES = {
     "geometry": ("landmarks", "features"),

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ivec.corpus.session import Segment
 from ivec.frontends import specs
-from ivec.frontends.base import WHOLE_SESSION, Piece
+from ivec.frontends.base import WHOLE_SESSION, SegmentFeatures
 from ivec.frontends.joining import frame_times, join, within
 
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -13,7 +13,7 @@ QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None
 
 def clock(start, count, shift):
     """Each frame holds its own time."""
-    return Piece(start, (start + shift * np.arange(count))[:, None])
+    return SegmentFeatures(start, (start + shift * np.arange(count))[:, None])
 
 
 @QUICK
@@ -39,19 +39,19 @@ def test_frames_that_one_part_lacks_are_dropped_and_split_the_piece():
 
 
 def test_a_warped_segment_keeps_its_own_frames_past_the_start_of_the_next():
-    pieces = [Piece(0, np.zeros((110, 1))), Piece(1, np.ones((50, 1)))]
+    pieces = [SegmentFeatures(0, np.zeros((110, 1))), SegmentFeatures(1, np.ones((50, 1)))]
     frames = np.concatenate([piece.frames for piece in join([pieces, pieces], [0.01, 0.01])])
     np.testing.assert_array_equal(frames, np.repeat([[0, 0], [1, 1]], [110, 50], axis=0))
 
 
 def test_a_whole_session_frame_goes_with_every_frame():
-    whole = [Piece(3.0, np.full((1, 2), 7.0))]
+    whole = [SegmentFeatures(3.0, np.full((1, 2), 7.0))]
     assert join([whole, [clock(1, 5, 0.01), clock(9, 5, 0.01)]], [WHOLE_SESSION, 0.01])[1].frames[4].tolist() == [
         7,
         7,
         9.04,
     ]
-    assert join([whole, [Piece(0.0, np.ones((1, 1)))]], [WHOLE_SESSION] * 2)[0].frames.tolist() == [[7, 7, 1]]
+    assert join([whole, [SegmentFeatures(0.0, np.ones((1, 1)))]], [WHOLE_SESSION] * 2)[0].frames.tolist() == [[7, 7, 1]]
 
 
 def test_frames_are_cut_to_the_segments():

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from ivec.corpus.speech import Speech
-from ivec.frontends.base import Take
-from ivec.frontends.chain import Chain
-from ivec.frontends.mfcc import mfcc
+from ivec.frontends.acoustic.mfcc import mfcc
+from ivec.frontends.base import SessionReader
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.postprocess import join_with_deltas, subtract_sliding_mean
 from ivec.frontends.settings import FrontendSettings
 from ivec.systems.splices import Splicer
@@ -74,7 +74,7 @@ def test_the_sliding_window_slides_inward_at_the_edges(count, window):
 def test_normalisation_removes_the_gain_and_times_follow_the_recording():
     def stream(cmn, gain):
         speech = Speech([gain * sound(40000), gain * sound(560, 1), gain * sound(30000, 2)], [1, 10, 20], 4.4, 0)
-        return Chain(FrontendSettings(cmn=cmn), 16000).stream(Take(None, None, lambda: speech))
+        return FeaturePipeline(FrontendSettings(cmn=cmn), 16000).stream(SessionReader(None, None, lambda: speech))
 
     for cmn in ("sliding", "session"):
         np.testing.assert_allclose(stream(cmn, 1).frames, stream(cmn, 4).frames, atol=1e-3)

@@ -6,10 +6,10 @@ from frontends.sounds import hiss, session_of, take_of, vowel
 from scipy import stats
 
 from ivec.corpus.speech import Speech
-from ivec.frontends import phones, sphinx
-from ivec.frontends.base import AbsentError, Take
-from ivec.frontends.catalogue import build
-from ivec.frontends.samples import as_int16
+from ivec.frontends.acoustic import phones, sphinx
+from ivec.frontends.acoustic.samples import as_int16
+from ivec.frontends.base import AbsentError, SessionReader
+from ivec.frontends.registry import build
 from ivec.parallel import using
 
 FORMANTS = {"ah": (730, 1090, 2440), "e": (270, 2290, 3010)}  # two words of one phone each
@@ -91,7 +91,7 @@ def test_a_turn_gets_its_own_speech_however_that_is_split_or_dropped():
     sound = say("ah e", 0.4)
     turns = [(1, 2, "lost"), (10.00001, 13, "ah e"), (20, 21, "cut by an overlap"), (21.5, 23), (40, 41)]
     speech = Speech([sound[:12000], sound[12000:], sound, sound, sound], [10, 11.5, 20, 21.5, 40], 6, 1)
-    take = Take(session_of(turns), None, lambda: speech)
+    take = SessionReader(session_of(turns), None, lambda: speech)
     np.testing.assert_array_equal(features(take), features(take_of([sound], ["ah e"])))
     assert (count(take, "overlap"), count(take, "could not be aligned")) == (1, 1)
 

@@ -3,7 +3,7 @@ import pytest
 from frontends.sounds import hiss, take_of, vowel
 
 from ivec.errors import IvecError
-from ivec.frontends.catalogue import build
+from ivec.frontends.registry import build
 
 AH, EE = (730, 1090, 2440), (270, 2290, 3010)
 

@@ -4,9 +4,9 @@ import pytest
 from frontends.sounds import hiss, take_of, vowel
 
 from ivec.errors import IvecError
-from ivec.frontends import smile
+from ivec.frontends.acoustic import smile
 from ivec.frontends.base import WHOLE_SESSION, AbsentError
-from ivec.frontends.catalogue import build
+from ivec.frontends.registry import build
 from ivec.parallel import using
 
 SOUNDS = [vowel((730, 1090, 2440), 0.6), hiss(3000, 0.02), vowel((270, 2290, 3010), 0.4, (200, 240))]

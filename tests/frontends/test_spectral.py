@@ -6,7 +6,7 @@ from scipy.fft import dct
 
 from ivec.audio.synthesis import Voice
 from ivec.errors import IvecError
-from ivec.frontends.catalogue import build
+from ivec.frontends.registry import build
 
 _rng = np.random.default_rng(0)
 SPEECH = np.concatenate([0.3 * Voice.draw(_rng, female=female).speak(1.5, _rng) for female in (False, True)])

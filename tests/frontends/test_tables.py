@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from corpus.builders import AUDIO, write, write_tar, write_zip
 
-from ivec.audio.files import StoredFile
 from ivec.audio.source import AudioSource
-from ivec.corpus.attachments import attach_beside
-from ivec.corpus.measurements import COLUMNS
 from ivec.corpus.session import Segment, Session
-from ivec.frontends.base import AbsentError, Take
-from ivec.frontends.chain import Chain
+from ivec.corpus.tables.columns import COLUMNS
+from ivec.corpus.tables.feature_files import attach_beside
+from ivec.frontends.base import AbsentError, SessionReader
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.settings import FrontendSettings
-from ivec.frontends.voice_tables import Covarep, Formant
+from ivec.frontends.tables.voice import Covarep, Formant
+from ivec.io.files import StoredFile
 
 COVAREP, FORMANT = Covarep(rate=16000), Formant(rate=16000)
 
@@ -32,7 +32,7 @@ def text(values):
 def take_of(folder, *spans):
     audio, segments = AudioSource(str(folder / "300_AUDIO.wav")), tuple(Segment(*span) for span in spans)
     session = Session(name="300", speaker="300", audio=audio, duration=9, segments=segments, speech_source="turns")
-    return Take(attach_beside(session, list(COLUMNS), folder), AUDIO)
+    return SessionReader(attach_beside(session, list(COLUMNS), folder), AUDIO)
 
 
 def rows_of(pieces):
@@ -62,7 +62,7 @@ def test_covarep_loses_its_scrubbed_and_infinite_rows_and_its_junk(tmp_path):
 @pytest.mark.parametrize("formants", [49, 51])
 def test_the_two_files_join_although_one_has_a_row_more(tmp_path, formants):
     write(tmp_path, {"300_COVAREP.csv": text(numbered(50, 74)), "300_FORMANT.csv": text(numbered(formants, 5))})
-    chain = Chain(FrontendSettings(name="covarep+formant", deltas=0, cmn="none"), 16000)
+    chain = FeaturePipeline(FrontendSettings(name="covarep+formant", deltas=0, cmn="none"), 16000)
     frames = chain.stream(take_of(tmp_path, (0.1, 0.6))).frames
     np.testing.assert_array_equal(frames[:39], numbered(49, 79)[10:])
     assert len(frames) == 40

@@ -3,7 +3,7 @@ import soxr
 from sklearn.decomposition import PCA
 
 from ivec.audio.synthesis import RATE, Voice
-from ivec.frontends.spectral import Mfcc
+from ivec.frontends.acoustic.spectral import Mfcc
 from ivec.models.transforms import Pca, Vtln
 
 

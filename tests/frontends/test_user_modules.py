@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ivec.errors import IvecError
-from ivec.frontends.checked import CheckedFrontend
-from ivec.frontends.user_modules import import_from
+from ivec.frontends.user.checked import CheckedFrontend
+from ivec.frontends.user.modules import import_from
 
 BODY = "def features(samples, rate):\n    {}\n    return np.full((len(samples) // 160, 2), {})\n"
 

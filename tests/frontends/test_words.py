@@ -7,9 +7,9 @@ import transformers
 from frontends.sounds import session_of
 
 from ivec.errors import IvecError
-from ivec.frontends.base import AbsentError, Take
-from ivec.frontends.catalogue import build
-from ivec.frontends.pretrained import Checkpoint
+from ivec.frontends.base import AbsentError, SessionReader
+from ivec.frontends.neural.pretrained import Checkpoint
+from ivec.frontends.registry import build
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["i feel sad all the time", "yes", "we went to the beach", "no", "I am always unhappy.", "yes"]
@@ -19,7 +19,7 @@ def embedded(texts, model="", source="turns"):
     """The session has no audio to read."""
     session = session_of([(3 * number, 3 * number + 1, text) for number, text in enumerate(texts)], source)
     frontend = build("words", str(model), {}, 16000)
-    pieces = frontend.pieces(Take(session, None))
+    pieces = frontend.pieces(SessionReader(session, None))
     assert all(piece.frames.shape == (1, frontend.dims) and piece.frames.dtype == np.float32 for piece in pieces)
     return [piece.start for piece in pieces], np.concatenate([piece.frames for piece in pieces])
 

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
 import ivec
-from ivec.kaldi import models
+from ivec.io.kaldi import models
 
 KALDI = Path(__file__).parents[1] / "fixtures" / "kaldi"
 BOTH_FORMS = pytest.mark.parametrize("folder", [KALDI, KALDI / "text"], ids=["binary", "text"])
@@ -96,5 +96,5 @@ def test_damaged_models_are_refused_or_finite(tmp_path, folder, name, read):
 
 
 def test_the_readers_leave_scikit_learn_unloaded():
-    code = "import sys, ivec.kaldi.archives, ivec.kaldi.models; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, ivec.io.kaldi.archives, ivec.io.kaldi.models; sys.exit('sklearn' in sys.modules)"
     assert not subprocess.run([sys.executable, "-c", code]).returncode

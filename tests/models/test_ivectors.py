@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 import ivec
 from ivec import parallel
-from ivec.models import tiles
+from ivec.models._kernels import tiles
 from ivec.models.baum_welch import totals
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.sizes import check_memory
@@ -48,9 +48,9 @@ def test_ivectors_follow_the_formula(size, dims, rank, utterances):
 @pytest.mark.parametrize("size", [3, 256, 300, 600])
 def test_frugal_inference_gives_the_same_ivectors_before_and_after_it_keeps_its_terms(size):
     gmm, extractor, frames, spans, _ = problem(size, 4, 15, 9)
-    chunks, frugal = chunks_of(gmm, frames, spans), Inference(extractor, frugal=True)
+    chunks, low_memory = chunks_of(gmm, frames, spans), Inference(extractor, low_memory=True)
     for _ in range(3):
-        np.testing.assert_array_equal(frugal.ivectors(chunks), Inference(extractor).ivectors(chunks))
+        np.testing.assert_array_equal(low_memory.ivectors(chunks), Inference(extractor).ivectors(chunks))
 
 
 def test_totals_count_a_frame_once_for_each_splice_that_holds_it():

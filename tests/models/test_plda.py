@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import ivec
 from ivec.models.calibration import fit_calibration, fit_ridge
-from ivec.models.vectors import Groups, Normaliser
+from ivec.models.vectors import ClassStats, Normaliser
 from ivec.systems.ivector.backend import SpeakerAware
 
 BETWEEN, WITHIN = (
@@ -80,7 +80,7 @@ def test_what_cannot_be_fitted_is_refused():
 
 def test_statistics_merge_as_the_vectors_would():
     vectors, labels = planted(12, 5)
-    merged, direct = Groups.of(vectors, labels).merged(np.arange(12) % 3), Groups.of(vectors, labels % 3)
+    merged, direct = ClassStats.of(vectors, labels).merged(np.arange(12) % 3), ClassStats.of(vectors, labels % 3)
     np.testing.assert_allclose(merged.scatter, direct.scatter)
     np.testing.assert_allclose(merged.means, direct.means)
     normaliser = Normaliser.fit(merged)
@@ -92,7 +92,7 @@ def test_statistics_merge_as_the_vectors_would():
 def test_more_splices_of_one_speaker_bring_bounded_evidence():
     vectors, speakers = planted(60, 8)
     labels = np.arange(60) % 2
-    model = SpeakerAware.fit(Groups.of(vectors + labels[speakers, None], speakers), labels, 10)
+    model = SpeakerAware.fit(ClassStats.of(vectors + labels[speakers, None], speakers), labels, 10)
     between, within = model.speakers.covariances()
     few = vectors[:3] + 2
     expected = [joint_log_likelihood(few, mean, between, within) for mean in model.class_means]

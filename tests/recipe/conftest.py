@@ -1,7 +1,7 @@
 import pytest
 from recipe.driver import ivec, train
 
-from ivec.corpus.demo import write_demo_corpus
+from ivec.corpus.demo.corpus import write_demo_corpus
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from ivec.cli.main import main
-from ivec.frontends import features
+from ivec.frontends import store as features
 
 features.SHARD_SECONDS = 100  # several shards, even of a tiny corpus
 

@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 from recipe.driver import ivec, llrs, metrics, refused, train
 
-from ivec.cluster import connect
+from ivec.parallel.cluster import connect
 
 # A worker with this preload dies in its second E-step of T, after it has done the work and before it reports.
 MORTAL = """
@@ -61,7 +61,7 @@ def test_a_cluster_gives_the_local_scores_even_when_a_worker_dies(cluster, corpu
         metrics(exp)["cv"]["cllr"], rel=1e-4
     )
     (tmp_path / "halves.py").write_text(
-        "from ivec.frontends.mfcc import mfcc\nhalf = lambda *given: mfcc(*given)[:, :6]"
+        "from ivec.frontends.acoustic.mfcc import mfcc\nhalf = lambda *given: mfcc(*given)[:, :6]"
     )
     ivec("run", "--exp", exp, f"--frontend={tmp_path}/halves.py:half", "--scheduler", address, "--stop-stage=2")
     assert "Made features" in (exp / "log/features.log").read_text()

@@ -6,9 +6,9 @@ from recipe.driver import assert_scores_as_the_recipe_did, ivec, members, metric
 from sklearn.svm import SVC
 
 from ivec.metrics import auc
-from ivec.scores import SessionScore
 from ivec.systems.fusion.fitting import fit_committee, fit_logistic
 from ivec.systems.fusion.recogniser import Fusion, resampled
+from ivec.systems.scores import SessionScore
 
 
 @pytest.fixture(scope="module")

@@ -18,10 +18,10 @@ from recipe.driver import (
     write_study,
 )
 
-from ivec import load, load_kaldi, store
+from ivec import cache, load, load_kaldi
 from ivec.experiment.configuration import build
 from ivec.frontends.base import Stream
-from ivec.frontends.chain import Chain
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.systems.settings import switched_on
 
 QUICK = "--set=augment.enabled=false"
@@ -90,8 +90,12 @@ def test_the_front_ends_are_listed():
 
 def test_keys_are_those_of_stored_experiments():
     settings = build({})
-    found = settings.portable().identity(), Chain(settings.frontend, 16000).identity, switched_on(settings.tv, "tv")
-    assert store.digest(*found) == "81d1732385f99c228187"  # of format 1; another would outdate users' experiments
+    found = (
+        settings.portable().identity(),
+        FeaturePipeline(settings.frontend, 16000).identity,
+        switched_on(settings.tv, "tv"),
+    )
+    assert cache.digest(*found) == "81d1732385f99c228187"  # of format 1; another would outdate users' experiments
 
 
 def unlabelled(corpus, folder, splits):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from recipe.driver import SMALL, audio, ivec, members, metrics, refused, rows, train, transcript, write_study
 
-from ivec.corpus.demo import write_demo_corpus
+from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.experiment.crossval import CrossValidation, own_folds
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import Request

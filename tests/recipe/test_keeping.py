@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from recipe.driver import SMALL, audio, copy_of, ivec, members, metrics, refused, snapshot, stages_run, write_study
 
-from ivec.corpus.demo import write_demo_corpus
+from ivec.corpus.demo.corpus import write_demo_corpus
 
 
 def test_a_sweep_keeps_the_settings_and_the_results(exp):

@@ -10,7 +10,7 @@ import soxr
 from recipe.driver import audio, members, rows, score, transcript
 
 import ivec
-from ivec import hdf5
+from ivec.io import hdf5
 from ivec.systems.model_file import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

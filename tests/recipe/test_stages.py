@@ -24,7 +24,7 @@ from recipe.driver import (
 
 from ivec.experiment.configuration import TYPES, read_config
 from ivec.experiment.folder import Folder
-from ivec.scores import FIELDS
+from ivec.systems.scores import FIELDS
 
 
 def test_a_run_writes_what_the_manual_promises(corpus, trained):

@@ -4,8 +4,8 @@ import pytest
 import soundfile
 from recipe.driver import assert_scores_as_the_recipe_did, audio, ivec, llrs, members, refused, rows, score, stages_run
 
-from ivec.frontends.mfcc import mfcc
-from ivec.kaldi.archives import Archive, write_archive
+from ivec.frontends.acoustic.mfcc import mfcc
+from ivec.io.kaldi.archives import Archive, write_archive
 
 
 @pytest.fixture(scope="module")

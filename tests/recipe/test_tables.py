@@ -6,8 +6,8 @@ import shutil
 import pytest
 from recipe.driver import SMALL, audio, llrs, metrics, refused, score, stages_run, train
 
-from ivec.corpus.demo import write_demo_corpus
-from ivec.corpus.demo_tables import write_demo_tables
+from ivec.corpus.demo.corpus import write_demo_corpus
+from ivec.corpus.demo.tables import write_demo_tables
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 import soundfile
 from recipe.driver import ROOT, audio, ivec, members, metrics, refused, score
 
+from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
-from ivec.corpus.single import open_session
 from ivec.corpus.speech import read_speech
 
 SIZES = ["--num-gauss=16", "--ivector-dim=15", "--set=frontend.cmn=none"]

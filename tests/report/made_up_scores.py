@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ivec.corpus.session import Segment, Session
-from ivec.folds import speaker_folds
-from ivec.report.predictions import Round, Scored
-from ivec.scores import SessionScore
+from ivec.evaluation.predictions import Round, Scored
+from ivec.models.folds import speaker_folds
+from ivec.systems.scores import SessionScore
 
 
 def made_up(speakers=40, *, separation=2.0, seed=0, prefix="s"):

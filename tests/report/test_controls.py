@@ -3,7 +3,7 @@ import pytest
 from report.made_up_scores import held_out, in_folds, made_up, with_scores, with_sessions
 
 from ivec.corpus.session import Segment
-from ivec.report.evaluation import evaluate
+from ivec.evaluation.evaluate import evaluate
 
 pytestmark = pytest.mark.filterwarnings("error")
 

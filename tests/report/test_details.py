@@ -5,12 +5,12 @@ from report.made_up_scores import held_out, in_folds, made_up, with_scores, with
 from report.test_page import ODD, plots_of
 from sklearn.metrics import accuracy_score, f1_score
 
+from ivec.evaluation.evaluate import evaluate
+from ivec.models.severity_classes import class_f1
 from ivec.report.context import Context
-from ivec.report.evaluation import evaluate
 from ivec.report.page import report_html
 from ivec.report.tables import summary_text
 from ivec.report.timeline import timeline_plot
-from ivec.severity_classes import class_f1
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 

@@ -9,10 +9,10 @@ from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores
 from sklearn import metrics as reference
 
 from ivec.errors import IvecError
-from ivec.report.bootstrap import SpeakerBootstrap, interval
-from ivec.report.evaluation import METRICS, evaluate
-from ivec.report.permutation import permutation_test
-from ivec.report.predictions import Predictions
+from ivec.evaluation.bootstrap import SpeakerBootstrap, interval
+from ivec.evaluation.evaluate import METRICS, evaluate
+from ivec.evaluation.permutation import permutation_test
+from ivec.evaluation.predictions import Predictions
 
 pytestmark = pytest.mark.filterwarnings("error")
 

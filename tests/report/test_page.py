@@ -4,8 +4,8 @@ from base64 import b64decode
 import pytest
 from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores, with_sessions
 
+from ivec.evaluation.evaluate import evaluate
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.evaluation import evaluate
 from ivec.report.page import report_html, verification_html
 from ivec.report.sweep import sweep_plot
 from ivec.report.timeline import timeline_plot

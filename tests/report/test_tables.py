@@ -4,12 +4,12 @@ import io
 import pytest
 from report.made_up_scores import bare, held_out, made_up, with_scores
 
+from ivec.evaluation.evaluate import evaluate
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.evaluation import evaluate
 from ivec.report.sweep import sweep_csv, sweep_text
 from ivec.report.tables import results_csv, summary_text
 from ivec.report.verification import evaluate_trials
-from ivec.scores import FIELDS
+from ivec.systems.scores import FIELDS
 
 
 def read(text):

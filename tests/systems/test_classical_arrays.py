@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from ivec.frontends.base import Stream
-from ivec.models.calibration import Line
+from ivec.models.calibration import LinearModel
 from ivec.models.selection import FARTHEST, Standardiser, mutual_information
 from ivec.models.summaries import trimmed_mean, window_deviations, window_means, window_parabolas
 from ivec.models.svm import KernelSvm, fit_sgd, sgd_epochs
@@ -146,7 +146,7 @@ def test_a_recogniser_whose_parts_disagree_is_refused(forest):
     for damage in [
         {"forest": replace(forest, columns=forest.columns + 6)},
         {"forest": None},
-        {"forest": None, "line": Line(np.ones(5), 0)},
+        {"forest": None, "line": LinearModel(np.ones(5), 0)},
         {"summariser": replace(summariser, columns={"mean": [0]})},
         {"axes": np.ones(6)},
         {"trim": 0.5},

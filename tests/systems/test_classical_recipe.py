@@ -9,8 +9,8 @@ import pytest
 from recipe.driver import audio, copy_of, ivec, llrs, members, metrics, refused, rows, score, split_file, write_study
 
 from ivec import load
-from ivec.corpus.demo import write_demo_corpus
-from ivec.corpus.demo_tables import write_demo_tables
+from ivec.corpus.demo.corpus import write_demo_corpus
+from ivec.corpus.demo.tables import write_demo_tables
 from ivec.experiment.run import finished
 from ivec.experiment.sizing import settle
 from ivec.metrics import auc

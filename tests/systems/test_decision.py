@@ -3,9 +3,9 @@ import pytest
 
 from ivec.audio.source import AudioSource
 from ivec.corpus.session import Session
-from ivec.systems.decision import Decider
+from ivec.systems.decision import Calibrator
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence
+from ivec.systems.shape import RawScore
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -14,10 +14,10 @@ def test_a_higher_estimate_never_gives_a_lower_severity(seed):
     facts = {"audio": AudioSource(), "duration": 1, "segments": (), "speech_source": "turns"}
     sessions = [Session(name=str(n), speaker=str(n), label=int(n > 9), score=n, **facts) for n in range(20)]
     held_out = [
-        (one, Evidence(value, value, value, none, none, none))
+        (one, RawScore(value, value, value, none, none, none))
         for one, value in zip(sessions, rng.normal(size=20), strict=True)
     ]
-    decider = Decider.fit(sessions, held_out, Settings())
-    low, high = (decider.decide(sessions[0], 1, Evidence(value, value, value, none, none, none)) for value in (-1, 1))
+    decider = Calibrator.fit(sessions, held_out, Settings())
+    low, high = (decider.decide(sessions[0], 1, RawScore(value, value, value, none, none, none)) for value in (-1, 1))
     assert low.severity <= high.severity
     assert (low.severity + high.severity) / 2 == pytest.approx(9.5, abs=1.5)

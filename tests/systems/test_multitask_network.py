@@ -9,9 +9,9 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from ivec import hdf5, parallel
-from ivec.devices import one_thread
+from ivec import parallel
 from ivec.errors import IvecError
+from ivec.io import hdf5
 from ivec.metrics import rmse
 from ivec.models.network import layers, learning
 from ivec.models.network.learning import Split
@@ -20,7 +20,8 @@ from ivec.models.network.parts import Choice, Ensemble
 from ivec.models.network.prediction import Predictor
 from ivec.models.network.sequences import Blur, Scaler, Sequences, Stepper
 from ivec.models.network.training import NetworkTrainer
-from ivec.severity_classes import class_edges, classes_of
+from ivec.models.severity_classes import class_edges, classes_of
+from ivec.parallel.devices import one_thread
 
 CPU = torch.device("cpu")
 TINY = NetworkOptions(

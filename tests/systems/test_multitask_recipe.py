@@ -23,8 +23,8 @@ from recipe.driver import (
 )
 
 from ivec import load
-from ivec.corpus.demo import write_demo_corpus
-from ivec.corpus.demo_tables import write_demo_tables
+from ivec.corpus.demo.corpus import write_demo_corpus
+from ivec.corpus.demo.tables import write_demo_tables
 from ivec.errors import IvecError
 from ivec.experiment.run import finished
 from ivec.experiment.sizing import settle

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ivec.errors import IvecError
-from ivec.models.vectors import Groups
+from ivec.models.vectors import ClassStats
 
 Estimator = TypeVar("Estimator")
 
@@ -51,9 +51,9 @@ def labelled(estimator: BaseEstimator, vectors: ArrayLike, y: ArrayLike) -> tupl
     return matrix, *np.unique(labels, return_inverse=True)
 
 
-def classes_of(estimator: BaseEstimator, vectors: ArrayLike, y: ArrayLike) -> Groups:
+def classes_of(estimator: BaseEstimator, vectors: ArrayLike, y: ArrayLike) -> ClassStats:
     matrix, _, numbers = labelled(estimator, vectors, y)
-    classes = Groups.of(matrix, numbers)
+    classes = ClassStats.of(matrix, numbers)
     classes.check_classes(type(estimator).__name__)
     return classes
 

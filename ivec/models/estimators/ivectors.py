@@ -17,7 +17,7 @@ from ivec.models.estimators.mixtures import DiagonalGMM, FullGMM
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.sizes import check_memory, check_rank
 from ivec.models.total_variability import TotalVariabilityTrainer
-from ivec.models.vectors import Groups, Normaliser
+from ivec.models.vectors import ClassStats, Normaliser
 from ivec.parallel import thread_map
 
 
@@ -86,7 +86,7 @@ class IVectorExtractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             self.model_, objective = em.iterate(self.model_)
             self.objectives_.append(objective)
         ivectors = Inference(self.model_).ivectors(chunks)
-        self.normaliser_ = Normaliser.fit(Groups.of(ivectors, np.zeros(len(ivectors), int)))
+        self.normaliser_ = Normaliser.fit(ClassStats.of(ivectors, np.zeros(len(ivectors), int)))
         return self._finished(ivectors)
 
     def transform(self, utterances: Iterable[ArrayLike]) -> np.ndarray:

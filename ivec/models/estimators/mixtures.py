@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from ivec.errors import IvecError
 from ivec.models import full_gmm
 from ivec.models.adaptation import PARTS, adapted
-from ivec.models.alignment import Alignment, align
+from ivec.models.alignment import FramePosteriors, align
 from ivec.models.estimators.inputs import check_whole, checked, seed_of
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm, GmmTrainer, accumulate, shards
@@ -36,7 +36,7 @@ class _Mixture(DensityMixin, BaseEstimator, ABC):
         self.random_state = random_state
 
     @abstractmethod
-    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[Alignment, np.ndarray]: ...
+    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[FramePosteriors, np.ndarray]: ...
 
     @abstractmethod
     def _adapt(self, frames: np.ndarray, relevance: float, parts: Collection[str]) -> None: ...
@@ -57,7 +57,7 @@ class _Mixture(DensityMixin, BaseEstimator, ABC):
             objectives.append(objective)
         return gmm, objectives
 
-    def _posteriors(self, frames: ArrayLike, floor: float) -> Iterator[tuple[Alignment, np.ndarray]]:
+    def _posteriors(self, frames: ArrayLike, floor: float) -> Iterator[tuple[FramePosteriors, np.ndarray]]:
         return thread_map(lambda shard: self._shard_posteriors(shard, floor), shards(checked(self, frames, np.float32)))
 
     def score_samples(self, frames: ArrayLike) -> np.ndarray:
@@ -124,7 +124,7 @@ class DiagonalGMM(_Mixture):
     def model_(self) -> Gmm:
         return self._model_type(self.weights_, self.means_, self.variances_)
 
-    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[Alignment, np.ndarray]:
+    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[FramePosteriors, np.ndarray]:
         return align(shard, self.model_.scorer, beam=_EXACT_BEAM, floor=floor)
 
     def _adapt(self, frames: np.ndarray, relevance: float, parts: Collection[str]) -> None:
@@ -168,7 +168,7 @@ class FullGMM(_Mixture):
     def covariances_(self) -> np.ndarray:
         return self.model_.covariances()
 
-    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[Alignment, np.ndarray]:
+    def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[FramePosteriors, np.ndarray]:
         return self.model_.posteriors(shard, floor)
 
     def _adapt(self, frames: np.ndarray, relevance: float, parts: Collection[str]) -> None:

@@ -10,8 +10,8 @@ from sklearn.utils.validation import validate_data
 
 from ivec.errors import IvecError
 from ivec.models.estimators.inputs import check_share, check_whole, checked, classes_of
-from ivec.models.plda import Plda, check_directions
-from ivec.models.vectors import Groups, Normaliser, inverse_root, length_normalise, shrunk
+from ivec.models.plda import TwoCovariancePlda, check_directions
+from ivec.models.vectors import ClassStats, Normaliser, inverse_root, length_normalise, shrunk
 
 
 class _Affine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -39,7 +39,7 @@ class _Supervised(_Affine):
         tags.target_tags.required = True
         return tags
 
-    def _within(self, classes: Groups) -> np.ndarray:
+    def _within(self, classes: ClassStats) -> np.ndarray:
         check_share("shrinkage", self.shrinkage)
         return shrunk(classes.within(), self.shrinkage)
 
@@ -57,7 +57,7 @@ class Whitening(_Affine):
         check_share("shrinkage", self.shrinkage)
         matrix = validate_data(self, vectors, dtype=np.float64)
         # The floor lies above rounding, so that a constant or repeated column stays finite.
-        fitted = Normaliser.fit(Groups.of(matrix, np.zeros(len(matrix), int)), max(self.shrinkage, 1e-10))
+        fitted = Normaliser.fit(ClassStats.of(matrix, np.zeros(len(matrix), int)), max(self.shrinkage, 1e-10))
         return self._holding(fitted.whitening, fitted.mean)
 
 
@@ -83,7 +83,9 @@ class LDA(_Supervised):
         check_directions("An LDA n_components", kept, size, dims)
         shares = classes.counts / classes.counts.sum()
         mean = shares @ classes.means
-        axes = Plda.of(mean, ((classes.means - mean).T * shares) @ (classes.means - mean), self._within(classes))
+        axes = TwoCovariancePlda.of(
+            mean, ((classes.means - mean).T * shares) @ (classes.means - mean), self._within(classes)
+        )
         components, self.ratios_ = axes.transform[:kept], axes.between[:kept]
         # An eigenvector's sign is arbitrary; this one does not depend on the order of the data.
         signs = np.sign(components[np.arange(kept), np.abs(components).argmax(axis=1)])

@@ -15,8 +15,8 @@ from sklearn.utils.validation import validate_data
 from ivec import metrics
 from ivec.errors import IvecError
 from ivec.models.estimators.inputs import check_share, check_whole, checked, if_fitted, labelled
-from ivec.models.plda import Plda, train_plda
-from ivec.models.vectors import Groups, length_normalise, paired_products
+from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.vectors import ClassStats, length_normalise, paired_products
 
 Enrolments = ArrayLike | Sequence[ArrayLike]
 
@@ -98,16 +98,16 @@ class PLDA(ClassifierMixin, _Verifier):
         check_whole("n_iter", self.n_iter, 0)
         check_share("smoothing", self.smoothing)
         matrix, self.classes_, numbers = labelled(self, vectors, y)
-        self.groups_ = Groups.of(matrix, numbers)
+        self.groups_ = ClassStats.of(matrix, numbers)
         plda, self.objectives_ = train_plda(self.groups_, iterations=self.n_iter, rank=self.rank)
         return self._holding(plda.smoothed(self.smoothing))
 
     @classmethod
-    def of(cls, model: Plda, *, rescale: bool = False) -> Self:
+    def of(cls, model: TwoCovariancePlda, *, rescale: bool = False) -> Self:
         """An estimator with these arrays. It scores trials, but knows no classes."""
         return cls(rescale=rescale)._holding(model)
 
-    def _holding(self, model: Plda) -> Self:
+    def _holding(self, model: TwoCovariancePlda) -> Self:
         self.model_, self.n_features_in_ = model, len(model.mean)
         self.mean_, (self.between_, self.within_) = model.mean, model.covariances()
         return self

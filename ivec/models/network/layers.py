@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from ivec.models.network.options import Form, NetworkOptions, Task
-from ivec.models.network.parts import Answers, Weights
+from ivec.models.network.parts import NetworkOutput, Weights
 from ivec.models.network.sequences import Embeddings, Sequences
-from ivec.severity_classes import CLASSES
+from ivec.models.severity_classes import CLASSES
 
 OUTPUTS: dict[Task, int] = {"regression": 1, "classification": CLASSES}
 DENSE_UNITS = 32
@@ -81,13 +81,13 @@ class Network(nn.Module):
         return self(*(torch.from_numpy(array).to(device) for array in batch), rng=rng)
 
     @torch.no_grad()
-    def answer(self, examples: Sequences | Embeddings, rows: np.ndarray) -> Answers:
+    def answer(self, examples: Sequences | Embeddings, rows: np.ndarray) -> NetworkOutput:
         parts = []
         for start in range(0, len(rows), SCORED_TOGETHER):
             heads, embedding, attention = self.run(examples.batch(rows[start : start + SCORED_TOGETHER]))
             estimates, logits = (heads.get(task, embedding[:, :0]) for task in OUTPUTS)
             parts.append([one.cpu().numpy() for one in (estimates, logits.softmax(1), embedding, attention)])
-        return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        return NetworkOutput(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Stack(nn.ModuleList):

@@ -11,17 +11,17 @@ import torch
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from ivec import hdf5
-from ivec.devices import one_thread
 from ivec.errors import IvecError
+from ivec.io import hdf5
 from ivec.metrics import rmse
 from ivec.models.network.layers import Network
 from ivec.models.network.options import NetworkOptions
-from ivec.models.network.parts import Answers, Choice, Rating, Weights
+from ivec.models.network.parts import Choice, NetworkOutput, TargetScaler, Weights
 from ivec.models.network.sequences import Embeddings, Sequences
+from ivec.models.severity_classes import CLASSES, class_f1, classes_of
 from ivec.parallel import thread_map
+from ivec.parallel.devices import one_thread
 from ivec.progress import log, track
-from ivec.severity_classes import CLASSES, class_f1, classes_of
 
 CHECKPOINT_SECONDS = 15.0
 WEIGHT_DECAY = 0.01
@@ -31,7 +31,7 @@ LEAST_GAIN = 0.01  # in skill. Less is luck, and further epochs would only learn
 
 
 class Targets:
-    def __init__(self, scores: np.ndarray, rating: Rating) -> None:
+    def __init__(self, scores: np.ndarray, rating: TargetScaler) -> None:
         self.scores, self.rating, self.classes = scores, rating, classes_of(scores, rating.edges)
         self.shares = (np.bincount(self.classes, minlength=CLASSES) + 0.5) / (len(scores) + 0.5 * CLASSES)
         self._wanted = {
@@ -46,7 +46,7 @@ class Targets:
             losses.append((functional.mse_loss if task == "regression" else functional.cross_entropy)(out, wanted))
         return torch.stack(losses).sum()
 
-    def judge(self, answers: Answers, rows: np.ndarray, task: str) -> tuple[float, float]:
+    def judge(self, answers: NetworkOutput, rows: np.ndarray, task: str) -> tuple[float, float]:
         """The skill and the figure of a `Choice`. An F-score jumps too much from epoch to epoch to serve as both."""
         if task == "regression":
             error = rmse(self.scores[rows], self.rating.scores(answers))
@@ -147,7 +147,7 @@ class Progress:
 
 
 @dataclass
-class Course:
+class TrainingRun:
     """One kind of network, with a learner for each fold. They are judged together, and stop together."""
 
     name: str
@@ -168,13 +168,13 @@ class Course:
         done, skills = self.progress.epochs, self.progress.skills
         return done >= self.epochs or bool(skills and done - 1 - np.argmax(skills) >= self.options.patience)
 
-    def record(self, answers: Sequence[Answers]) -> None:
+    def record(self, answers: Sequence[NetworkOutput]) -> None:
         """End an epoch, given the learners' answers about their held-out rows."""
         progress = self.progress
         progress.epochs += 1
         if answers:
             rows = np.concatenate([learner.held_out for learner in self.learners])
-            joined = Answers(*map(np.concatenate, zip(*answers, strict=True)))
+            joined = NetworkOutput(*map(np.concatenate, zip(*answers, strict=True)))
             skill, figure = self.learners[0].targets.judge(joined, rows, self.options.task)
             if not np.isfinite(skill):
                 raise IvecError(
@@ -197,14 +197,14 @@ class Course:
                 learner.resume(state)
 
 
-def _advance(job: tuple[Learner, int]) -> Answers | None:
+def _advance(job: tuple[Learner, int]) -> NetworkOutput | None:
     learner, number = job
     with one_thread(learner.network.device):
         learner.epoch(number)
         return learner.network.answer(learner.examples, learner.held_out) if len(learner.held_out) else None
 
 
-def complete(courses: Sequence[Course], title: str, folder: Path) -> None:
+def complete(courses: Sequence[TrainingRun], title: str, folder: Path) -> None:
     """Leaves each network with its best weights. Goes on from the checkpoints that `folder` holds."""
     for course in courses:
         course.resume(folder)

@@ -7,12 +7,12 @@ import numpy as np
 
 from ivec.models.network.options import Form, NetworkOptions
 from ivec.models.network.sequences import Scaler
-from ivec.severity_classes import CLASSES, class_edges, classes_of
+from ivec.models.severity_classes import CLASSES, class_edges, classes_of
 
 Weights = dict[str, np.ndarray]
 
 
-class Answers(NamedTuple):
+class NetworkOutput(NamedTuple):
     """A row for each session. What a network has no head for has no columns."""
 
     estimates: np.ndarray
@@ -25,7 +25,7 @@ class Answers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rating:
+class TargetScaler:
     """The scale of the training scores."""
 
     score_range: tuple[float, float]
@@ -34,7 +34,7 @@ class Rating:
     class_means: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, score_range: tuple[float, float]) -> "Rating":
+    def fit(cls, scores: np.ndarray, score_range: tuple[float, float]) -> "TargetScaler":
         edges = class_edges(score_range)
         classes, middles = (
             classes_of(scores, edges),
@@ -47,13 +47,13 @@ class Rating:
     def edges(self) -> np.ndarray:
         return class_edges(self.score_range)
 
-    def scores(self, answers: Answers) -> np.ndarray:
+    def scores(self, answers: NetworkOutput) -> np.ndarray:
         """Without a regression head, the score that the classes' probabilities expect."""
         if answers.estimates.size:
             return self.mean + self.deviation * answers.estimates[:, 0].astype(float)
         return answers.probabilities @ self.class_means
 
-    def classes(self, answers: Answers) -> np.ndarray:
+    def classes(self, answers: NetworkOutput) -> np.ndarray:
         """Without a classification head, the class of the estimated score."""
         if answers.probabilities.size:
             return answers.probabilities.argmax(axis=1)
@@ -72,7 +72,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Design:
+class Architecture:
     units: list[list[int]]
     """For each stream, of each layer of an LSTM stack."""
     forms: list[Form]
@@ -92,7 +92,7 @@ class Member:
 @dataclass(frozen=True)
 class Ensemble:
     options: NetworkOptions
-    design: Design
+    design: Architecture
     scalers: list[Scaler]
-    rating: Rating
+    rating: TargetScaler
     members: list[Member]

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ivec.devices import one_thread
 from ivec.errors import IvecError
 from ivec.models.network.layers import AttentionFusion, Encoder, Network
-from ivec.models.network.parts import Answers, Ensemble, Member
+from ivec.models.network.parts import Ensemble, Member, NetworkOutput
 from ivec.models.network.sequences import Embeddings, Sequences
+from ivec.parallel.devices import one_thread
 
 
 class Predictor:
@@ -31,7 +31,7 @@ class Predictor:
             raise IvecError("The model's weights do not fit its network. Copy it again, or rerun stage 6.") from None
         return [one.to(self._device) for one in encoders], fusions[0].to(self._device) if fusions else None
 
-    def __call__(self, streams: Sequence[Sequence[np.ndarray]]) -> list[Answers]:
+    def __call__(self, streams: Sequence[Sequence[np.ndarray]]) -> list[NetworkOutput]:
         """Each member's answers, given each session's steps for each stream. Every session has some stream."""
         pairs = zip(self._ensemble.scalers, streams, strict=True)
         sequences = [Sequences(list(map(scaler, own)), self._ensemble.options) for scaler, own in pairs]

@@ -7,13 +7,13 @@ from typing import get_args
 import numpy as np
 import torch
 
-from ivec.devices import one_thread
 from ivec.models.network.layers import AttentionFusion, Encoder
-from ivec.models.network.learning import Course, Learner, Split, Targets, complete
+from ivec.models.network.learning import Learner, Split, Targets, TrainingRun, complete
 from ivec.models.network.options import Form, NetworkOptions
-from ivec.models.network.parts import Choice, Design, Ensemble, Member, Rating
+from ivec.models.network.parts import Architecture, Choice, Ensemble, Member, TargetScaler
 from ivec.models.network.sequences import Blur, Embeddings, Scaler, Sequences
 from ivec.parallel import thread_map
+from ivec.parallel.devices import one_thread
 
 _CHOOSING, _FITTING = range(2)
 
@@ -37,7 +37,7 @@ class NetworkTrainer:
         self.streams = [
             Sequences(list(map(scaler, own)), options) for scaler, own in zip(self.scalers, streams, strict=True)
         ]
-        self.targets = Targets(scores, Rating.fit(scores, score_range))
+        self.targets = Targets(scores, TargetScaler.fit(scores, score_range))
 
     def encoder(self, number: int, units: Sequence[int], form: Form, split: Split, run: Sequence[int]) -> Learner:
         stream, seed = self.streams[number], [self.seed, *run, 1 + number, get_args(Form).index(form)]
@@ -62,12 +62,12 @@ class NetworkTrainer:
         network = AttentionFusion([own.shape[1] for own in vectors], self.options).to(self.device)
         return Learner(network, embeddings, self.targets, split, self.options, [self.seed, *run, 0, 0])
 
-    def choose(self, units: Sequence[Sequence[int]], splits: Sequence[Split]) -> Design:
+    def choose(self, units: Sequence[Sequence[int]], splits: Sequence[Split]) -> Architecture:
         """Each split's attention network reads encoders that never saw its held-out rows."""
         options, runs = self.options, [(split, (_CHOOSING, fold)) for fold, split in enumerate(splits)]
         rivals = [
             {
-                form: Course(
+                form: TrainingRun(
                     f"stream{number}-{form}",
                     [self.encoder(number, own, form, *run) for run in runs],
                     options,
@@ -85,19 +85,19 @@ class NetworkTrainer:
             learners = [
                 self.fusion([one.learners[fold] for one in best], choices, *run) for fold, run in enumerate(runs)
             ]
-            fusion = Course("fusion", learners, options, options.epochs)
+            fusion = TrainingRun("fusion", learners, options, options.epochs)
             complete([fusion], "Choosing the fusion's epochs", self.folder)
-        return Design(list(map(list, units)), forms, choices, fusion.choice if fusion else None)
+        return Architecture(list(map(list, units)), forms, choices, fusion.choice if fusion else None)
 
-    def _merit(self, course: Course) -> tuple[float, float]:
+    def _merit(self, course: TrainingRun) -> tuple[float, float]:
         choice = course.choice
         return -choice.figure if self.options.task == "regression" else choice.figure, max(choice.skills)
 
-    def fit(self, design: Design, seeds: int) -> Ensemble:
+    def fit(self, design: Architecture, seeds: int) -> Ensemble:
         rows = np.arange(len(self.targets.scores))
         runs = [(Split(rows, rows[:0]), (_FITTING, seed)) for seed in range(seeds)]
         encoders = [
-            Course(
+            TrainingRun(
                 f"stream{number}",
                 [self.encoder(number, units, form, *run) for run in runs],
                 self.options,
@@ -111,7 +111,9 @@ class NetworkTrainer:
         by_seed, fusions = list(zip(*(course.learners for course in encoders), strict=True)), []
         if design.fusion:
             fusions = [self.fusion(own, design.encoders, *run) for own, run in zip(by_seed, runs, strict=True)]
-            complete([Course("fusion", fusions, self.options, design.fusion.epochs)], "Attention fusion", self.folder)
+            complete(
+                [TrainingRun("fusion", fusions, self.options, design.fusion.epochs)], "Attention fusion", self.folder
+            )
         members = [
             Member([one.network.weights() for one in own], fusions[seed].network.weights() if fusions else {})
             for seed, own in enumerate(by_seed)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ivec.corpus.session import Session
-from ivec.folds import speaker_weights
+from ivec.models.folds import speaker_weights
 from ivec.models.selection import Standardiser, mutual_information
 
 MAP_DIMS = 16

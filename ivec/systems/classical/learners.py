@@ -10,7 +10,7 @@ import numpy as np
 
 from ivec import metrics
 from ivec.corpus.session import Session
-from ivec.folds import speaker_weights
+from ivec.models.folds import speaker_weights
 from ivec.models.summaries import trimmed_mean
 from ivec.models.svm import KernelSvm, fit_sgd
 from ivec.models.trees import Forest

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.frontends.base import Stream
-from ivec.models.calibration import Line
+from ivec.models.calibration import LinearModel
 from ivec.models.selection import Standardiser
 from ivec.models.summaries import trimmed_mean
 from ivec.models.svm import KernelSvm
 from ivec.models.trees import Forest
 from ivec.systems.classical.summariser import Summariser
-from ivec.systems.shape import Evidence
+from ivec.systems.shape import RawScore
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class SummaryRecogniser:
     standardiser: Standardiser
     axes: np.ndarray
     """(selected dimensions, a few): those along which the training sessions differ most, for the report's map."""
-    line: Line | None = None
+    line: LinearModel | None = None
     svm: KernelSvm | None = None
     forest: Forest | None = None
     trim: float = 0.0
@@ -43,18 +43,18 @@ class SummaryRecogniser:
         if not all(fitting):
             raise ValueError("its arrays do not fit each other")
 
-    def evidence(self, streams: Sequence[Stream]) -> Evidence:
+    def evidence(self, streams: Sequence[Stream]) -> RawScore:
         return self.of_summaries(self.summariser(streams[0]))
 
-    def of_summaries(self, windows: Stream) -> Evidence:
+    def of_summaries(self, windows: Stream) -> RawScore:
         vectors = self.standardiser(windows.frames)
         embedding = vectors.mean(axis=0) @ self.axes
         if classifier := self.line or self.svm:
             # A margin stands for the difference of the two log-posteriors, which under logistic loss it is.
             margins = classifier(vectors)
-            return Evidence(margins.sum(), margins.mean(), None, margins, windows.times, embedding)
+            return RawScore(margins.sum(), margins.mean(), None, margins, windows.times, embedding)
         assert self.forest
         estimates = self.forest(vectors)
         estimate = trimmed_mean(estimates, self.trim)
         excess = estimate - self.cutoff
-        return Evidence(excess, excess, estimate, estimates - self.cutoff, windows.times, embedding)
+        return RawScore(excess, excess, estimate, estimates - self.cutoff, windows.times, embedding)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivec.errors import IvecError
 from ivec.frontends.base import WHOLE_SESSION, Stream
-from ivec.frontends.chain import Chain
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.models.summaries import COEFFICIENTS, window_deviations, window_means, window_parabolas
 from ivec.systems.classical.settings import SummarySettings
 from ivec.systems.splices import Splicer, middles
@@ -49,7 +49,7 @@ class Summariser:
             raise ValueError("its summary does not fit its frames")
 
     @classmethod
-    def of(cls, chain: Chain, splicer: Splicer, options: SummarySettings) -> "Summariser":
+    def of(cls, chain: FeaturePipeline, splicer: Splicer, options: SummarySettings) -> "Summariser":
         columns: dict[str, list[int]] = {}
         for part, frontend, own in zip(chain.parts, chain.frontends, chain.columns, strict=True):
             statistics: tuple[str, ...] = tuple(dict.fromkeys(options.statistics))

@@ -10,22 +10,22 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec import structs
 
-from ivec import hdf5
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
 from ivec.frontends.base import Stream
 from ivec.frontends.copies import ORIGINAL, PART, Copy, sub_sessions
-from ivec.frontends.features import Features, Item
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import hdf5
 from ivec.parallel import thread_map
 from ivec.progress import track
-from ivec.store import Product
 from ivec.systems.classical.examples import Examples
 from ivec.systems.classical.learners import ForestLearner, KernelLearner, Learner, SgdLearner
 from ivec.systems.classical.recogniser import SummaryRecogniser
 from ivec.systems.classical.summariser import FACE_SETS, Summariser
 from ivec.systems.classical.tuning import Choice, choices, tune
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, System, Trainer, require_scores
+from ivec.systems.shape import RawScore, System, Trainer, require_scores
 from ivec.systems.splices import Splicer
 
 _SUMMARIES, _MODEL = "summaries.h5", "recogniser.h5"
@@ -97,19 +97,19 @@ class SummaryTrainer(Trainer):
                 vectors[own], times[own] = windows.frames, windows.times
         return [(item.session, item.copy, rows[at], rows[at + 1]) for at, item in enumerate(items)]
 
-    def _windows(self, features: Features, items: Sequence[Item]) -> Iterator[Stream]:
+    def _windows(self, features: Features, items: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
         product = self.summaries(features)
         path, rows = product.path(_SUMMARIES), {(session, copy): span for session, copy, *span in product.record}
         for item in items:
             yield Stream(*(hdf5.read_rows(path, name, *rows[item.session, item.copy]) for name in ("vectors", "times")))
 
-    def _examples(self, items: Sequence[Item]) -> Examples:
+    def _examples(self, items: Sequence[FeatureIndexEntry]) -> Examples:
         named, items = {one.name: one for one in self.sessions}, sorted(items, key=lambda item: item.session)
         windows = [own.frames for own in self._windows(self.features, items)]
         return Examples.of([named[item.session] for item in items], windows)
 
     @property
-    def learned_from(self) -> list[Item]:
+    def learned_from(self) -> list[FeatureIndexEntry]:
         return self.items
 
     @property
@@ -165,7 +165,7 @@ class SummaryTrainer(Trainer):
     def recogniser(self) -> SummaryRecogniser:
         return hdf5.load(self._fitted.path(_MODEL), SummaryRecogniser)
 
-    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+    def evidence(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         return list(thread_map(self.recogniser().of_summaries, self._windows(features, items)))
 
     def notes(self) -> list[str]:
@@ -226,7 +226,7 @@ class SessionSvmTrainer(SummaryTrainer):
         return KernelLearner(self.settings.svm)
 
     @property
-    def learned_from(self) -> list[Item]:
+    def learned_from(self) -> list[FeatureIndexEntry]:
         """The paper's sub-sessions take their session's place."""
         if self.settings.svm.sub_sessions != "smaller":
             return self.items

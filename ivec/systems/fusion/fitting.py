@@ -5,19 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from ivec.models.calibration import Line
+from ivec.models.calibration import LinearModel
 from ivec.models.selection import Standardiser
 from ivec.models.svm import KernelSvm
-from ivec.scores import SessionScore
 from ivec.systems.fusion.recogniser import Committee, confidences, deciding
+from ivec.systems.scores import SessionScore
 
 Scores = Sequence[Sequence[SessionScore]]
 
 
-def fit_logistic(scores: Scores, labels: np.ndarray, weights: np.ndarray) -> Line:
+def fit_logistic(scores: Scores, labels: np.ndarray, weights: np.ndarray) -> LinearModel:
     """Less the training log-odds, so that its value is a likelihood ratio."""
     fitted = LogisticRegression(tol=1e-8, max_iter=1000).fit(list(map(deciding, scores)), labels, weights)
-    return Line(fitted.coef_[0], float(fitted.intercept_[0] - np.log((weights @ labels) / (weights @ (1 - labels)))))
+    return LinearModel(
+        fitted.coef_[0], float(fitted.intercept_[0] - np.log((weights @ labels) / (weights @ (1 - labels))))
+    )
 
 
 def fit_committee(

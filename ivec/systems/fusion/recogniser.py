@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivec.models.calibration import Line
+from ivec.models.calibration import LinearModel
 from ivec.models.selection import Standardiser
 from ivec.models.svm import KernelSvm
-from ivec.scores import SessionScore
-from ivec.systems.shape import Evidence
+from ivec.systems.scores import SessionScore
+from ivec.systems.shape import RawScore
 
 
 def resampled(values: Sequence[float], count: int) -> np.ndarray:
@@ -45,10 +45,10 @@ class Committee:
 @dataclass(frozen=True)
 class Fusion:
     method: str
-    line: Line | None = None
+    line: LinearModel | None = None
     committee: Committee | None = None
 
-    def evidence(self, scores: Sequence[SessionScore]) -> Evidence:
+    def evidence(self, scores: Sequence[SessionScore]) -> RawScore:
         inputs = deciding(scores)
         if self.committee:
             margins = self.committee(scores)
@@ -56,4 +56,4 @@ class Fusion:
         else:
             llr = float(self.line(inputs) if self.line else inputs.min())  # positive only where all are: AND
         estimates = [score.severity for score in scores if score.severity is not None]
-        return Evidence(llr, llr, float(np.mean(estimates)) if estimates else None, np.zeros(0), np.zeros(0), inputs)
+        return RawScore(llr, llr, float(np.mean(estimates)) if estimates else None, np.zeros(0), np.zeros(0), inputs)

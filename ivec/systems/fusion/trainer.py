@@ -9,19 +9,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ivec import hdf5
+from ivec.cache import Product
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
-from ivec.folds import speaker_weights
-from ivec.frontends.catalogue import FACE_TABLES
-from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL
-from ivec.frontends.features import Features, Item
-from ivec.scores import SessionScore
-from ivec.store import Product
+from ivec.frontends.pipeline import FeaturePipeline
+from ivec.frontends.registry import FACE_TABLES
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import hdf5
+from ivec.models.folds import speaker_weights
 from ivec.systems.fusion.recogniser import Fusion
+from ivec.systems.scores import SessionScore
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence, System, Trainer
+from ivec.systems.shape import RawScore, System, Trainer
 from ivec.systems.training import Training
 
 _FILE = "fusion.h5"
@@ -46,7 +46,7 @@ class FusionTrainer(Trainer):
         return {"calibration.enabled": settings.fusion.method == "logistic"}  # else the paper's rule decides
 
     @classmethod
-    def chains(cls, settings: Settings) -> list[Chain]:
+    def chains(cls, settings: Settings) -> list[FeaturePipeline]:
         return []
 
     @classmethod
@@ -112,7 +112,7 @@ class FusionTrainer(Trainer):
             products += [product for step in member.steps(own, held_out=True).values() for product in step]
         return {"train-plda": [*products, *self._held_out, self._fitted]}
 
-    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+    def evidence(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         scores = dict(self._out_of_fold) if features is self.features else {}
         lacking = {item.session for item in items} - scores.keys()
         if unheard := [one for one in features.sessions if one.name in lacking]:

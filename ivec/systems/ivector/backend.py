@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.corpus.session import Session
-from ivec.folds import speaker_weights
 from ivec.frontends.base import Stream
-from ivec.models.calibration import Line, fit_ridge
-from ivec.models.plda import Plda, train_plda
-from ivec.models.vectors import Groups, shrunk
+from ivec.models.calibration import LinearModel, fit_ridge
+from ivec.models.folds import speaker_weights
+from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.vectors import ClassStats, shrunk
 from ivec.systems.settings import Settings
-from ivec.systems.shape import Evidence
+from ivec.systems.shape import RawScore
 
 RIDGE_PENALTY = 1.0  # in speakers per dimension
 LEAST_SCORED_SPEAKERS = 4
@@ -27,15 +27,15 @@ class SpeakerAware:
     so more splices of one person bring ever less evidence.
     """
 
-    speakers: Plda
+    speakers: TwoCovariancePlda
     class_means: np.ndarray
 
     @classmethod
-    def fit(cls, speakers: Groups, labels: np.ndarray, iterations: int) -> "SpeakerAware":
-        class_means = Groups.of(speakers.means, labels).means
-        centred = Groups(speakers.counts, speakers.means - class_means[labels], speakers.scatter)
+    def fit(cls, speakers: ClassStats, labels: np.ndarray, iterations: int) -> "SpeakerAware":
+        class_means = ClassStats.of(speakers.means, labels).means
+        centred = ClassStats(speakers.counts, speakers.means - class_means[labels], speakers.scatter)
         between, within = train_plda(centred, iterations=iterations)[0].covariances()
-        return cls(Plda.of(np.zeros(len(within)), shrunk(between, SPEAKER_SHRINKAGE), within), class_means)
+        return cls(TwoCovariancePlda.of(np.zeros(len(within)), shrunk(between, SPEAKER_SHRINKAGE), within), class_means)
 
     def llr(self, vectors: np.ndarray) -> float:
         offsets = self.speakers.project(vectors.mean(axis=0) - self.class_means)
@@ -47,28 +47,28 @@ class SpeakerAware:
 class Backend:
     """G-PLDA over the two classes or, for verification, over the training speakers."""
 
-    plda: Plda
+    plda: TwoCovariancePlda
     class_counts: np.ndarray | None = None
     class_means: np.ndarray | None = None
     speaker_aware: SpeakerAware | None = None
-    ridge: Line | None = None
+    ridge: LinearModel | None = None
 
-    def evidence(self, ivectors: Stream) -> Evidence:
+    def evidence(self, ivectors: Stream) -> RawScore:
         vectors, times = ivectors.frames, ivectors.times
         mean = vectors.mean(axis=0)
         if self.class_means is None or self.class_counts is None:
-            return Evidence(0, 0, None, np.zeros(len(vectors)), times, mean)
+            return RawScore(0, 0, None, np.zeros(len(vectors)), times, mean)
         log_likelihoods = self.plda.log_likelihoods(vectors, self.class_means, self.class_counts)
         llrs = log_likelihoods[:, 1] - log_likelihoods[:, 0]
-        strength = self.speaker_aware.llr(vectors) if self.speaker_aware else llrs.mean()
-        return Evidence(llrs.sum(), strength, float(self.ridge(mean)) if self.ridge else None, llrs, times, mean)
+        mean_llr = self.speaker_aware.llr(vectors) if self.speaker_aware else llrs.mean()
+        return RawScore(llrs.sum(), mean_llr, float(self.ridge(mean)) if self.ridge else None, llrs, times, mean)
 
 
 def _numbered(names: Sequence[object]) -> np.ndarray:
     return np.unique([str(name) for name in names], return_inverse=True)[1]
 
 
-def fit_backend(streams: Groups, sessions: Sequence[Session], settings: Settings) -> tuple[Backend, list[float]]:
+def fit_backend(streams: ClassStats, sessions: Sequence[Session], settings: Settings) -> tuple[Backend, list[float]]:
     """`streams` has a group for each original and copy, and `sessions` the session of each. Also gives EM's curve."""
     options = settings.plda
     verifying = settings.task == "verification"
@@ -86,7 +86,7 @@ def fit_backend(streams: Groups, sessions: Sequence[Session], settings: Settings
     return Backend(plda, classes.counts, classes.means, speaker_aware, ridge), curve
 
 
-def _fit_severity(means: np.ndarray, sessions: Sequence[Session]) -> Line | None:
+def _fit_severity(means: np.ndarray, sessions: Sequence[Session]) -> LinearModel | None:
     scored = [index for index, one in enumerate(sessions) if one.score is not None]
     speakers = [sessions[index].speaker for index in scored]
     if len(set(speakers)) < LEAST_SCORED_SPEAKERS:

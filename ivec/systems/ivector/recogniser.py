@@ -6,15 +6,15 @@ from functools import cached_property
 
 from ivec.errors import IvecError
 from ivec.frontends.base import Stream
+from ivec.models.aligner import Aligner
 from ivec.models.baum_welch import memory_chunks
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm
 from ivec.models.transforms import FrameTransform
 from ivec.models.vectors import Normaliser
-from ivec.systems.ivector.aligner import Aligner
 from ivec.systems.ivector.backend import Backend
-from ivec.systems.shape import Evidence
+from ivec.systems.shape import RawScore
 from ivec.systems.splices import Splicer, middles
 
 
@@ -49,7 +49,7 @@ class IVectorRecogniser:
 
     @cached_property
     def _inference(self) -> Inference:
-        return Inference(self.extractor, frugal=True)
+        return Inference(self.extractor, low_memory=True)
 
     @cached_property
     def aligner(self) -> Aligner:
@@ -67,7 +67,7 @@ class IVectorRecogniser:
         chunks = memory_chunks(frames, self.aligner(frames), spans)
         return Stream(self.normaliser(self._inference.ivectors(chunks)), middles(stream.times, spans))
 
-    def evidence(self, streams: Sequence[Stream]) -> Evidence:
+    def evidence(self, streams: Sequence[Stream]) -> RawScore:
         if self.backend is None:
             raise IvecError("This model only extracts i-vectors. Train a system on it with --extractor.")
         return self.backend.evidence(self.ivectors(streams[0]))

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ivec import hdf5
-from ivec.audio.files import file_stamp
 from ivec.errors import IvecError
 from ivec.frontends import specs
-from ivec.frontends.chain import is_recorded
+from ivec.frontends.pipeline import is_recorded
+from ivec.io import hdf5
+from ivec.io.files import file_stamp
 from ivec.systems import model_file
 from ivec.systems.shape import System
 
 if TYPE_CHECKING:
+    from ivec.models.aligner import Aligner
     from ivec.models.extractor import Extractor
     from ivec.models.transforms import FrameTransform
-    from ivec.systems.ivector.aligner import Aligner
 
 _KALDI_FILES = ("final.ie", "final.ubm", "final.dubm")
 
@@ -96,7 +96,7 @@ class Reused:
             )
 
     def parts(self, min_posterior: float) -> Parts:
-        from ivec.systems.ivector.aligner import Aligner  # imports numba
+        from ivec.models.aligner import Aligner  # imports numba
         from ivec.systems.ivector.recogniser import IVectorRecogniser
 
         if self.frontend is None:
@@ -107,9 +107,9 @@ class Reused:
         return Parts(model.transform, aligner, model.extractor)
 
     def _kaldi_parts(self, min_posterior: float) -> Parts:
-        from ivec.kaldi.models import read_ubm_and_extractor
+        from ivec.io.kaldi.models import read_ubm_and_extractor
+        from ivec.models.aligner import Aligner
         from ivec.models.gmm import Gmm
-        from ivec.systems.ivector.aligner import Aligner
 
         ubm, extractor = read_ubm_and_extractor(self.path)
         if isinstance(ubm, Gmm):
@@ -125,7 +125,7 @@ def _kaldi_shape(folder: Path) -> tuple[int, ...]:
 @cache
 def _read_shape(file: Path, _stamp: str) -> tuple[int, ...]:
     """Every fold asks, and the file can have hundreds of megabytes."""
-    from ivec.kaldi.models import read_extractor
+    from ivec.io.kaldi.models import read_extractor
 
     return read_extractor(file).loadings.shape
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec import hdf5
-from ivec.frontends.features import Features, Item, by_shard
-from ivec.models.alignment import Alignment
+from ivec.cache import Product
+from ivec.frontends.store import FeatureIndexEntry, Features, by_shard
+from ivec.io import hdf5
+from ivec.models.alignment import FramePosteriors
 from ivec.models.baum_welch import cut_spans
 from ivec.models.extractor import Extractor, Inference
 from ivec.parallel import map_shards, sum_shards, thread_map
 from ivec.progress import track
-from ivec.store import Product
 from ivec.systems.splices import Splicer
 
 SHARDS_PER_GROUP = 12
 
-Aligner = Callable[[np.ndarray], Alignment]
+Aligner = Callable[[np.ndarray], FramePosteriors]
 
 
 class StoredChunk(NamedTuple):
@@ -28,15 +28,15 @@ class StoredChunk(NamedTuple):
     start: int
     """The frame of the shard from which `spans` count."""
 
-    def load(self) -> tuple[np.ndarray, Alignment]:
+    def load(self) -> tuple[np.ndarray, FramePosteriors]:
         stop = self.start + self.spans.max()
         starts = hdf5.read_rows(self.alignment, "starts", self.start, stop + 1)
         entries = (hdf5.read_rows(self.alignment, name, starts[0], starts[-1]) for name in ("components", "posteriors"))
-        return hdf5.read_rows(self.features, "frames", self.start, stop), Alignment(starts - starts[0], *entries)
+        return hdf5.read_rows(self.features, "frames", self.start, stop), FramePosteriors(starts - starts[0], *entries)
 
 
 def stored_chunks(
-    features: Features, alignment: Product, items: Sequence[Item], splicer: Splicer
+    features: Features, alignment: Product, items: Sequence[FeatureIndexEntry], splicer: Splicer
 ) -> dict[str, list[StoredChunk]]:
     """The items' splices, by shard."""
     chunks = {}
@@ -47,7 +47,7 @@ def stored_chunks(
     return chunks
 
 
-def sample_frames(features: Features, items: Sequence[Item], count: int) -> np.ndarray:
+def sample_frames(features: Features, items: Sequence[FeatureIndexEntry], count: int) -> np.ndarray:
     """Up to `count` frames, evenly spaced over the items."""
     ends = np.cumsum([item.stop - item.start for item in items])
     count = min(count, ends[-1])
@@ -98,13 +98,15 @@ def write_ivectors(folder: Path, extractor: Extractor, chunks: dict[str, list[St
 
 
 def read_ivectors(
-    features: Features, ivectors: Product, items: Sequence[Item], splicer: Splicer
-) -> Iterator[tuple[list[Item], np.ndarray, np.ndarray]]:
+    features: Features, ivectors: Product, items: Sequence[FeatureIndexEntry], splicer: Splicer
+) -> Iterator[tuple[list[FeatureIndexEntry], np.ndarray, np.ndarray]]:
     """By shard: the items, their splices' i-vectors as extracted, and the index of the item that owns each."""
     stored = by_shard(features.items)
     wanted = [(ivectors.path(shard), stored[shard], own) for shard, own in by_shard(items).items()]
 
-    def read(shard: tuple[Path, list[Item], list[Item]]) -> tuple[list[Item], np.ndarray, np.ndarray]:
+    def read(
+        shard: tuple[Path, list[FeatureIndexEntry], list[FeatureIndexEntry]],
+    ) -> tuple[list[FeatureIndexEntry], np.ndarray, np.ndarray]:
         path, everything, own = shard
         index = {item.start: number for number, item in enumerate(own)}
         counts = [splicer.count(item.stop - item.start) for item in everything]

@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ivec import hdf5
 from ivec.frontends.base import Stream
-from ivec.frontends.features import Features, Item
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import hdf5
+from ivec.models.aligner import Aligner
 from ivec.models.extractor import Extractor
 from ivec.models.full_gmm import FullGmm
-from ivec.models.gmm import Gmm, GmmTrainer
+from ivec.models.gmm import Gmm, train_gmm
 from ivec.models.sizes import check_gaussians, check_rank
-from ivec.models.total_variability import TotalVariabilityTrainer
+from ivec.models.total_variability import train_total_variability
 from ivec.models.transforms import FrameTransform, Pca, Vtln
-from ivec.models.vectors import Groups, Normaliser
+from ivec.models.vectors import ClassStats, Normaliser
 from ivec.parallel import thread_map
 from ivec.systems.ivector import shards
-from ivec.systems.ivector.aligner import Aligner
 from ivec.systems.ivector.backend import Backend, fit_backend
-from ivec.systems.ivector.checkpoints import FILE, run_em
 from ivec.systems.ivector.recogniser import IVectorRecogniser
 from ivec.systems.ivector.reuse import Parts, Reused
 from ivec.systems.splices import middles
@@ -30,6 +29,7 @@ from ivec.systems.splices import middles
 if TYPE_CHECKING:
     from ivec.systems.ivector.trainer import ExtractorTrainer, IVectorTrainer
 
+FILE = "model.h5"
 TRANSFORM_SESSIONS, TRANSFORM_FRAMES = 500, 150_000
 WARP_FACTORS = np.linspace(0.8, 1.2, 21)
 
@@ -39,7 +39,7 @@ def train_transform(trainer: "ExtractorTrainer", folder: Path) -> None:
     items = trainer.items[:: -(-len(trainer.items) // TRANSFORM_SESSIONS)]
     each = TRANSFORM_FRAMES // len(items)
 
-    def sample(item: Item) -> np.ndarray:
+    def sample(item: FeatureIndexEntry) -> np.ndarray:
         return trainer.features.stream(item).frames[:: -(-(item.stop - item.start) // each)].copy()
 
     sessions, orders, transform = list(thread_map(sample, items)), 1 + options.deltas, FrameTransform()
@@ -76,12 +76,15 @@ def reuse_extractor(trainer: "ExtractorTrainer", folder: Path) -> None:
     hdf5.save(folder / FILE, _reused(trainer).extractor)
 
 
-def _train_gmm(trainer: "ExtractorTrainer", items: Sequence[Item], size: int, folder: Path) -> list[float]:
+def _train_gmm(trainer: "ExtractorTrainer", items: Sequence[FeatureIndexEntry], size: int, folder: Path) -> list[float]:
     options = trainer.settings.ubm
     frames = shards.sample_frames(trainer.frames(trainer.features), items, options.frames)
     check_gaussians(size, len(frames), "ubm.num_gauss")
-    em = GmmTrainer(frames, trainer.settings.seed)
-    return run_em(folder, "UBM", Gmm, lambda: em.grow(size), em.iterate, options.iterations)
+    ubm, curve = train_gmm(
+        frames, size, iterations=options.iterations, seed=trainer.settings.seed, checkpoint=folder / "checkpoint.h5"
+    )
+    hdf5.save(folder / FILE, ubm)
+    return curve
 
 
 def train_ubm(trainer: "ExtractorTrainer", folder: Path) -> list[float]:
@@ -115,15 +118,16 @@ def train_extractor(trainer: "ExtractorTrainer", folder: Path) -> list[float]:
     )
     chunks = [chunk for own in by_shard.values() for chunk in own]
     check_rank(options.rank, sum(len(chunk.spans) for chunk in chunks), ubm.means.size, "tv.rank")
-    em = TotalVariabilityTrainer(chunks, ubm.means)
-    return run_em(
-        folder,
-        "Total variability",
-        Extractor,
-        lambda: em.start(options.rank, trainer.settings.seed),
-        lambda extractor, _: em.iterate(extractor),
-        options.iterations,
+    extractor, curve = train_total_variability(
+        chunks,
+        ubm.means,
+        options.rank,
+        iterations=options.iterations,
+        seed=trainer.settings.seed,
+        checkpoint=folder / "checkpoint.h5",
     )
+    hdf5.save(folder / FILE, extractor)
+    return curve
 
 
 def extract(trainer: "ExtractorTrainer", features: Features, folder: Path) -> None:
@@ -133,9 +137,9 @@ def extract(trainer: "ExtractorTrainer", features: Features, folder: Path) -> No
     shards.write_ivectors(folder, hdf5.load(trainer.extractor.path(FILE), Extractor), chunks)
 
 
-def _training_groups(trainer: "ExtractorTrainer", transform: Callable[[np.ndarray], np.ndarray]) -> Groups:
+def _training_groups(trainer: "ExtractorTrainer", transform: Callable[[np.ndarray], np.ndarray]) -> ClassStats:
     stored = shards.read_ivectors(trainer.features, trainer.ivectors(trainer.features), trainer.items, trainer.splicer)
-    return Groups.joined(Groups.of(transform(vectors), owners) for _, vectors, owners in stored)
+    return ClassStats.joined(ClassStats.of(transform(vectors), owners) for _, vectors, owners in stored)
 
 
 def train_normaliser(trainer: "ExtractorTrainer", folder: Path) -> None:
@@ -154,7 +158,9 @@ def fitted_backend(trainer: "IVectorTrainer") -> Backend:
     return hdf5.load(trainer.backend.path(FILE), Backend)
 
 
-def ivector_streams(trainer: "ExtractorTrainer", features: Features, items: Sequence[Item]) -> Iterator[Stream]:
+def ivector_streams(
+    trainer: "ExtractorTrainer", features: Features, items: Sequence[FeatureIndexEntry]
+) -> Iterator[Stream]:
     normaliser = hdf5.load(trainer.normaliser.path(FILE), Normaliser)
     for own, vectors, owners in shards.read_ivectors(features, trainer.ivectors(features), items, trainer.splicer):
         times = hdf5.read_rows(features.path(own[0].shard), "times")

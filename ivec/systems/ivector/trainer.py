@@ -6,13 +6,13 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ivec.cache import Product
 from ivec.frontends.base import Stream
-from ivec.frontends.features import Features, Item
-from ivec.models.plda import Plda
-from ivec.store import Product
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.models.plda import TwoCovariancePlda
 from ivec.systems.ivector.reuse import Reused
 from ivec.systems.settings import Settings, switched_on
-from ivec.systems.shape import Evidence, Trainer
+from ivec.systems.shape import RawScore, Trainer
 
 if TYPE_CHECKING:
     from ivec.systems.ivector.recogniser import IVectorRecogniser
@@ -107,7 +107,7 @@ class ExtractorTrainer(Trainer):
             ],
         }
 
-    def ivector_streams(self, features: Features, items: Sequence[Item]) -> Iterator[Stream]:
+    def ivector_streams(self, features: Features, items: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
         """For each item, in stored order, its splices' normalised i-vectors."""
         return _work("ivector_streams", self, features, items)
 
@@ -131,13 +131,13 @@ class IVectorTrainer(ExtractorTrainer):
     def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
         return super().steps(evaluated) | {"train-plda": [self.backend]}
 
-    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+    def evidence(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         return list(map(_work("fitted_backend", self).evidence, self.ivector_streams(features, items)))
 
     def recogniser(self) -> "IVectorRecogniser":
         return replace(super().recogniser(), backend=_work("fitted_backend", self))
 
-    def plda(self) -> Plda:
+    def plda(self) -> TwoCovariancePlda:
         return _work("fitted_backend", self).plda
 
     def curves(self) -> dict[str, list[float]]:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ivec import details
-from ivec.devices import device
 from ivec.errors import IvecError, require
 from ivec.frontends.base import Stream
-from ivec.models.network.parts import Answers, Ensemble
+from ivec.models.network.parts import Ensemble, NetworkOutput
 from ivec.models.network.sequences import Stepper
+from ivec.parallel.devices import device
+from ivec.systems import details
 from ivec.systems.ivector.recogniser import IVectorRecogniser
-from ivec.systems.shape import Evidence
+from ivec.systems.shape import RawScore
 
 if TYPE_CHECKING:
     from ivec.models.network.prediction import Predictor
@@ -37,7 +37,7 @@ class MultitaskRecogniser:
 
         return Predictor(self.ensemble, device())
 
-    def evidence(self, streams: Sequence[Stream]) -> Evidence:
+    def evidence(self, streams: Sequence[Stream]) -> RawScore:
         if not any(len(stream.frames) for stream in streams):
             raise IvecError(
                 f"The session has none of the streams that this model reads: {', '.join(self.names)}. "
@@ -47,14 +47,14 @@ class MultitaskRecogniser:
             streams = [self.extractor.ivectors(streams[0]), *streams[1:]]
         return self.evidence_of_steps([step(one.frames) for step, one in zip(self.steppers, streams, strict=True)])
 
-    def evidence_of_steps(self, steps: Sequence[np.ndarray]) -> Evidence:
+    def evidence_of_steps(self, steps: Sequence[np.ndarray]) -> RawScore:
         for name, own, scaler in zip(self.names, steps, self.ensemble.scalers, strict=True):
             if own.shape[1] != len(scaler.mean):
                 raise IvecError(
                     f"The stream {name} has other dimensions than it had in training. Train the model again."
                 )
         members, rating = self._predictor([[own] for own in steps]), self.ensemble.rating
-        together = Answers(*(np.mean(own, axis=0) for own in zip(*members, strict=True)))
+        together = NetworkOutput(*(np.mean(own, axis=0) for own in zip(*members, strict=True)))
         figures = {f"{details.CLASS_EDGE}{number}": edge for number, edge in enumerate(rating.edges, 1)}
         figures[details.CLASS] = rating.classes(together)[0]
         for seed, member in enumerate(members):
@@ -65,7 +65,7 @@ class MultitaskRecogniser:
         }
         score = float(rating.scores(together)[0])
         # Less the training mean, which in a calibration fold is low where the held-out speakers' is high.
-        strength = (score - rating.mean) / rating.deviation
-        return Evidence(
-            score - self.cutoff, strength, score, np.zeros(0), np.zeros(0), members[0].embeddings[0], figures
+        mean_llr = (score - rating.mean) / rating.deviation
+        return RawScore(
+            score - self.cutoff, mean_llr, score, np.zeros(0), np.zeros(0), members[0].embeddings[0], figures
         )

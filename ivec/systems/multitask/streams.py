@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ivec.frontends import specs
-from ivec.frontends.chain import Chain
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.settings import FrontendSettings
 from ivec.models.network.sequences import Stepper
 from ivec.systems.settings import IVECTORS, Settings
@@ -30,7 +30,7 @@ _OTHERS = Authors((64,), 0)
 
 class Source(NamedTuple):
     spec: str
-    chain: Chain
+    chain: FeaturePipeline
 
     @property
     def name(self) -> str:
@@ -54,14 +54,14 @@ class Source(NamedTuple):
 
 def _source(spec: str, settings: Settings) -> Source:
     if spec == IVECTORS:
-        return Source(spec, Chain(settings.frontend, settings.audio.rate))
+        return Source(spec, FeaturePipeline(settings.frontend, settings.audio.rate))
     own = spec == settings.frontend.name and IVECTORS not in settings.multitask.streams
     base = settings.frontend if own else FrontendSettings(deltas=0, cmn="none")
     options = ({"voiced_only": True} if spec == "covarep" else {}) | base.options
     frontend = FrontendSettings(
         name=spec, options=options, deltas=base.deltas, cmn=base.cmn, cmn_seconds=base.cmn_seconds
     )
-    return Source(spec, Chain(frontend, settings.audio.rate, optional=True))
+    return Source(spec, FeaturePipeline(frontend, settings.audio.rate, optional=True))
 
 
 def sources(settings: Settings) -> list[Source]:

@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from ivec import hdf5, store
+from ivec import cache
+from ivec.cache import Product
 from ivec.corpus.session import Session
-from ivec.devices import device
 from ivec.errors import IvecError, listed, require
-from ivec.frontends.chain import Chain
 from ivec.frontends.copies import ORIGINAL
-from ivec.frontends.features import Features, Item
+from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.settings import FrontendSettings
 from ivec.frontends.specs import is_spectral
-from ivec.models.network.parts import Design, Ensemble
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io import atomic, hdf5
+from ivec.models.network.parts import Architecture, Ensemble
 from ivec.parallel import thread_map
-from ivec.store import Product
+from ivec.parallel.devices import device
 from ivec.systems.ivector.trainer import ExtractorTrainer
 from ivec.systems.multitask.settings import MultitaskSettings
 from ivec.systems.multitask.streams import Source, sources
 from ivec.systems.settings import IVECTORS, Settings
-from ivec.systems.shape import Evidence, System, Trainer, require_scores
+from ivec.systems.shape import RawScore, System, Trainer, require_scores
 
 if TYPE_CHECKING:
     from ivec.models.network.training import NetworkTrainer
@@ -53,7 +54,7 @@ class MultitaskTrainer(Trainer):
         }
 
     @classmethod
-    def chains(cls, settings: Settings) -> list[Chain]:
+    def chains(cls, settings: Settings) -> list[FeaturePipeline]:
         return [source.chain for source in sources(settings)]
 
     @classmethod
@@ -92,12 +93,12 @@ class MultitaskTrainer(Trainer):
         """By features, session and copy, the steps of each stream that is not learned. Calibration folds share them."""
         return self.whole._read if self.whole else {}
 
-    def _steps(self, features: Features, items: Sequence[Item]) -> list[list[np.ndarray]]:
+    def _steps(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[list[np.ndarray]]:
         """Of each item, each stream's steps."""
         steppers = [source.stepper(self.settings) for source in self._sources]
         fixed, read = range(bool(self._extractor), len(steppers)), self._read
 
-        def steps_of(item: Item) -> list[np.ndarray]:
+        def steps_of(item: FeatureIndexEntry) -> list[np.ndarray]:
             if (key := (features.product.key, item.session, item.copy)) not in read:
                 read[key] = [steppers[number](features.stream(item, number).frames) for number in fixed]
             return read[key]
@@ -159,11 +160,11 @@ class MultitaskTrainer(Trainer):
                 splits.append(Split(np.flatnonzero(~held_out), np.flatnonzero(held_out & original)))
             units = [source.units(self.settings) for source in self._sources]
             hdf5.save(folder / _FILE, self._network_trainer(folder).choose(units, splits))
-        store.remove(folder / _CHECKPOINTS)
+        atomic.remove(folder / _CHECKPOINTS)
 
     @property
-    def design(self) -> Design:
-        return hdf5.load(self._design.path(_FILE), Design)
+    def design(self) -> Architecture:
+        return hdf5.load(self._design.path(_FILE), Architecture)
 
     @property
     def _seeds(self) -> int:
@@ -176,11 +177,11 @@ class MultitaskTrainer(Trainer):
     def _fit(self, folder: Path) -> None:
         if not (folder / _FILE).exists():
             hdf5.save(folder / _FILE, self._network_trainer(folder).fit(self.design, self._seeds))
-        store.remove(folder / _CHECKPOINTS)
+        atomic.remove(folder / _CHECKPOINTS)
 
     @property
     def key(self) -> str:
-        return store.digest(self._ensemble.key, self.settings.corpus.cutoff)
+        return cache.digest(self._ensemble.key, self.settings.corpus.cutoff)
 
     def steps(self, evaluated: Sequence[Features]) -> dict[str, list[Product]]:
         ivectors = self._extractor.steps(evaluated) if self._extractor else {}
@@ -199,7 +200,7 @@ class MultitaskTrainer(Trainer):
     def recogniser(self) -> "MultitaskRecogniser":
         return replace(self._network(), extractor=self._extractor.recogniser() if self._extractor else None)
 
-    def evidence(self, features: Features, items: Sequence[Item]) -> list[Evidence]:
+    def evidence(self, features: Features, items: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         return list(thread_map(self._network().evidence_of_steps, self._steps(features, items)))
 
     def curves(self) -> dict[str, list[float]]:

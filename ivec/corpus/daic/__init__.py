@@ -1,0 +1,1 @@
+"""DAIC-WOZ and E-DAIC."""

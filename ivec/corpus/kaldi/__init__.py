@@ -1,0 +1,1 @@
+"""Kaldi data directories as a kind of corpus."""

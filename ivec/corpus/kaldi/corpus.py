@@ -1,0 +1,71 @@
+"""A corpus of Kaldi data directories: DIR/train, DIR/dev and DIR/test."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ivec.audio.reading import AudioInfo, open_recording
+from ivec.audio.source import AudioSource
+from ivec.corpus.kaldi.data_dir import FILES, DataDir, locate
+from ivec.corpus.labels import checked_score, label_of
+from ivec.corpus.loading import check_samples
+from ivec.corpus.session import SPLITS, Session
+from ivec.corpus.speech import check_within
+from ivec.corpus.survey import Survey
+from ivec.errors import IvecError
+from ivec.io.kaldi.records import read_records
+from ivec.io.kaldi.trials import read_trials
+
+
+def data_dirs(root: Path) -> dict[str, Path]:
+    """By split. A lone data directory is a training set."""
+    found = {split: root / split for split in SPLITS if _is_data_dir(root / split)}
+    return found or ({"train": root} if _is_data_dir(root) else {})
+
+
+def read_kaldi(root: Path, survey: Survey) -> None:
+    survey.kind = "kaldi"
+    trials = root / "dev" / "trials"
+    survey.trials = trials if trials.exists() else None
+    for split, folder in data_dirs(root).items():
+        with survey.attempt():
+            directory = DataDir(folder, survey.corpus, per_utterance=survey.trials is not None)
+            names = [name for name in sorted(directory.groups) if survey.wants(name)]
+            probed: dict[AudioSource, AudioInfo] = {}
+            for name in names:
+                try:
+                    survey.splits[split].append(_session(directory, name, probed, survey))
+                except IvecError as error:
+                    survey.refuse(str(error), name)
+            if survey.trials and split == "dev":
+                read_trials(trials, [*names, *(session.speaker for session in survey.splits[split])])
+    survey.files = {"audio": len(survey.infos)}
+
+
+def kaldi_paths(root: Path) -> Iterator[str | AudioSource]:
+    yield str(root / "dev" / "trials")
+    for folder in data_dirs(root).values():
+        yield from (str(folder / name) for name in FILES)
+        yield from (locate(AudioSource.from_scp(entry), folder) for entry in read_records(folder / "wav.scp").values())
+
+
+def _is_data_dir(folder: Path) -> bool:
+    return (folder / "wav.scp").exists() or (folder / "utt2spk").exists()
+
+
+def _session(directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo], survey: Survey) -> Session:
+    source = directory.audio(name)
+    if source in probed:
+        session = directory.session(name, probed[source].duration)
+    else:
+        with open_recording(source, survey.audio.channel) as recording:
+            probed[source] = recording.info
+            session = directory.session(name, recording.info.duration)
+            check_within(session, session.duration)
+            check_samples(recording, session.segments)
+    check_within(session, session.duration)
+    survey.infos[name] = probed[source]
+    if session.score is None:
+        return session
+    score = checked_score(session.score, survey.corpus, str(directory.folder))
+    return replace(session, label=label_of(score, survey.corpus)) if session.label is None else session

@@ -1,0 +1,1 @@
+"""The tables of voice and face measurements that come with a corpus."""

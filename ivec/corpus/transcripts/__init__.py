@@ -1,0 +1,1 @@
+"""Who speaks when, from the files that transcription tools write."""

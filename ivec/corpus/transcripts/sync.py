@@ -1,0 +1,132 @@
+"""Whether a transcript is in step with its audio.
+
+At the right lag the participant's turns are loud and the gaps between all turns are quiet. The contrast between
+the two is measured at every lag. Other speakers' turns count as neither, so their level does not matter.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ivec.audio import vad
+from ivec.audio.reading import Recording
+
+Span = tuple[float, float]
+
+MAX_SHIFT_SECONDS = 120
+TOLERANCE_SECONDS = 1.0
+"""Transcribers are this loose, so no smaller shift is made."""
+
+_FIRST_LOOK_SECONDS = 100
+_MIN_GAPS = 4
+_MIN_GAPS_ALONE = 16
+_COLLAR_SECONDS = 0.25
+_CLEAR_CONTRAST = 0.6
+_RIVAL_SHARE = 0.7
+_IN_PLACE_SHARE = 0.6
+_BLOCK_SECONDS = 0.02
+_CHUNK_BLOCKS = 1000
+
+
+class TranscriptSync(NamedTuple):
+    verdict: Literal["fits", "too few turns", "doubtful", "misfit"]
+    """Doubtful: the audio confirms no times at all. Misfit: the written ones are wrong, but several shifts fit."""
+    shift: float = 0
+    """Seconds to add to the transcript so that it fits."""
+
+
+class _Envelope:
+    """A recording's power per block, read only as far as it is asked for."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._block = recording, round(_BLOCK_SECONDS * recording.info.rate)
+        self._chunks: list[np.ndarray] = []
+        self.step = self._block / recording.info.rate
+
+    def until(self, seconds: float) -> np.ndarray:
+        size = _CHUNK_BLOCKS * self._block
+        end = min(round(seconds * self._recording.info.rate), self._recording.info.length)
+        for start in range(len(self._chunks) * size, max(end, 1), size):
+            self._chunks.append(vad.block_power(self._recording.read(start, start + size), self._block))
+        return np.concatenate(self._chunks)
+
+
+def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], suspected: float = 0) -> TranscriptSync:
+    """`suspected` is a shift that is known to be needed by some copies of this transcript."""
+    envelope = _Envelope(recording)
+    first = max(min(start for start, _ in own), 0)
+    for seconds in (first + _FIRST_LOOK_SECONDS, recording.info.duration):
+        curve = _contrast(envelope.until(seconds), envelope.step, own, others)
+        if curve is None:
+            continue
+        lags, contrast = curve
+        in_place = contrast[np.abs(lags) <= TOLERANCE_SECONDS / 2]
+        if in_place.max() >= max(contrast.max(), _CLEAR_CONTRAST):
+            return TranscriptSync("fits")
+    if curve is None:
+        return TranscriptSync("too few turns")
+    peak = contrast.max()
+    top = np.flatnonzero((contrast >= 0.98 * peak) & (np.abs(lags - lags[contrast.argmax()]) < TOLERANCE_SECONDS))
+    best = float(lags[top].mean()) if len(top) else 0.0
+    # Loud gaps mark the turns as surely as quiet ones: a voice that the transcript leaves out may fill them.
+    as_written = max(in_place.max(), -in_place[len(in_place) // 2])
+    if abs(best) < TOLERANCE_SECONDS or as_written >= _IN_PLACE_SHARE * peak:
+        confirmed = peak >= _CLEAR_CONTRAST / 2 and (abs(best) < TOLERANCE_SECONDS or in_place.max() > 0)
+        return TranscriptSync("fits" if confirmed else "doubtful")
+    if peak >= _CLEAR_CONTRAST:
+        if suspected and abs(best - suspected) < TOLERANCE_SECONDS:
+            return TranscriptSync("fits", suspected)
+        rivals = contrast[~_hill(contrast, 0.5 * peak)]
+        if rivals.max(initial=0) < _RIVAL_SHARE * peak:
+            return TranscriptSync("fits", round(best, 2))
+        if others and in_place.max() < _CLEAR_CONTRAST / 2:
+            return TranscriptSync("misfit")
+    return TranscriptSync("doubtful")
+
+
+def _hill(contrast: np.ndarray, height: float) -> np.ndarray:
+    """The lags around the best one at which the contrast stays above `height`."""
+    valleys = np.cumsum(contrast < height)
+    return valleys == valleys[contrast.argmax()]
+
+
+def _mask(spans: Sequence[Span], step: float, length: int) -> np.ndarray:
+    mask = np.zeros(length, bool)
+    for start, stop in spans:
+        mask[max(round(start / step), 0) : max(round(stop / step), 0)] = True
+    return mask
+
+
+def _contrast(
+    power: np.ndarray, step: float, own: Sequence[Span], others: Sequence[Span]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Lags in seconds, and at each the level of the turns less that of the gaps, in standard deviations."""
+    background, peak = vad.background_and_peak(power)
+    reach = round(MAX_SHIFT_SECONDS / step)
+    length = len(power) + reach
+    theirs = _mask(others, step, length)
+    turns = _mask(own, step, length)
+    gaps = ~(turns | theirs)
+    if not others:  # a speaker whom the transcript leaves out may fill a gap, but hardly its very edges
+        gaps &= _mask([(start - _COLLAR_SECONDS, stop + _COLLAR_SECONDS) for start, stop in own], step, length)
+    turns &= ~theirs
+    spoken = np.flatnonzero(turns | theirs)
+    if not len(spoken) or not turns.any() or peak <= background:
+        return None
+    gaps[: spoken[0]] = gaps[spoken[-1] :] = False  # people talk before and after the interview
+    if len(vad.runs(gaps)) < (_MIN_GAPS if others else _MIN_GAPS_ALONE):
+        return None
+    levels = np.log(np.clip(power, background / 4, peak), dtype=np.float64)
+    levels = (levels - levels.mean()) / levels.std()
+    size = 1 << (length + reach).bit_length()
+    spectrum = np.fft.rfft(levels, size)
+    lags = np.arange(-reach, reach + 1)
+    means = []
+    for mask in (turns, gaps):
+        sums = np.fft.irfft(spectrum * np.fft.rfft(mask, size).conj(), size)[lags]
+        covered = np.concatenate([[0], np.cumsum(mask)])
+        counts = covered[np.maximum(len(power) - lags, 0)] - covered[np.maximum(-lags, 0)]
+        # A lag at which little of the transcript meets the audio earns less, since a few turns fit anywhere.
+        means.append(sums / np.maximum(counts, max(counts.max() * 0.8, 1)))
+    return lags * step, means[0] - means[1]

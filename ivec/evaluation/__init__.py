@@ -1,0 +1,1 @@
+"""Metrics with intervals, controls, and checks for leakage."""

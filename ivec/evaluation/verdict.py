@@ -1,0 +1,44 @@
+"""What the figures amount to, in plain sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ivec.evaluation.labels import in_prose, metric_name, p_value_text
+from ivec.evaluation.permutation import beats_chance
+
+FEW_SPEAKERS = 10
+
+
+def is_convincing(result: Mapping[str, Any]) -> bool:
+    """Whether the system beats chance and every control that it could be set against."""
+    unbeaten = [control for control in result["controls"].values() if control["beaten"] is False]
+    return beats_chance(result["permutation"]) and not unbeaten
+
+
+def verdict(result: Mapping[str, Any]) -> list[str]:
+    """The first sentence is about chance; the rest about the controls, the calibration and the sample's size."""
+    sentences = [_against_chance(result)]
+    for beaten, opening in ((False, "It does not clearly beat"), (True, "It beats")):
+        names = [
+            f"{control['name']} ({metric_name(control['judged_by'])})"
+            for control in result["controls"].values()
+            if control["beaten"] is beaten
+        ]
+        if names:
+            sentences.append(f"{opening} {in_prose(names, 'and' if beaten else 'or')}.")
+    if result["cllr"] is not None and result["cllr"] >= 1:
+        sentences.append(f"Its probabilities are no better than the prior alone (Cllr {result['cllr']:.2f}).")
+    fewest = min(result["speakers_by_class"])
+    if 0 < fewest < FEW_SPEAKERS:
+        sentences.append(f"The smaller class has only {fewest} of the speakers, so the intervals may be too narrow.")
+    if result["controls_learned_on"] == "scored":
+        sentences.append("The controls were learned by cross-validation on these sessions, not on the training set.")
+    return sentences
+
+
+def _against_chance(result: Mapping[str, Any]) -> str:
+    if result["auc"] is None:
+        return "The system cannot be tested against chance: that needs labelled sessions of both classes."
+    outcome = "beats" if beats_chance(result["permutation"]) else "does not beat"
+    evidence = f"AUC {result['auc']:.2f}, permutation {p_value_text(result['permutation']['p_value'])}"
+    return f"The system {outcome} chance ({evidence})."

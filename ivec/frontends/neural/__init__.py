@@ -1,0 +1,1 @@
+"""Front-ends on pretrained networks."""

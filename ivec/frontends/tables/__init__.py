@@ -1,0 +1,1 @@
+"""Front-ends on a corpus's tables of voice and face measurements."""

@@ -1,0 +1,1 @@
+"""The user's own front-ends and precomputed features."""

@@ -1,0 +1,1 @@
+"""Files: atomic writes, archives, HDF5, text tables and Kaldi's formats."""

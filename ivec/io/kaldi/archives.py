@@ -1,0 +1,135 @@
+"""Kaldi's ark and scp files of matrices and vectors."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ivec.errors import IvecError
+from ivec.io.files import file_stamp
+from ivec.io.kaldi.objects import ALL, Malformed, encoded, opened, refuse_stream
+
+_LOCATION = re.compile(r"(?P<file>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^][]*)\])?")
+_RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
+_OVERSHOOT_ROWS = 3  # as in Kaldi, where ranges are worked out from times
+
+
+def write_archive(
+    ark: Path,
+    scp: Path,
+    items: Mapping[str, np.ndarray] | Iterable[tuple[str, np.ndarray]],
+    *,
+    listed_as: Path | None = None,
+) -> None:
+    """Write matrices or vectors as float32, one at a time. The scp names `listed_as`, or else `ark`."""
+    listed, keys = os.fsencode(listed_as or ark), set()
+    with Path(ark).open("wb") as data, Path(scp).open("wb") as index:
+        for key, array in items.items() if isinstance(items, Mapping) else items:
+            if not isinstance(key, str) or key.split() != [key] or not key.isprintable() or key in keys:
+                raise IvecError(f"{key!r} cannot be a key of {ark}. Give each entry its own name, with no spaces.")
+            if np.ndim(array) not in (1, 2):
+                raise IvecError(f"{key} has the shape {np.shape(array)}. Give a vector or a matrix for {ark}.")
+            keys.add(key)
+            data.write(key.encode() + b" ")
+            index.write(b"%s %s:%d\n" % (key.encode(), listed, data.tell()))
+            data.write(encoded(np.asarray(array)))
+
+
+class _Entry(NamedTuple):
+    file: Path
+    offset: int
+    rows: slice = ALL
+    columns: slice = ALL
+
+
+class Archive(Mapping[str, np.ndarray]):
+    """The matrices or vectors of an scp file, or of an ark file under any other name, by key and in the file's order.
+
+    It holds no data and no open file, so it can be shared by threads and sent to other processes. Values are float64
+    where they are stored so or as text, and otherwise float32.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        refuse_stream(str(path).strip(), "The path")
+        self.path = Path(path).absolute()
+        self._entries: dict[str, _Entry] = {}
+        for key, entry in (_listed if self.path.suffix.lower() == ".scp" else _scanned)(self.path):
+            if self._entries.setdefault(key, entry) != entry:
+                raise IvecError(f"{self.path} has two entries named {key}. Remove or rename one.")
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def _entry(self, key: str) -> _Entry:
+        if key not in self._entries:
+            raise MissingKey(f"{self.path} has no entry named {key}. Add it, or check the name.")
+        return self._entries[key]
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        file, offset, rows, columns = self._entry(key)
+        with opened(file, f"entry {key} of a Kaldi archive") as reader:
+            reader.start(offset)
+            array = reader.array(rows)
+            if rows != ALL and len(array) < max(rows.stop - rows.start - _OVERSHOOT_ROWS, 1):
+                raise Malformed(f"it lacks rows of the range that {self.path} gives")
+            if columns != ALL and (array.ndim != 2 or array.shape[1] < columns.stop):
+                raise Malformed(f"it lacks columns of the range that {self.path} gives")
+        return np.ascontiguousarray(array[..., columns])
+
+    def stamp(self, key: str) -> str:
+        """Changes when the entry's file does, or its place in that file."""
+        file, *place = self._entry(key)
+        return f"{file_stamp(str(file))}|{place}"
+
+
+class MissingKey(IvecError, KeyError):
+    __str__ = IvecError.__str__
+
+
+def _scanned(ark: Path) -> Iterator[tuple[str, _Entry]]:
+    with opened(ark, "a Kaldi archive of matrices or vectors") as reader:
+        while key := reader.word():
+            offset = reader.file.tell()
+            reader.start(offset)
+            reader.skip_array()
+            yield key, _Entry(ark, offset)
+
+
+def _listed(scp: Path) -> Iterator[tuple[str, _Entry]]:
+    @cache
+    def located(name: str) -> Path:
+        """Kaldi's relative paths start from the recipe's folder, which is usually above the scp file."""
+        places = [folder / name for folder in (Path.cwd(), *scp.parents)]
+        return next(filter(os.path.isfile, places), places[0])
+
+    with opened(scp, "a Kaldi scp file") as reader:
+        text = reader.file.read().decode("utf-8-sig", "surrogateescape")
+        if "\0" in text:
+            raise Malformed("it is not UTF-8 text")
+        for number, line in enumerate(text.splitlines(), 1):
+            if not (fields := line.strip().split(maxsplit=1)):
+                continue
+            if len(fields) < 2 or not (found := _LOCATION.fullmatch(fields[1])):
+                raise Malformed(f"line {number} is not a key and a file")
+            refuse_stream(found["file"], f"Line {number} of {scp}")
+            ranges = [] if found["ranges"] is None else found["ranges"].split(",", 1)
+            slices = [_slice(one, number) for one in ranges]
+            yield fields[0], _Entry(located(found["file"]), int(found["offset"] or 0), *slices)
+
+
+def _slice(inclusive: str, line: int) -> slice:
+    if inclusive == ":":
+        return ALL
+    if not (found := _RANGE.fullmatch(inclusive)) or int(found[1]) > int(found[2]):
+        raise Malformed(f"the range on line {line} is not [first:last] or [first:last,first:last]")
+    return slice(int(found[1]), int(found[2]) + 1)

@@ -1,0 +1,151 @@
+"""Kaldi's trained models, binary or text, as this toolkit's arrays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from ivec.errors import IvecError
+from ivec.io.kaldi.objects import Malformed, Reader, opened
+from ivec.models.extractor import Extractor
+from ivec.models.full_gmm import FullGmm
+from ivec.models.gmm import Gmm
+from ivec.models.plda import TwoCovariancePlda
+from ivec.models.sizes import MAX_GAUSSIANS
+from ivec.parallel import serial_blas
+
+_LEAST_WEIGHT = 1e-30  # Kaldi allows a weight of zero
+
+
+@contextmanager
+def _model(path: Path, name: str, expected: str) -> Iterator[Reader]:
+    with opened(Path(path), expected) as reader, serial_blas, np.errstate(all="ignore"):
+        reader.start(0)
+        reader.expect(f"<{name}>")
+        try:
+            yield reader
+        except np.linalg.LinAlgError:
+            raise Malformed("a covariance is not positive definite") from None
+        reader.expect(f"</{name}>")
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.all(np.abs(values) <= np.finfo(np.float32).max):
+        raise Malformed("it holds numbers that are not finite")
+    return values.astype(np.float64)
+
+
+def _array(reader: Reader, *shape: int | None) -> np.ndarray:
+    """None stands for any size but zero."""
+    array = reader.array()
+    if (
+        array.ndim != len(shape)
+        or not array.size
+        or any(a not in (None, b) for a, b in zip(shape, array.shape, strict=True))
+    ):
+        raise Malformed(f"an array of shape {array.shape} does not fit the rest")
+    return _finite(array)
+
+
+def _precisions(reader: Reader, count: int, dims: int) -> np.ndarray:
+    precisions = _finite(np.array([reader.symmetric(dims) for _ in range(count)]))
+    np.linalg.cholesky(precisions)
+    return precisions
+
+
+def _weights(reader: Reader) -> np.ndarray:
+    if (token := reader.word()) == "<GCONSTS>":  # optional, and derived from the rest
+        reader.skip_array()
+        token = reader.word()
+    if token != "<WEIGHTS>":
+        raise Malformed("it has no <WEIGHTS>")
+    weights = _array(reader, None)
+    if weights.min() < 0 or not weights.any():
+        raise Malformed("its weights are not positive")
+    if len(weights) > MAX_GAUSSIANS:
+        raise Malformed(f"it has {len(weights)} Gaussians, and the limit is {MAX_GAUSSIANS}")
+    return np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
+
+
+def read_diagonal_gmm(path: Path) -> Gmm:
+    with _model(path, "DiagGMM", "a Kaldi diagonal GMM, such as final.dubm") as reader:
+        weights = _weights(reader)
+        reader.expect("<MEANS_INVVARS>")
+        scaled_means = _array(reader, len(weights), None)
+        reader.expect("<INV_VARS>")
+        precisions = _array(reader, *scaled_means.shape)
+        if precisions.min() <= 0:
+            raise Malformed("a variance is not positive")
+        return Gmm(weights, _finite(scaled_means / precisions), _finite(1 / precisions))
+
+
+def read_full_gmm(path: Path) -> FullGmm:
+    with _model(path, "FullGMM", "a Kaldi full-covariance GMM, such as final.ubm") as reader:
+        weights = _weights(reader)
+        reader.expect("<MEANS_INVCOVARS>")
+        scaled_means = _array(reader, len(weights), None)
+        reader.expect("<INV_COVARS>")
+        precisions = _precisions(reader, *scaled_means.shape)
+        return FullGmm(weights, _finite(np.linalg.solve(precisions, scaled_means[:, :, None])[:, :, 0]), precisions)
+
+
+def read_extractor(path: Path) -> Extractor:
+    """Kaldi has no means, but a prior about (offset, 0, ..., 0), which it takes off its i-vectors: the same model."""
+    with _model(path, "IvectorExtractor", "a Kaldi i-vector extractor, such as final.ie") as reader:
+        reader.expect("<w>")
+        if reader.array().size:
+            raise IvecError(
+                f"{path} uses weight regression, by which the mixture weights depend on the i-vector, and that cannot "
+                "be converted. Train it with --use-weights false, the default of Kaldi's sid recipes."
+            )
+        reader.expect("<w_vec>")
+        components = len(_array(reader, None))
+        reader.expect("<M>")
+        if reader.count() != components:
+            raise Malformed("its matrices are not as many as its weights")
+        first = _array(reader, None, None)
+        if components * first.size > reader.size:
+            raise Malformed("it ends too soon")
+        loadings, leading = np.empty((components, *first.shape), np.float32), np.empty((components, len(first)))
+        for component in range(components):
+            matrix = _array(reader, *first.shape) if component else first
+            loadings[component], leading[component] = matrix, matrix[:, 0]
+        reader.expect("<SigmaInv>")
+        precisions = _precisions(reader, components, len(first)).astype(np.float32)
+        reader.expect("<IvectorOffset>")
+        return Extractor(_finite(leading * reader.number()), loadings, precisions)
+
+
+def read_plda(path: Path) -> TwoCovariancePlda:
+    """For the scores of `ivector-plda-scoring`, pass both sides of a trial through the model's `rescaled`."""
+    with _model(path, "Plda", "a Kaldi PLDA") as reader:
+        mean = _array(reader, None)
+        transform, between = _array(reader, len(mean), len(mean)), _array(reader, len(mean))
+        if between.min() < 0 or not np.linalg.slogdet(transform)[0]:
+            raise np.linalg.LinAlgError
+        return TwoCovariancePlda(mean, transform, between)
+
+
+def read_array(path: Path) -> np.ndarray:
+    """A file of one vector or matrix, such as mean.vec or transform.mat."""
+    with opened(Path(path), "a Kaldi GMM, extractor, PLDA, vector or matrix") as reader:
+        reader.start(0)
+        if not (array := reader.array()).size:
+            raise Malformed("it is empty")
+        return _finite(array)
+
+
+def read_ubm_and_extractor(path: Path) -> tuple[Gmm | FullGmm, Extractor]:
+    """From a folder or the extractor in it. The UBM is final.ubm, as in Kaldi's sid recipes, or else final.dubm."""
+    path = Path(path) / "final.ie" if Path(path).is_dir() else Path(path)
+    extractor, full, diagonal = read_extractor(path), path.with_name("final.ubm"), path.with_name("final.dubm")
+    if not (full.exists() or diagonal.exists()):
+        raise IvecError(f"{path} has no UBM beside it. Put there the final.ubm or final.dubm that it was trained with.")
+    ubm = read_full_gmm(full) if full.exists() else read_diagonal_gmm(diagonal)
+    if ubm.means.shape != extractor.means.shape:
+        raise IvecError(
+            f"{path} has (Gaussians, dimensions) of {extractor.means.shape}, and the UBM beside it {ubm.means.shape}. "
+            "Put there the UBM that it was trained with."
+        )
+    return ubm, extractor

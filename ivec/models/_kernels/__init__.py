@@ -1,0 +1,1 @@
+"""The numba kernels behind the models: SIMD, tiles and LAPACK."""
