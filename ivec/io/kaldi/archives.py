@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ivec.errors import IvecError
-from ivec.io.files import file_stamp
+from ivec.io.digests import content_digest
+from ivec.io.files import StoredFile, file_stamp
 from ivec.io.kaldi.objects import ALL, Malformed, encoded, opened, refuse_stream
 
 _LOCATION = re.compile(r"(?P<file>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^][]*)\])?")
@@ -85,6 +86,11 @@ class Archive(Mapping[str, np.ndarray]):
             if columns != ALL and (array.ndim != 2 or array.shape[1] < columns.stop):
                 raise Malformed(f"it lacks columns of the range that {self.path} gives")
         return np.ascontiguousarray(array[..., columns])
+
+    def digest(self, key: str) -> str:
+        """Identify an entry by its file's contents and its place there, whatever the file's path or time."""
+        file, *place = self._entry(key)
+        return f"{content_digest(StoredFile(str(file)))}|{place}"
 
     def stamp(self, key: str) -> str:
         """Changes when the entry's file does, or its place in that file."""
