@@ -9,6 +9,15 @@ from ivec.errors import IvecError
 from ivec.io.digests import content_digest
 from ivec.io.files import StoredFile, file_stamp, is_archive
 
+AUDIO_SUFFIXES = frozenset(
+    {
+        *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".au", ".snd", ".sph", ".nist"),
+        *(".flac", ".ogg", ".oga", ".opus", ".spx", ".mp3", ".mp2", ".aac", ".m4a", ".m4b", ".wma", ".amr", ".awb"),
+        *(".mp4", ".m4v", ".mov", ".3gp", ".3ga", ".webm", ".weba", ".mkv", ".mka", ".wmv", ".asf", ".avi", ".ogv"),
+    }
+)
+"""The suffixes by which recordings are found in a folder. A file's contents, not its name, say how it is read."""
+
 
 class AudioSource(NamedTuple):
     """A file, a member of an archive, or a shell command that prints a recording."""
