@@ -29,7 +29,12 @@ class Entry:
     speaker: str
     audio: AudioSource
     transcript: StoredFile | None = None
+    transcripts: tuple[StoredFile, ...] = ()
+    """Several files are one per speaker."""
     transcript_speaker: str = ""
+    """What the user says that the transcript calls the participant."""
+    participant_option: str = "corpus.participant or a study's transcript_speaker column"
+    """How the command at hand names the participant, for use in advice."""
     official: bool = False
     label: int | None = None
     score: float | None = None
@@ -48,7 +53,7 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
     with open_recording(entry.audio, audio.channel) as recording:
         info = recording.info
         segments: tuple[Segment, ...] = (Segment(0.0, info.duration),)
-        if file := entry.transcript:
+        if file := entry.transcript or next(iter(entry.transcripts), None):
             chosen = entry.transcript_speaker
             names = [chosen or corpus.participant, entry.name, Path(entry.audio.file.name).stem, entry.speaker]
             turns = read_transcript(file, names)
