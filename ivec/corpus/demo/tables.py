@@ -7,8 +7,8 @@ import numpy as np
 
 from ivec.audio.reading import open_recording
 from ivec.audio.source import AudioSource
-from ivec.corpus.daic.corpus import read_split_file
 from ivec.corpus.daic.layout import Layout, SessionFiles, table_name
+from ivec.corpus.daic.split_files import read_split_files
 from ivec.corpus.demo.face import Face, drift
 from ivec.corpus.tables.columns import COLUMNS, FACE_COLUMNS, FACE_RATE, TRACKING, VOICE_RATE, VOICED_ONLY, VUV
 from ivec.corpus.tables.numeric_csv import write_rows
@@ -28,7 +28,7 @@ def write_demo_tables(corpus: Path, kinds: Sequence[str], target: Path, *, stren
     Voice and face each follow the session's score, with an error of their own. `strength` scales the score's part.
     """
     layout = Layout.scan(corpus)
-    tables = [read_split_file(path) for paths in layout.split_files.values() for path in paths]
+    tables = read_split_files(layout)
     people = {
         row.get("session"): (table.number(row, "score"), row.get("gender")) for table in tables for row in table.rows
     }
@@ -43,11 +43,11 @@ def write_demo_tables(corpus: Path, kinds: Sequence[str], target: Path, *, stren
 
 
 class _Interview:
-    def __init__(self, name: str, found: SessionFiles, signal: float, *, female: bool) -> None:
+    def __init__(self, name: str, files: SessionFiles, signal: float, *, female: bool) -> None:
         self._number, self._signal, self._female = int(name), signal, female
-        with open_recording(AudioSource(*found.files["audio"])) as recording:
+        with open_recording(AudioSource(*files.by_kind["audio"])) as recording:
             self._seconds = recording.info.duration
-        turns = read_transcript(found.files["transcript"], [name])
+        turns = read_transcript(files.by_kind["transcript"], [name])
         self._edges = [time for turn in turns if turn.speaker == "participant" for time in turn[:2]]
 
     def _rng(self, purpose: int) -> np.random.Generator:
