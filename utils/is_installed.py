@@ -7,10 +7,10 @@ from importlib.util import find_spec
 MODULES = {
     "": (
         *("audiomentations", "av", "click", "h5py", "matplotlib", "msgspec", "numba", "sklearn"),
-        *("soundfile", "tomli_w", "xxhash"),
+        *("python_calamine", "soundfile", "tomli_w", "webvtt", "xxhash"),
     ),
     "test": (
-        *("hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist"),
+        *("hypothesis", "kaldi_native_fbank", "pytest", "pytest_timeout", "xdist", "xlsxwriter"),
         *("distributed", "opensmile", "pocketsphinx", "torch", "transformers"),
     ),
     "lint": ("importlinter", "mypy", "ruff"),
@@ -20,8 +20,8 @@ spec = find_spec("ivec")
 if spec is None or spec.origin is None:
     sys.exit(1)
 # pathlib would be most of this script's time.
-root, found = (os.path.dirname(os.path.dirname(os.path.realpath(path))) for path in (__file__, spec.origin))  # noqa: PTH120
-if found != root:  # a copy will do, if `pip install .` made it from this checkout
+root, installed = (os.path.dirname(os.path.dirname(os.path.realpath(path))) for path in (__file__, spec.origin))  # noqa: PTH120
+if installed != root:  # A copy will do, if `pip install .` made it from this checkout.
     import json
     from importlib.metadata import distribution
     from pathlib import Path
