@@ -9,10 +9,9 @@ import numpy as np
 from ivec.models._kernels.compiler import kernel
 from ivec.models.alignment import FramePosteriors, Scorer, shortlist
 from ivec.models.baum_welch import MemoryChunk, Totals, totals
-from ivec.models.gmm import Gmm, align_shards, shards
+from ivec.models.gmm import SHORTLIST, Gmm, align_shards, shards
 from ivec.parallel import serial_blas, thread_map
 
-SHORTLIST = 20
 TRAINING_FLOOR = 1e-4
 _GATHERED_FRAMES = 256
 
@@ -76,6 +75,10 @@ class FullGmm:
     def covariances(self) -> np.ndarray:
         with serial_blas:
             return np.linalg.inv(self.precisions.astype(np.float64))
+
+    def diagonal(self) -> Gmm:
+        """Return the GMM that keeps only the diagonals of the covariances."""
+        return Gmm(self.weights, self.means, self.covariances().diagonal(axis1=1, axis2=2).copy())
 
     @cached_property
     def _scorers(self) -> tuple[Scorer, _Densities]:

@@ -16,6 +16,7 @@ from ivec.parallel import serial_blas, thread_map
 VARIANCE_FLOOR = 1e-3  # of each dimension's variance in the data
 WEAK_COUNT = 3.0
 TRAINING_BEAM = 9.0
+SHORTLIST = 20
 SHARD_FRAMES = 6144
 GROWTH_STEPS = 8
 GROWTH_FRAMES_PER_GAUSSIAN = 48
@@ -26,6 +27,8 @@ class Gmm:
     weights: np.ndarray
     means: np.ndarray
     variances: np.ndarray
+    kaldi_pruning: bool = False
+    """Prune posteriors exactly as gmm-global-get-post does, which an extractor that Kaldi trained expects."""
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -33,9 +36,24 @@ class Gmm:
 
     def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> FramePosteriors:
         """With a step of n, every nth frame has posteriors that sum to n, and the others have none."""
+        if self.kaldi_pruning:
+            return align_shards(lambda shard: _align_as_kaldi(shard, self.scorer, min_posterior), frames, step)
         # Gaussians far below the floor are dropped anyway, and hardly move the sum that it is measured against.
         scorer, beam = self.scorer, 2.5 - np.log(min_posterior)
         return align_shards(lambda shard: align(shard, scorer, beam=beam, floor=min_posterior)[0], frames, step)
+
+
+def _align_as_kaldi(shard: np.ndarray, scorer: Scorer, min_posterior: float) -> FramePosteriors:
+    beam = -np.log(min(min_posterior, 0.5))  # above a half, only the best stays anyway
+    (starts, components, shares), _ = align(shard, scorer, beam=beam, floor=0.0)
+    sizes, firsts = np.diff(starts), starts[:-1]
+    for crowded in np.flatnonzero(sizes > SHORTLIST):
+        frame_shares = shares[starts[crowded] : starts[crowded + 1]]
+        frame_shares[np.argsort(frame_shares)[:-SHORTLIST]] = 0
+    floors = np.minimum(min_posterior * np.add.reduceat(shares, firsts), np.maximum.reduceat(shares, firsts))
+    kept = shares >= floors.repeat(sizes)
+    shares /= np.add.reduceat(shares * kept, firsts).repeat(sizes)
+    return FramePosteriors(np.append(0, kept.cumsum())[starts], components[kept], shares[kept])
 
 
 def shards(frames: np.ndarray) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ivec.errors import IvecError
 from ivec.io.kaldi.objects import Malformed, Reader, opened
+from ivec.models.aligner import Aligner
 from ivec.models.extractor import Extractor
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm
@@ -77,7 +78,7 @@ def read_diagonal_gmm(path: Path) -> Gmm:
         precisions = _array(reader, *scaled_means.shape)
         if precisions.min() <= 0:
             raise Malformed("a variance is not positive")
-        return Gmm(weights, _finite(scaled_means / precisions), _finite(1 / precisions))
+        return Gmm(weights, _finite(scaled_means / precisions), _finite(1 / precisions), kaldi_pruning=True)
 
 
 def read_full_gmm(path: Path) -> FullGmm:
@@ -149,3 +150,11 @@ def read_ubm_and_extractor(path: Path) -> tuple[Gmm | FullGmm, Extractor]:
             "Put there the UBM that it was trained with."
         )
     return ubm, extractor
+
+
+def read_aligner_and_extractor(folder: Path, min_posterior: float) -> tuple[Aligner, Extractor]:
+    """Read the UBM and the extractor of a Kaldi folder. The aligner prunes posteriors as Kaldi's programs do."""
+    ubm, extractor = read_ubm_and_extractor(folder)
+    if isinstance(ubm, Gmm):
+        return Aligner(ubm, min_posterior), extractor
+    return Aligner(ubm.diagonal(), min_posterior, full_ubm=ubm), extractor

@@ -104,7 +104,7 @@ class DiagonalGMM(_Mixture):
     iteration.
     """
 
-    _model_type = Gmm
+    _kaldi_pruning = False
 
     def fit(self, frames: ArrayLike, y: object = None) -> Self:
         """`frames` is (frames, dims)."""
@@ -117,12 +117,12 @@ class DiagonalGMM(_Mixture):
         """A fitted estimator with these arrays."""
         new = cls(len(model.weights))
         new.weights_, new.means_, new.variances_ = model.weights, model.means, model.variances
-        new.n_features_in_, new._model_type = model.means.shape[1], type(model)
+        new.n_features_in_, new._kaldi_pruning = model.means.shape[1], model.kaldi_pruning
         return new
 
     @property
     def model_(self) -> Gmm:
-        return self._model_type(self.weights_, self.means_, self.variances_)
+        return Gmm(self.weights_, self.means_, self.variances_, self._kaldi_pruning)
 
     def _shard_posteriors(self, shard: np.ndarray, floor: float) -> tuple[FramePosteriors, np.ndarray]:
         return align(shard, self.model_.scorer, beam=_EXACT_BEAM, floor=floor)
