@@ -40,8 +40,10 @@ PUBLISHED_CAVEATS = (
 )
 
 
-def results_csv(scores: Sequence[SessionScore]) -> str:
-    return csv_text(FIELDS, (list(score.row().values()) for score in scores))
+def results_csv(scores: Sequence[SessionScore], *, synthetic: bool = False) -> str:
+    """Return a row for each session. Synthetic speech, and only that, gets a last column that says so."""
+    marker = {"synthetic": True} if synthetic else {}
+    return csv_text([*FIELDS, *marker], ([*score.row().values(), *marker.values()] for score in scores))
 
 
 def summary_text(metrics: Mapping[str, Result], context: Context) -> str:

@@ -29,6 +29,13 @@ def test_results_keep_every_digit_and_leave_absent_fields_empty():
     assert rows[0]["severity"] == ""
 
 
+def test_results_of_synthetic_speech_say_so_in_a_last_column():
+    scores = [row.score for row in made_up(3)]
+    real, synthetic = read(results_csv(scores)), read(results_csv(scores, synthetic=True))
+    assert tuple(synthetic[0]) == (*FIELDS, "synthetic")
+    assert synthetic == [row | {"synthetic": "True"} for row in real]
+
+
 @pytest.mark.parametrize(
     ("name", "cell"), [("=1+1", "'=1+1"), ("-3", "'-3"), (" @a", "' @a"), ('a,"b"', 'a,"b"'), ("007", "007")]
 )
