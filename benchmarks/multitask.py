@@ -7,8 +7,10 @@ Both sides train a single-task encoder, and both flush denormals.
 """
 
 import argparse
+import math
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,7 @@ def authors_steps(name):
 
 
 def default_steps(source):
-    """From all the frames that the authors' steps are picked from. Each speaker has a level, which the score moves."""
+    """Pool all the frames that the authors' steps are picked from. Each speaker has a mean, which the score shifts."""
     dims, longest = STREAMS[source.spec]
     stepper, direction = source.stepper(SETTINGS), rng.normal(size=dims) / np.sqrt(dims)
     longest *= round(AUTHORS[source.spec].seconds * stepper.frames) or 1
@@ -59,16 +61,17 @@ def default_steps(source):
 
 
 def trainer(streams, options, rows=ROWS, folder=Path()):
-    own = [[sessions[row] for row in rows] for sessions in streams]
-    return NetworkTrainer(own, SCORES[rows], (0, 24), options, seed=0, device=CPU, folder=folder)
+    selected = [[sessions[row] for row in rows] for sessions in streams]
+    return NetworkTrainer(selected, SCORES[rows], (0, 24), options, seed=0, device=CPU, folder=folder)
 
 
 def our_epoch(name, sessions, options):
-    learner = trainer([sessions], options).encoder(0, AUTHORS[name].units, "single-task", Split(ROWS, ROWS[:0]), [0])
+    split = Split(ROWS, ROWS[:0])
+    encoder = trainer([sessions], options).encoder_trainer(0, AUTHORS[name].units, "single-task", split, [0])
 
     def epoch():
         with one_thread(CPU):
-            learner.epoch(1)
+            encoder.train_epoch(1)
 
     return epoch
 
@@ -80,7 +83,7 @@ def plain_epoch(name, sessions):
     optimiser = torch.optim.Adam([*layers.parameters(), *head.parameters()], fused=True)
 
     def epoch():
-        for rows in np.array_split(ROWS, -(-SESSIONS // SETTINGS.multitask.batch)):
+        for rows in np.array_split(ROWS, math.ceil(SESSIONS / SETTINGS.multitask.batch)):
             values = torch.zeros(longest, len(rows), dims)
             for place, row in enumerate(rows):
                 values[-len(sessions[row]) :, place] = torch.from_numpy(sessions[row])
@@ -99,6 +102,10 @@ def seconds(work, clock=time.perf_counter):
     return clock() - started
 
 
+def side_by_side(epochs):
+    list(parallel.thread_map(lambda epoch: epoch(), epochs))
+
+
 def show(title, plain, same, default):
     print(
         f"{title:<24}{plain:>8.2f}{same:>9.2f} ({plain / same:4.1f}x){default:>9.2f} ({plain / default:5.1f}x)",
@@ -113,7 +120,7 @@ def epochs():
         name, sessions = source.spec, authors_steps(source.spec)
         same = our_epoch(name, sessions, replace(options, max_chunks=0))
         work.append((plain_epoch(name, sessions), same, our_epoch(name, default_steps(source), options)))
-        work[-1][2]()  # PyTorch's first use of an LSTM sets much up
+        work[-1][2]()  # This warms PyTorch up, whose first use of an LSTM is slow.
         with one_thread(CPU):
             alone.append([seconds(work[-1][0], time.process_time)])
         alone[-1] += [seconds(epoch, time.process_time) for epoch in work[-1][1:]]
@@ -121,7 +128,7 @@ def epochs():
     show("in all, CPU of one core", *np.sum(alone, axis=0))
     # The plain LSTM has PyTorch's threads; ours run side by side, the longest first.
     plain, *ours = zip(*(work[place] for place in np.argsort(np.array(alone)[:, 1])[::-1]), strict=True)
-    together = [seconds(lambda own=own: list(parallel.thread_map(lambda epoch: epoch(), own))) for own in ours]
+    together = [seconds(partial(side_by_side, variant)) for variant in ours]
     torch.set_num_threads(parallel.allowed_cores())
     torch.set_flush_denormal(True)
     show(f"in all, wall on {parallel.allowed_cores()} cores", sum(map(seconds, plain)), *together)
@@ -129,7 +136,7 @@ def epochs():
 
 
 def full():
-    """As stage 6: the choice of forms and epochs, the ensemble, and the calibration folds with their scores."""
+    """Time stage 6: the choice of forms and epochs, the ensemble, and the calibration folds with their scores."""
     started, cpu, options = time.perf_counter(), time.process_time(), SETTINGS.multitask
 
     def reached(step):
@@ -162,4 +169,7 @@ def full():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--full", action="store_true", help="time the whole default training in place of an epoch")
-    full() if parser.parse_args().full else epochs()
+    if parser.parse_args().full:
+        full()
+    else:
+        epochs()

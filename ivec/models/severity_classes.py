@@ -1,4 +1,4 @@
-"""Classes of severity, and the figures of merit for them. `weights` is as in `metrics.py`."""
+"""The five severity classes of Qureshi et al. (2019), and their metrics. `weights` is as in `ivec.metrics`."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,11 @@ CLASSES = 5
 
 
 def class_edges(score_range: tuple[float, float]) -> np.ndarray:
-    """The PHQ-8's bands, 0-4 to 20-24, stretched over the range. An estimate counts as its nearest PHQ-8 point."""
+    """Return the scores at which the classes part.
+
+    On a scale of 0 to 24 the classes are 0-4, 5-9, 10-14, 15-19 and 20-24. The edges lie halfway between whole
+    points, so that an estimate counts as its nearest point. Any other range is mapped linearly onto that scale.
+    """
     low, high = score_range
     return low + (high - low) * (5 * np.arange(1, CLASSES) - 0.5) / 24
 
@@ -18,12 +22,12 @@ def classes_of(scores: ArrayLike, edges: ArrayLike) -> np.ndarray:
     return np.searchsorted(np.asarray(edges), np.asarray(scores), side="right")
 
 
-def class_accuracy(truth: np.ndarray, called: np.ndarray, weights: np.ndarray | None = None) -> Value:
-    return confusion(np.ones(len(truth)), truth == called, weights).accuracy
+def class_accuracy(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> Value:
+    return confusion(np.ones(len(truth)), truth == predicted, weights).accuracy
 
 
-def class_f1(truth: np.ndarray, called: np.ndarray, weights: np.ndarray | None = None) -> Value:
-    """Each class's F1, weighted by how many sessions the class has."""
-    counts = [confusion(truth == one, called == one, weights) for one in np.unique(truth)]
-    total = sum(one.support for one in counts)
-    return sum(np.nan_to_num(one.f1) * one.support for one in counts) / np.where(total > 0, total, np.nan)
+def class_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> Value:
+    """Return the mean of the classes' F1 scores, weighted by how many sessions each class has."""
+    by_class = [confusion(truth == label, predicted == label, weights) for label in np.unique(truth)]
+    total = sum(counts.support for counts in by_class)
+    return sum(np.nan_to_num(counts.f1) * counts.support for counts in by_class) / np.where(total > 0, total, np.nan)

@@ -1,7 +1,7 @@
-"""The modality encoders, and the attention fusion and estimation networks.
+"""The modality encoders, the attention fusion network and the estimation network of Qureshi et al. (2019).
 
-All that is random comes from a NumPy generator that the caller gives. PyTorch's own is shared between threads, and
-draws other numbers on a GPU.
+All randomness comes from a NumPy generator that the caller gives. PyTorch's own is shared between threads, and
+draws other numbers on a GPU. The names of the modules' attributes are stored in model.h5, as the weights' names.
 """
 
 from collections.abc import Sequence
@@ -14,19 +14,20 @@ from torch import Tensor, nn
 
 from ivec.models.network.options import Form, NetworkOptions, Task
 from ivec.models.network.parts import NetworkOutput, Weights
-from ivec.models.network.sequences import Embeddings, Sequences
+from ivec.models.network.sequences import EmbeddingDataset, StreamDataset
 from ivec.models.severity_classes import CLASSES
 
-OUTPUTS: dict[Task, int] = {"regression": 1, "classification": CLASSES}
+OUTPUT_SIZES: dict[Task, int] = {"regression": 1, "classification": CLASSES}
 DENSE_UNITS = 32
-CPU_BLOCK_STEPS = 4096  # an LSTM's workspace for this many stays in the cache
-SCORED_TOGETHER = 16
-Random = np.random.Generator | None
+CPU_BLOCK_STEPS = 4096  # An LSTM's workspace for this many steps stays in the processor's cache.
+CPU_BLOCK_MIN_CHUNKS = 16
+CUDNN_MAX_STEPS = 65_535  # cuDNN's LSTM refuses a longer sequence.
+PREDICTION_BATCH = 16
 
 
-class Output(NamedTuple):
+class ForwardResult(NamedTuple):
     heads: dict[str, Tensor]
-    """By task."""
+    """The output of each task's head."""
     embedding: Tensor
     attention: Tensor
 
@@ -36,113 +37,145 @@ class Head(nn.Module):
 
     def __init__(self, sizes: Sequence[int], task: Task, dropout: float) -> None:
         super().__init__()
-        self.dense = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
-        self.out, self.dropout = nn.Linear(sizes[-1], OUTPUTS[task]), dropout
+        self.dense = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
+        self.out = nn.Linear(sizes[-1], OUTPUT_SIZES[task])
+        self.dropout = dropout
 
-    def forward(self, values: Tensor, rng: Random) -> Tensor:
+    def forward(self, values: Tensor, rng: np.random.Generator | None) -> Tensor:
         for layer in self.dense:
-            values = layer(self._dropped(values, rng)).relu()
-        return self.out(self._dropped(values, rng))
+            values = layer(self._apply_dropout(values, rng)).relu()
+        return self.out(self._apply_dropout(values, rng))
 
-    def _dropped(self, values: Tensor, rng: Random) -> Tensor:
-        if not (rng and self.dropout):
+    def _apply_dropout(self, values: Tensor, rng: np.random.Generator | None) -> Tensor:
+        if rng is None or not self.dropout:
             return values
-        kept = (rng.random(values.shape, np.float32) >= self.dropout) / np.float32(1 - self.dropout)
-        return values * torch.from_numpy(kept).to(values.device)
+        mask = (rng.random(values.shape, np.float32) >= self.dropout) / np.float32(1 - self.dropout)
+        return values * torch.from_numpy(mask).to(values.device)
 
 
 class Network(nn.Module):
+    """The base of the encoders and the attention network, whose weights, inputs and outputs are NumPy arrays."""
+
     heads: nn.ModuleDict
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def initialise(self, rng: np.random.Generator, shares: np.ndarray) -> None:
-        """It starts by answering the mean score, and the classes' `shares`."""
-        values = {}
+    def initialise(self, rng: np.random.Generator, class_priors: np.ndarray) -> None:
+        """Draw the weights. The output layers' are zero, so that it first predicts the mean score and the priors."""
+        weights = {}
         for name, parameter in self.named_parameters():
-            is_weight = "weight" in name and not name.endswith("out.weight")
-            values[name] = rng.uniform(-1, 1, parameter.shape) * is_weight / np.sqrt(parameter.shape[-1])
+            weights[name] = rng.uniform(-1, 1, parameter.shape) / np.sqrt(parameter.shape[-1])
+            if "weight" not in name or name.endswith("out.weight"):
+                weights[name][:] = 0
             if "bias_ih" in name:
-                values[name].reshape(4, -1)[1] = 1  # the forget gate starts open
+                weights[name].reshape(4, -1)[1] = 1  # The forget gate, the second of four, starts open.
         if "classification" in self.heads:
-            values["heads.classification.out.bias"] = np.log(shares)
-        self.restore(values)
+            weights["heads.classification.out.bias"] = np.log(class_priors)
+        self.set_weights(weights)
 
-    def weights(self) -> Weights:
+    def get_weights(self) -> Weights:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
 
-    def restore(self, weights: Weights) -> None:
+    def set_weights(self, weights: Weights) -> None:
         self.load_state_dict({name: torch.tensor(array, dtype=torch.float32) for name, array in weights.items()})
 
-    def run(self, batch: Sequence[np.ndarray], rng: Random = None) -> Output:
+    def run(self, batch: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> ForwardResult:
+        """Make a forward pass over a dataset's batch, with dropout if `rng` is given."""
         device = self.device
         return self(*(torch.from_numpy(array).to(device) for array in batch), rng=rng)
 
     @torch.no_grad()
-    def answer(self, examples: Sequences | Embeddings, rows: np.ndarray) -> NetworkOutput:
-        parts = []
-        for start in range(0, len(rows), SCORED_TOGETHER):
-            heads, embedding, attention = self.run(examples.batch(rows[start : start + SCORED_TOGETHER]))
-            estimates, logits = (heads.get(task, embedding[:, :0]) for task in OUTPUTS)
-            parts.append([one.cpu().numpy() for one in (estimates, logits.softmax(1), embedding, attention)])
-        return NetworkOutput(*map(np.concatenate, zip(*parts, strict=True)))
+    def predict(self, dataset: StreamDataset | EmbeddingDataset, rows: np.ndarray) -> NetworkOutput:
+        outputs = []
+        for start in range(0, len(rows), PREDICTION_BATCH):
+            heads, embedding, attention = self.run(dataset.batch(rows[start : start + PREDICTION_BATCH]))
+            no_columns = embedding[:, :0]
+            estimates = heads.get("regression", no_columns)
+            probabilities = heads.get("classification", no_columns).softmax(1)
+            tensors = estimates, probabilities, embedding, attention
+            outputs.append(NetworkOutput(*(tensor.cpu().numpy() for tensor in tensors)))
+        return NetworkOutput.concatenate(outputs)
 
 
-class Stack(nn.ModuleList):
-    """LSTM layers, whose outputs are pooled over each session."""
+def _run_lstm(lstm: nn.Module, steps: Tensor) -> Tensor:
+    """Return the outputs at every step. A sequence that is too long for cuDNN is read in parts, with its state kept."""
+    if len(steps) <= CUDNN_MAX_STEPS:
+        return lstm(steps)[0]
+    outputs, state = [], None
+    for part in steps.split(CUDNN_MAX_STEPS):
+        output, state = lstm(part, state)
+        outputs.append(output)
+    return torch.cat(outputs)
+
+
+class LstmStack(nn.ModuleList):
+    """LSTM layers, whose outputs are averaged over each session. `StreamDataset.batch` describes the inputs."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
-        super().__init__(nn.LSTM(*pair) for pair in pairwise(sizes))
+        super().__init__(nn.LSTM(inputs, outputs) for inputs, outputs in pairwise(sizes))
 
-    def forward(self, steps: Tensor, weights: Tensor, owners: Tensor) -> Tensor:
-        block = max(CPU_BLOCK_STEPS // len(steps), SCORED_TOGETHER) if steps.is_cpu else steps.shape[1]
+    def forward(self, steps: Tensor, weights: Tensor, membership: Tensor) -> Tensor:
+        length, chunks, _ = steps.shape
+        block_chunks = max(CPU_BLOCK_STEPS // length, CPU_BLOCK_MIN_CHUNKS) if steps.is_cpu else chunks
         pooled = []
-        for values, own in zip(steps.split(block, 1), weights.split(block, 1), strict=True):
-            for layer in self:
-                values = layer(values)[0]
-            pooled.append((values * own[..., None]).sum(0))
-        return owners @ torch.cat(pooled)  # a scattered sum would have no fixed order on a GPU
+        for values, block_weights in zip(steps.split(block_chunks, 1), weights.split(block_chunks, 1), strict=True):
+            for lstm in self:
+                values = _run_lstm(lstm, values)
+            pooled.append((values * block_weights[..., None]).sum(0))
+        return membership @ torch.cat(pooled)  # A scattered sum would have no fixed order on a GPU.
 
 
-class Encoder(Network):
+class StreamEncoder(Network):
+    """The paper's modality encoder: single-task, fully-shared or shared-private (its Figure 1)."""
+
     def __init__(self, dims: int, units: Sequence[int], form: Form, options: NetworkOptions) -> None:
         super().__init__()
-        tasks = [options.task] if form == "single-task" else list(OUTPUTS)
-        private = tasks if form == "shared-private" else []
-        self.task, self.size = options.task, units[-1] * (2 if private else 1)
-        self.shared = Stack([dims, *units])
-        self.private = nn.ModuleDict({task: Stack([dims, *units]) for task in private})
-        self.heads = nn.ModuleDict({task: Head([self.size, DENSE_UNITS], task, options.dropout) for task in tasks})
+        tasks = [options.task] if form == "single-task" else list(OUTPUT_SIZES)
+        private_tasks = tasks if form == "shared-private" else []
+        self.task = options.task
+        self.embedding_size = 2 * units[-1] if private_tasks else units[-1]
+        self.shared = LstmStack([dims, *units])
+        self.private = nn.ModuleDict({task: LstmStack([dims, *units]) for task in private_tasks})
+        head_sizes = [self.embedding_size, DENSE_UNITS]
+        self.heads = nn.ModuleDict({task: Head(head_sizes, task, options.dropout) for task in tasks})
 
-    def forward(self, *chunks: Tensor, rng: Random) -> Output:
-        shared = self.shared(*chunks)
-        own = {task: torch.cat([shared, stack(*chunks)], 1) for task, stack in self.private.items()}
-        heads = {task: head(own.get(task, shared), rng) for task, head in self.heads.items()}
-        return Output(heads, own.get(self.task, shared), shared[:, :0])
+    def forward(self, *batch: Tensor, rng: np.random.Generator | None) -> ForwardResult:
+        shared = self.shared(*batch)
+        embeddings = dict.fromkeys(self.heads, shared)
+        for task, private in self.private.items():
+            embeddings[task] = torch.cat([shared, private(*batch)], 1)
+        heads = {task: head(embeddings[task], rng) for task, head in self.heads.items()}
+        return ForwardResult(heads, embeddings[self.task], attention=shared[:, :0])
 
-    def embed(self, stream: Sequences) -> np.ndarray:
-        """Zeros for a session that lacks the stream."""
-        vectors = np.zeros((len(stream.present), self.size), np.float32)
+    def embed(self, stream: StreamDataset) -> np.ndarray:
+        """Return each session's embedding, which is zero where the session lacks the stream."""
+        embeddings = np.zeros((len(stream.present), self.embedding_size), np.float32)
         if stream.present.any():
-            vectors[stream.present] = self.answer(stream, np.flatnonzero(stream.present)).embeddings
-        return vectors
+            embeddings[stream.present] = self.predict(stream, np.flatnonzero(stream.present)).embeddings
+        return embeddings
 
 
 class AttentionFusion(Network):
-    """F = Σ α·projection, where α is a softmax over the streams that a session has."""
+    """The paper's attention fusion network (its Figure 2), followed by its estimation network.
 
-    def __init__(self, sizes: Sequence[int], options: NetworkOptions) -> None:
+    The fused vector is F = Σ α·projection, where α is a softmax over the streams that a session has.
+    """
+
+    def __init__(self, embedding_sizes: Sequence[int], options: NetworkOptions) -> None:
         super().__init__()
-        common, attending, *dense = options.fusion_units
-        self.projections = nn.ModuleList(nn.Linear(size, common) for size in sizes)
-        self.attending, self.out = nn.Linear(len(sizes) * common, attending), nn.Linear(attending, len(sizes))
-        self.heads = nn.ModuleDict({options.task: Head([common, *dense], options.task, options.dropout)})
+        common_size, attention_size, *dense_sizes = options.fusion_units
+        streams = len(embedding_sizes)
+        self.projections = nn.ModuleList(nn.Linear(size, common_size) for size in embedding_sizes)
+        self.attending = nn.Linear(streams * common_size, attention_size)
+        self.out = nn.Linear(attention_size, streams)
+        self.heads = nn.ModuleDict({options.task: Head([common_size, *dense_sizes], options.task, options.dropout)})
 
-    def forward(self, has: Tensor, *embeddings: Tensor, rng: Random) -> Output:
+    def forward(self, has_stream: Tensor, *embeddings: Tensor, rng: np.random.Generator | None) -> ForwardResult:
         projected = [layer(vectors) for layer, vectors in zip(self.projections, embeddings, strict=True)]
-        stacked = torch.stack(projected, 1).tanh() * has[..., None]
-        attention = self.out(self.attending(stacked.flatten(1)).tanh()).masked_fill(~has, -torch.inf).softmax(1)
+        stacked = torch.stack(projected, 1).tanh() * has_stream[..., None]
+        logits = self.out(self.attending(stacked.flatten(1)).tanh())
+        attention = logits.masked_fill(~has_stream, -torch.inf).softmax(1)
         fused = (attention[..., None] * stacked).sum(1)
-        return Output({task: head(fused, rng) for task, head in self.heads.items()}, fused, attention)
+        return ForwardResult({task: head(fused, rng) for task, head in self.heads.items()}, fused, attention)

@@ -1,10 +1,12 @@
-"""Training many small networks side by side, an epoch at a time, with checkpoints."""
+"""The training loop. It trains many small networks side by side, with early stopping and checkpoints."""
 
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +18,8 @@ from ivec.io import hdf5
 from ivec.metrics import rmse
 from ivec.models.network.layers import Network
 from ivec.models.network.options import NetworkOptions
-from ivec.models.network.parts import Choice, NetworkOutput, TargetScaler, Weights
-from ivec.models.network.sequences import Embeddings, Sequences
+from ivec.models.network.parts import NetworkOutput, TargetScaler, ValidationResult, Weights
+from ivec.models.network.sequences import EmbeddingDataset, StreamDataset
 from ivec.models.severity_classes import CLASSES, class_f1, classes_of
 from ivec.parallel import thread_map
 from ivec.parallel.devices import one_thread
@@ -25,204 +27,244 @@ from ivec.progress import log, track
 
 CHECKPOINT_SECONDS = 15.0
 WEIGHT_DECAY = 0.01
-FUSION_SESSIONS = 32  # the least in its epoch, or on a small corpus patience ends before the network has moved
-LEAST_PROBABILITY = 1e-9
-LEAST_GAIN = 0.01  # in skill. Less is luck, and further epochs would only learn the training speakers by heart
+MIN_FUSION_SESSIONS = 32  # With fewer in an epoch, early stopping ends before the attention network has learned.
+MIN_PROBABILITY = 1e-9
+MIN_R2_GAIN = 0.01  # A smaller gain is noise, and the further epochs would only overfit the training speakers.
+
+NetworkType = TypeVar("NetworkType", bound=Network)
+DatasetType = TypeVar("DatasetType", StreamDataset, EmbeddingDataset)
 
 
 class Targets:
-    def __init__(self, scores: np.ndarray, rating: TargetScaler) -> None:
-        self.scores, self.rating, self.classes = scores, rating, classes_of(scores, rating.edges)
-        self.shares = (np.bincount(self.classes, minlength=CLASSES) + 0.5) / (len(scores) + 0.5 * CLASSES)
-        self._wanted = {
-            "regression": ((scores - rating.mean) / rating.deviation).astype(np.float32)[:, None],
+    """The true scores and severity classes of the training rows, and the losses against them."""
+
+    def __init__(self, scores: np.ndarray, scaler: TargetScaler) -> None:
+        self.scores = scores
+        self.scaler = scaler
+        self.classes = classes_of(scores, scaler.edges)
+        # Half a count is added to each class, so that none has a prior of zero.
+        self.class_priors = (np.bincount(self.classes, minlength=CLASSES) + 0.5) / (len(scores) + 0.5 * CLASSES)
+        self._by_task = {
+            "regression": ((scores - scaler.mean) / scaler.deviation).astype(np.float32)[:, None],
             "classification": np.eye(CLASSES, dtype=np.float32)[self.classes],
         }
 
     def loss(self, heads: dict[str, torch.Tensor], rows: np.ndarray) -> torch.Tensor:
+        """Return the unweighted sum of the heads' losses."""
         losses = []
-        for task, out in heads.items():
-            wanted = torch.from_numpy(self._wanted[task][rows]).to(out.device)
-            losses.append((functional.mse_loss if task == "regression" else functional.cross_entropy)(out, wanted))
+        for task, output in heads.items():
+            target = torch.from_numpy(self._by_task[task][rows]).to(output.device)
+            loss_function = functional.mse_loss if task == "regression" else functional.cross_entropy
+            losses.append(loss_function(output, target))
         return torch.stack(losses).sum()
 
-    def judge(self, answers: NetworkOutput, rows: np.ndarray, task: str) -> tuple[float, float]:
-        """The skill and the figure of a `Choice`. An F-score jumps too much from epoch to epoch to serve as both."""
+    def validate(self, output: NetworkOutput, rows: np.ndarray, task: str) -> tuple[float, float]:
+        """Return R², which chooses the epoch, and the RMSE or F-score, which chooses the form of encoder.
+
+        R² is 1 - loss / (a constant's loss). For classification that is McFadden's pseudo-R², which is far steadier
+        from epoch to epoch than an F-score.
+        """
         if task == "regression":
-            error = rmse(self.scores[rows], self.rating.scores(answers))
-            return float(1 - (error / self.rating.deviation) ** 2), float(error)
-        truth = self.classes[rows]
-        given = np.maximum(answers.probabilities[np.arange(len(rows)), truth], LEAST_PROBABILITY)
-        skill = 1 - np.log(given).sum() / np.log(self.shares[truth]).sum()
-        return float(skill), float(class_f1(truth, self.rating.classes(answers)))
+            error = rmse(self.scores[rows], self.scaler.scores(output))
+            return float(1 - (error / self.scaler.deviation) ** 2), float(error)
+        true_classes = self.classes[rows]
+        posteriors = np.maximum(output.probabilities[np.arange(len(rows)), true_classes], MIN_PROBABILITY)
+        r2 = 1 - np.log(posteriors).sum() / np.log(self.class_priors[true_classes]).sum()
+        return float(r2), float(class_f1(true_classes, self.scaler.classes(output)))
 
 
 @dataclass(frozen=True)
 class Split:
-    """Rows of the examples."""
+    """The rows of a dataset that one fold trains on, and those that it validates on."""
 
     training: np.ndarray
     held_out: np.ndarray
 
 
-class Learner:
+class EpochTrainer(Generic[NetworkType, DatasetType]):
     """One network and its optimiser. An epoch depends on nothing but their state, the seed and its own number."""
 
     def __init__(
         self,
-        network: Network,
-        examples: Sequences | Embeddings,
+        network: NetworkType,
+        dataset: DatasetType,
         targets: Targets,
         split: Split,
         options: NetworkOptions,
         seed: Sequence[int],
     ) -> None:
-        self.network, self.examples, self.targets, self.seed, self.batch = (
-            network,
-            examples,
-            targets,
-            seed,
-            options.batch,
-        )
-        self.training, self.held_out = (rows[examples.present[rows]] for rows in (split.training, split.held_out))
-        self.rate = options.learning_rate if isinstance(examples, Sequences) else options.fusion_learning_rate
-        network.initialise(np.random.default_rng([*seed, 0]), targets.shares)
-        self.parameters = list(network.parameters())
-        self.means, self.squares = ([torch.zeros_like(one) for one in self.parameters] for _ in range(2))
-        self.counts = [one.new_zeros(()) for one in self.parameters]
+        self.network = network
+        self.dataset: DatasetType = dataset
+        self.targets = targets
+        self.seed = seed
+        self.batch_size = options.batch
+        self.training_rows = split.training[dataset.present[split.training]]
+        self.held_out_rows = split.held_out[dataset.present[split.held_out]]
+        self.is_fusion = isinstance(dataset, EmbeddingDataset)
+        self.learning_rate = options.fusion_learning_rate if self.is_fusion else options.learning_rate
+        network.initialise(np.random.default_rng([*seed, 0]), targets.class_priors)
+        self.parameters: list[torch.Tensor] = list(network.parameters())
+        self.first_moments = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.second_moments = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.update_counts = [parameter.new_zeros(()) for parameter in self.parameters]
 
-    def epoch(self, number: int) -> None:
-        """`number` is from 1."""
-        rng = np.random.default_rng([*self.seed, number])
-        if not (count := len(self.training)):
+    def train_epoch(self, epoch: int) -> None:
+        """Epochs are numbered from 1."""
+        sessions = len(self.training_rows)
+        if sessions == 0:
             return
-        for _ in range(1 if isinstance(self.examples, Sequences) else math.ceil(FUSION_SESSIONS / count)):
-            for rows in np.array_split(rng.permutation(self.training), math.ceil(count / self.batch)):
-                loss = self.targets.loss(self.network.run(self.examples.batch(rows, rng), rng).heads, rows)
-                self._step([gradient.contiguous() for gradient in torch.autograd.grad(loss, self.parameters)])
+        rng = np.random.default_rng([*self.seed, epoch])
+        passes = math.ceil(MIN_FUSION_SESSIONS / sessions) if self.is_fusion else 1
+        for _ in range(passes):
+            for rows in np.array_split(rng.permutation(self.training_rows), math.ceil(sessions / self.batch_size)):
+                heads = self.network.run(self.dataset.batch(rows, rng), rng).heads
+                gradients = torch.autograd.grad(self.targets.loss(heads, rows), self.parameters)
+                self._update([gradient.contiguous() for gradient in gradients])
 
     @torch.no_grad()
-    def _step(self, gradients: list[torch.Tensor]) -> None:
-        # The optimiser's class would import PyTorch's compiler, and keep its state in a form that needs pickling.
+    def _update(self, gradients: list[torch.Tensor]) -> None:
+        # The class torch.optim.AdamW would import PyTorch's compiler, and keep its state in a form that needs pickling.
         adamw(
-            self.parameters,  # type: ignore[arg-type]
+            self.parameters,
             gradients,
-            self.means,
-            self.squares,
+            self.first_moments,
+            self.second_moments,
             [],
-            self.counts,
+            self.update_counts,
             fused=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self.rate,
+            lr=self.learning_rate,
             weight_decay=WEIGHT_DECAY,
             eps=1e-8,
             maximize=False,
         )
 
     @property
-    def _tensors(self) -> list[torch.Tensor]:
-        return [*self.parameters, *self.means, *self.squares, *self.counts]
+    def _state_tensors(self) -> list[torch.Tensor]:
+        return [*self.parameters, *self.first_moments, *self.second_moments, *self.update_counts]
 
     @torch.no_grad()
-    def state(self) -> np.ndarray:
-        return torch.cat([tensor.flatten() for tensor in self._tensors]).cpu().numpy()
+    def get_state(self) -> np.ndarray:
+        """Return the weights and the optimiser's state as one vector."""
+        return torch.cat([tensor.flatten() for tensor in self._state_tensors]).cpu().numpy()
 
     @torch.no_grad()
-    def resume(self, state: np.ndarray) -> None:
-        parts = torch.from_numpy(state).split([tensor.numel() for tensor in self._tensors])
-        for tensor, part in zip(self._tensors, parts, strict=True):
-            tensor.copy_(part.view_as(tensor))
+    def set_state(self, state: np.ndarray) -> None:
+        saved = torch.from_numpy(state).split([tensor.numel() for tensor in self._state_tensors])
+        for tensor, values in zip(self._state_tensors, saved, strict=True):
+            tensor.copy_(values.view_as(tensor))
 
 
 @dataclass
-class Progress:
-    epochs: int = 0
-    skills: list[float] = field(default_factory=list)
-    figures: list[float] = field(default_factory=list)
-    best: list[Weights] = field(default_factory=list)
-    """Of each learner, at the best epoch or, without held-out rows, at the last."""
-    states: list[np.ndarray] = field(default_factory=list)
+class RunState:
+    """What a checkpoint holds."""
+
+    epochs_done: int = 0
+    r2s: list[float] = field(default_factory=list)
+    metrics: list[float] = field(default_factory=list)
+    """The held-out RMSE or F-score after each epoch."""
+    best_weights: list[Weights] = field(default_factory=list)
+    """Each network's weights at the best epoch or, without held-out rows, at the last."""
+    trainer_states: list[np.ndarray] = field(default_factory=list)
 
 
 @dataclass
 class TrainingRun:
-    """One kind of network, with a learner for each fold. They are judged together, and stop together."""
+    """One kind of network, with a trainer for each fold or seed. They are validated together, and stop together."""
 
     name: str
-    learners: list[Learner]
+    trainers: list[EpochTrainer]
     options: NetworkOptions
-    epochs: int
-    progress: Progress = field(default_factory=Progress)
+    max_epochs: int
+    state: RunState = field(default_factory=RunState)
 
     @property
-    def choice(self) -> Choice:
-        skills, best = self.progress.skills, 0
-        for epoch, skill in enumerate(skills):
-            best = epoch if skill > skills[best] + LEAST_GAIN else best
-        return Choice(best + 1, self.progress.figures[best], skills)
+    def validation(self) -> ValidationResult:
+        r2s, best = self.state.r2s, 0
+        for index, r2 in enumerate(r2s):
+            if r2 > r2s[best] + MIN_R2_GAIN:
+                best = index
+        return ValidationResult(epochs=best + 1, figure=self.state.metrics[best], skills=r2s)
 
     @property
     def finished(self) -> bool:
-        done, skills = self.progress.epochs, self.progress.skills
-        return done >= self.epochs or bool(skills and done - 1 - np.argmax(skills) >= self.options.patience)
+        if self.state.epochs_done >= self.max_epochs:
+            return True
+        if not self.state.r2s:
+            return False
+        peak_epoch = int(np.argmax(self.state.r2s)) + 1
+        return self.state.epochs_done - peak_epoch >= self.options.patience
 
-    def record(self, answers: Sequence[NetworkOutput]) -> None:
-        """End an epoch, given the learners' answers about their held-out rows."""
-        progress = self.progress
-        progress.epochs += 1
-        if answers:
-            rows = np.concatenate([learner.held_out for learner in self.learners])
-            joined = NetworkOutput(*map(np.concatenate, zip(*answers, strict=True)))
-            skill, figure = self.learners[0].targets.judge(joined, rows, self.options.task)
-            if not np.isfinite(skill):
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.trainers[0].parameters)
+
+    def end_epoch(self, held_out_outputs: Sequence[NetworkOutput]) -> None:
+        """Validate the epoch on the pooled held-out rows, if there are any, and keep the weights if it is the best."""
+        state = self.state
+        state.epochs_done += 1
+        wanted_epoch = self.max_epochs
+        if held_out_outputs:
+            rows = np.concatenate([trainer.held_out_rows for trainer in self.trainers])
+            output = NetworkOutput.concatenate(held_out_outputs)
+            r2, metric = self.trainers[0].targets.validate(output, rows, self.options.task)
+            if not np.isfinite(r2):
                 raise IvecError(
                     "The network's training diverged. Lower multitask.learning_rate, or check the features."
                 )
-            progress.skills.append(skill)
-            progress.figures.append(figure)
-            log.debug("%s: epoch %d, held-out skill %.3f", self.name, progress.epochs, skill)
-        if progress.epochs == (self.choice.epochs if answers else self.epochs):
-            progress.best = [learner.network.weights() for learner in self.learners]
+            state.r2s.append(r2)
+            state.metrics.append(metric)
+            log.debug("%s: epoch %d, held-out R2 %.3f", self.name, state.epochs_done, r2)
+            wanted_epoch = self.validation.epochs
+        if state.epochs_done == wanted_epoch:
+            state.best_weights = [trainer.network.get_weights() for trainer in self.trainers]
 
-    def save(self, folder: Path) -> None:
-        states = [] if self.finished else [learner.state() for learner in self.learners]
-        hdf5.save(folder / f"{self.name}.h5", replace(self.progress, states=states))
+    def save_checkpoint(self, folder: Path) -> None:
+        trainer_states = [] if self.finished else [trainer.get_state() for trainer in self.trainers]
+        hdf5.save(folder / f"{self.name}.h5", replace(self.state, trainer_states=trainer_states))
 
-    def resume(self, folder: Path) -> None:
-        if (path := folder / f"{self.name}.h5").exists():
-            self.progress = hdf5.load(path, Progress)
-            for learner, state in zip(self.learners, self.progress.states, strict=False):
-                learner.resume(state)
-
-
-def _advance(job: tuple[Learner, int]) -> NetworkOutput | None:
-    learner, number = job
-    with one_thread(learner.network.device):
-        learner.epoch(number)
-        return learner.network.answer(learner.examples, learner.held_out) if len(learner.held_out) else None
+    def load_checkpoint(self, folder: Path) -> None:
+        path = folder / f"{self.name}.h5"
+        if path.exists():
+            self.state = hdf5.load(path, RunState)
+            # A finished run has no trainer states.
+            for trainer, state in zip(self.trainers, self.state.trainer_states, strict=False):
+                trainer.set_state(state)
 
 
-def complete(courses: Sequence[TrainingRun], title: str, folder: Path) -> None:
-    """Leaves each network with its best weights. Goes on from the checkpoints that `folder` holds."""
-    for course in courses:
-        course.resume(folder)
-    if done := max(course.progress.epochs for course in courses):
-        log.info("%s: going on after epoch %d", title, done)
-    saved, rounds = time.monotonic(), max(course.epochs - course.progress.epochs for course in courses)
-    # The largest go first, so that no thread is left alone with one at the end of a round.
-    courses = sorted(courses, key=lambda course: -sum(one.numel() for one in course.learners[0].parameters))
-    for _ in track(range(rounds), title, rounds):
-        live = [course for course in courses if not course.finished]
-        jobs = [(learner, course.progress.epochs + 1) for course in live for learner in course.learners]
-        answers = iter(list(thread_map(_advance, jobs)))
-        due = time.monotonic() - saved >= CHECKPOINT_SECONDS
-        for course in live:
-            course.record([own for _ in course.learners if (own := next(answers))])
-            if due or course.finished:
-                course.save(folder)
-        saved = time.monotonic() if due else saved
-    for course in courses:
-        for learner, weights in zip(course.learners, course.progress.best, strict=True):
-            learner.network.restore(weights)
+def _train_and_predict(job: tuple[EpochTrainer, int]) -> NetworkOutput | None:
+    trainer, epoch = job
+    with one_thread(trainer.network.device):
+        trainer.train_epoch(epoch)
+        if len(trainer.held_out_rows) == 0:
+            return None
+        return trainer.network.predict(trainer.dataset, trainer.held_out_rows)
+
+
+def train_runs(runs: Sequence[TrainingRun], title: str, checkpoints: Path) -> None:
+    """Train the runs to their end, resuming from any checkpoints, and leave each network with its best weights."""
+    for run in runs:
+        run.load_checkpoint(checkpoints)
+    epochs_done = max(run.state.epochs_done for run in runs)
+    if epochs_done:
+        log.info("%s: going on after epoch %d", title, epochs_done)
+    epochs_left = max(run.max_epochs - run.state.epochs_done for run in runs)
+    # The largest networks go first, so that no thread is left alone with one at the end of an epoch.
+    runs = sorted(runs, key=lambda run: run.parameter_count, reverse=True)
+    last_saved = time.monotonic()
+    for _ in track(range(epochs_left), title, epochs_left):
+        unfinished = [run for run in runs if not run.finished]
+        jobs = [(trainer, run.state.epochs_done + 1) for run in unfinished for trainer in run.trainers]
+        outputs = iter(list(thread_map(_train_and_predict, jobs)))
+        checkpoint_due = time.monotonic() - last_saved >= CHECKPOINT_SECONDS
+        for run in unfinished:
+            run.end_epoch([output for output in islice(outputs, len(run.trainers)) if output is not None])
+            if checkpoint_due or run.finished:
+                run.save_checkpoint(checkpoints)
+        if checkpoint_due:
+            last_saved = time.monotonic()
+    for run in runs:
+        for trainer, weights in zip(run.trainers, run.state.best_weights, strict=True):
+            trainer.network.set_weights(weights)

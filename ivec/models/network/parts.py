@@ -1,89 +1,99 @@
-"""A trained network as plain arrays, and what it answers."""
+"""A trained ensemble as plain arrays, and its outputs. The dataclasses' field names are stored in model.h5."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ivec.models.network.options import Form, NetworkOptions
-from ivec.models.network.sequences import Scaler
+from ivec.models.network.sequences import InputScaler
 from ivec.models.severity_classes import CLASSES, class_edges, classes_of
 
 Weights = dict[str, np.ndarray]
 
 
 class NetworkOutput(NamedTuple):
-    """A row for each session. What a network has no head for has no columns."""
+    """Each array has a row for each session. An output that the network lacks has no columns."""
 
     estimates: np.ndarray
-    """Of the standardised score."""
+    """The estimated score, standardised."""
     probabilities: np.ndarray
-    """Of the severity classes."""
+    """The posterior of each severity class."""
     embeddings: np.ndarray
     attention: np.ndarray
-    """Each stream's share, α."""
+    """The weight of each stream, which is α in the paper."""
+
+    @classmethod
+    def concatenate(cls, outputs: Iterable["NetworkOutput"]) -> "NetworkOutput":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*outputs, strict=True)))
 
 
 @dataclass(frozen=True)
 class TargetScaler:
-    """The scale of the training scores."""
+    """Converts a network's outputs to scores and classes on the scale of the training scores."""
 
     score_range: tuple[float, float]
     mean: float
     deviation: float
     class_means: np.ndarray
+    """The mean training score of each severity class, or the middle of a class that has no sessions."""
 
     @classmethod
     def fit(cls, scores: np.ndarray, score_range: tuple[float, float]) -> "TargetScaler":
         edges = class_edges(score_range)
-        classes, middles = (
-            classes_of(scores, edges),
-            np.convolve([score_range[0], *edges, score_range[1]], [0.5, 0.5], "valid"),
-        )
-        means = [scores[classes == one].mean() if one in classes else middles[one] for one in range(CLASSES)]
-        return cls(score_range, float(scores.mean()), float(scores.std()) or 1.0, np.array(means))
+        bounds = np.array([score_range[0], *edges, score_range[1]])
+        class_means = (bounds[:-1] + bounds[1:]) / 2
+        classes = classes_of(scores, edges)
+        for severity_class in range(CLASSES):
+            if severity_class in classes:
+                class_means[severity_class] = scores[classes == severity_class].mean()
+        return cls(score_range, float(scores.mean()), float(scores.std()) or 1.0, class_means)
 
     @property
     def edges(self) -> np.ndarray:
         return class_edges(self.score_range)
 
-    def scores(self, answers: NetworkOutput) -> np.ndarray:
-        """Without a regression head, the score that the classes' probabilities expect."""
-        if answers.estimates.size:
-            return self.mean + self.deviation * answers.estimates[:, 0].astype(float)
-        return answers.probabilities @ self.class_means
+    def scores(self, output: NetworkOutput) -> np.ndarray:
+        """Return the regression estimates or, without that head, the expected score under the class posteriors."""
+        if output.estimates.size:
+            return self.mean + self.deviation * output.estimates[:, 0].astype(float)
+        return output.probabilities @ self.class_means
 
-    def classes(self, answers: NetworkOutput) -> np.ndarray:
-        """Without a classification head, the class of the estimated score."""
-        if answers.probabilities.size:
-            return answers.probabilities.argmax(axis=1)
-        return classes_of(self.scores(answers), self.edges)
+    def classes(self, output: NetworkOutput) -> np.ndarray:
+        """Return the likeliest classes or, without that head, the classes of the estimated scores."""
+        if output.probabilities.size:
+            return output.probabilities.argmax(axis=1)
+        return classes_of(self.scores(output), self.edges)
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What held-out speakers chose for one network."""
+class ValidationResult:
+    """The outcome of early stopping for one network, on held-out training speakers."""
 
     epochs: int
+    """The chosen number of epochs."""
     figure: float
-    """Their RMSE, or for classification their F-score."""
+    """The held-out RMSE at that epoch, or for classification the F-score."""
     skills: list[float]
-    """After each epoch that was tried: the share of a constant answer's loss that the network saves."""
+    """The held-out R² after each epoch that was tried, as `Targets.validate` defines it."""
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """What model selection chose. Each list has an entry for each stream."""
+
     units: list[list[int]]
-    """For each stream, of each layer of an LSTM stack."""
+    """The size of each LSTM layer."""
     forms: list[Form]
-    encoders: list[Choice]
-    fusion: Choice | None
-    """None for a single stream, whose encoder answers by itself."""
+    encoders: list[ValidationResult]
+    fusion: ValidationResult | None
+    """This is None for a single stream, whose encoder gives the output itself."""
 
 
 @dataclass(frozen=True)
-class Member:
-    """What one seed learned."""
+class EnsembleMember:
+    """The weights that were trained from one seed."""
 
     encoders: list[Weights]
     fusion: Weights
@@ -93,6 +103,6 @@ class Member:
 class Ensemble:
     options: NetworkOptions
     design: Architecture
-    scalers: list[Scaler]
+    scalers: list[InputScaler]
     rating: TargetScaler
-    members: list[Member]
+    members: list[EnsembleMember]

@@ -1,4 +1,4 @@
-"""A stored ensemble at work."""
+"""Scoring sessions with a stored ensemble."""
 
 from collections.abc import Sequence
 
@@ -6,41 +6,49 @@ import numpy as np
 import torch
 
 from ivec.errors import IvecError
-from ivec.models.network.layers import AttentionFusion, Encoder, Network
-from ivec.models.network.parts import Ensemble, Member, NetworkOutput
-from ivec.models.network.sequences import Embeddings, Sequences
-from ivec.parallel.devices import one_thread
+from ivec.models.network.layers import AttentionFusion, StreamEncoder
+from ivec.models.network.parts import Ensemble, EnsembleMember, NetworkOutput
+from ivec.models.network.sequences import EmbeddingDataset, StreamDataset
+from ivec.parallel.devices import explain_gpu_memory_errors, one_thread
 
 
 class Predictor:
-    def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
-        self._ensemble, self._device = ensemble, device
-        self._members = list(map(self._networks, ensemble.members))
+    """The networks of an ensemble, loaded on a device."""
 
-    def _networks(self, member: Member) -> tuple[list[Encoder], Network | None]:
-        design, options = self._ensemble.design, self._ensemble.options
+    def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
+        self._ensemble = ensemble
+        self._device = device
+        self._members = [self._load(member) for member in ensemble.members]
+
+    def _load(self, member: EnsembleMember) -> tuple[list[StreamEncoder], AttentionFusion | None]:
+        architecture, options = self._ensemble.design, self._ensemble.options
+        encoders, fusion = [], None
         try:
-            shapes = zip(self._ensemble.scalers, design.units, design.forms, strict=True)
-            encoders = [Encoder(len(scaler.mean), units, form, options) for scaler, units, form in shapes]
-            fusions = [AttentionFusion([one.size for one in encoders], options)] if len(encoders) > 1 else []
-            for network, weights in zip(
-                [*encoders, *fusions], [*member.encoders, *[member.fusion] * len(fusions)], strict=True
-            ):
-                network.restore(weights)
+            streams = zip(self._ensemble.scalers, architecture.units, architecture.forms, member.encoders, strict=True)
+            for scaler, units, form, weights in streams:
+                encoders.append(StreamEncoder(len(scaler.mean), units, form, options))
+                encoders[-1].set_weights(weights)
+            if len(encoders) > 1:
+                fusion = AttentionFusion([encoder.embedding_size for encoder in encoders], options)
+                fusion.set_weights(member.fusion)
         except (RuntimeError, ValueError, IndexError):
             raise IvecError("The model's weights do not fit its network. Copy it again, or rerun stage 6.") from None
-        return [one.to(self._device) for one in encoders], fusions[0].to(self._device) if fusions else None
+        with explain_gpu_memory_errors():
+            return [encoder.to(self._device) for encoder in encoders], fusion.to(self._device) if fusion else None
 
     def __call__(self, streams: Sequence[Sequence[np.ndarray]]) -> list[NetworkOutput]:
-        """Each member's answers, given each session's steps for each stream. Every session has some stream."""
-        pairs = zip(self._ensemble.scalers, streams, strict=True)
-        sequences = [Sequences(list(map(scaler, own)), self._ensemble.options) for scaler, own in pairs]
-        rows, answers = np.arange(len(streams[0])), []
+        """Return each member's output. `streams` holds each session's steps by stream; no session may lack them all."""
+        datasets = [
+            StreamDataset([scaler(steps) for steps in sessions], self._ensemble.options)
+            for scaler, sessions in zip(self._ensemble.scalers, streams, strict=True)
+        ]
+        rows = np.arange(len(streams[0]))
+        outputs = []
         with one_thread(self._device):
             for encoders, fusion in self._members:
                 if fusion is None:
-                    answers.append(encoders[0].answer(sequences[0], rows))
+                    outputs.append(encoders[0].predict(datasets[0], rows))
                 else:
-                    vectors = [encoder.embed(own) for encoder, own in zip(encoders, sequences, strict=True)]
-                    answers.append(fusion.answer(Embeddings(vectors, sequences), rows))
-        return answers
+                    embeddings = [encoder.embed(dataset) for encoder, dataset in zip(encoders, datasets, strict=True)]
+                    outputs.append(fusion.predict(EmbeddingDataset(embeddings, datasets), rows))
+        return outputs

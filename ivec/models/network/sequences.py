@@ -1,4 +1,4 @@
-"""From a session's frames to the steps that an LSTM reads, and from sessions to a batch of chunks."""
+"""The network's inputs: frames are pooled into the steps that an LSTM reads, and sessions are cut into chunks."""
 
 import math
 from collections.abc import Sequence
@@ -9,19 +9,21 @@ import numpy as np
 from ivec.models.network.options import NetworkOptions
 from ivec.models.scaling import inverse_deviations
 
-FARTHEST = 5.0  # in deviations: a tracker's glitch must not saturate the gates
+CLIP_DEVIATIONS = 5.0  # Inputs are clipped, so that a tracker's glitch cannot saturate the gates.
 BLOCK_STEPS = 256
-FURTHER_FIT = 0.1  # the skill on training sessions that the attention network may add to an encoder's
+FUSION_OVERFIT = 0.1  # The attention network is expected to add this much to an encoder's R² on training sessions.
 
 
 @dataclass(frozen=True)
-class Scaler:
+class InputScaler:
+    """Standardises and clips each dimension of a stream."""
+
     mean: np.ndarray
     scale: np.ndarray
 
     @classmethod
-    def fit(cls, sessions: Sequence[np.ndarray]) -> "Scaler":
-        """Each session weighs the same, however long it is."""
+    def fit(cls, sessions: Sequence[np.ndarray]) -> "InputScaler":
+        """Each session has the same weight, however long it is."""
         present = [steps for steps in sessions if len(steps)] or [np.zeros((1, sessions[0].shape[1]))]
         means = np.array([steps.mean(axis=0, dtype=np.float64) for steps in present])
         within = np.mean([steps.var(axis=0, dtype=np.float64) for steps in present], axis=0)
@@ -30,23 +32,25 @@ class Scaler:
         return cls(mean.astype(np.float32), scale.astype(np.float32))
 
     def __call__(self, steps: np.ndarray) -> np.ndarray:
-        return np.clip((steps - self.mean) * self.scale, -FARTHEST, FARTHEST, dtype=np.float32)
+        return np.clip((steps - self.mean) * self.scale, -CLIP_DEVIATIONS, CLIP_DEVIATIONS, dtype=np.float32)
 
 
 @dataclass(frozen=True)
 class Stepper:
+    """Downsamples a session's frames to the time steps of an LSTM."""
+
     frames: int = 1
-    """To a step."""
+    """The number of frames in a step."""
     pooled: bool = False
-    """A step is the mean and the deviation of its frames. Otherwise it is the first of them."""
+    """If true, a step is the mean and the standard deviation of its frames. Otherwise it is the first of them."""
     per_session: bool = False
-    """Standardise each session by itself, which erases the speaker's level."""
+    """If true, each session is standardised by itself, which removes the speaker's mean and variance."""
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        steps = self._pooled(frames) if self.pooled else frames[:: self.frames]
-        return Scaler.fit([steps])(steps) if self.per_session else np.array(steps, np.float32)
+        steps = self._pool(frames) if self.pooled else frames[:: self.frames]
+        return InputScaler.fit([steps])(steps) if self.per_session else np.array(steps, np.float32)
 
-    def _pooled(self, frames: np.ndarray) -> np.ndarray:
+    def _pool(self, frames: np.ndarray) -> np.ndarray:
         """Frames that do not fill a last step are left out, unless there are no others."""
         count, dims = frames.shape
         size = max(min(self.frames, count), 1)
@@ -54,7 +58,7 @@ class Stepper:
         steps = np.empty((len(groups), 2 * dims), np.float32)
         for start in range(0, len(groups), BLOCK_STEPS):
             block, out = groups[start : start + BLOCK_STEPS], steps[start : start + BLOCK_STEPS]
-            # From the first frame, so that a constant has no deviation at all.
+            # Subtracting the first frame gives a constant a deviation of exactly zero.
             centred = block - block[:, :1]
             offsets = centred.mean(axis=1)
             centred -= offsets[:, None]
@@ -63,68 +67,86 @@ class Stepper:
         return steps
 
 
-class Sequences:
-    """One stream of several sessions. A session that lacks it has no steps."""
+class StreamDataset:
+    """One stream of several sessions, as an encoder reads it. A session that lacks the stream has no steps."""
 
     def __init__(self, sessions: Sequence[np.ndarray], options: NetworkOptions) -> None:
-        self._steps, self._options = np.concatenate(sessions, dtype=np.float32), options
+        self._options = options
+        self._steps = np.concatenate(sessions, dtype=np.float32)
         self._lengths = np.array([len(steps) for steps in sessions])
         self._ends = np.cumsum(self._lengths)
-        self.present, self.dims = self._lengths > 0, self._steps.shape[1]
+        self.present = self._lengths > 0
+        self.dims = self._steps.shape[1]
 
     def batch(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> tuple[np.ndarray, ...]:
-        """Steps (time, chunks, dims), the weight of each output (time, chunks), and owners (sessions, chunks).
+        """Cut the sessions in `rows` into chunks. In training, `rng` draws up to `max_chunks` of each session.
 
-        Chunks side by side make a few large matrix products of many small ones, and only a session's last chunk is
-        padded. Padding follows the real steps and has no weight, so it changes nothing. `rng` draws for training.
+        Returns the steps (time, chunks, dims), the weight of each output in its session's mean (time, chunks), and
+        a matrix (sessions, chunks) that is 1 where the chunk belongs to the session.
+
+        Chunks side by side turn many small matrix products into a few large ones, and only a session's last chunk
+        is padded. Padding follows the real steps and has no weight, so it changes nothing.
         """
-        options, longest = self._options, self._lengths[rows].max()
-        length = min(options.chunk or longest, longest)
-        starts = [
-            np.arange(end - count, end, length)
-            for end, count in zip(self._ends[rows], self._lengths[rows], strict=True)
-        ]
+        options = self._options
+        ends, lengths = self._ends[rows], self._lengths[rows]
+        chunk_length = min(options.chunk, lengths.max()) if options.chunk else lengths.max()
+        starts = [np.arange(end - length, end, chunk_length) for end, length in zip(ends, lengths, strict=True)]
         if rng and options.max_chunks:
-            starts = [rng.permutation(own)[: options.max_chunks] for own in starts]
-        owner = np.repeat(np.arange(len(rows)), list(map(len, starts)))
-        places, last = np.concatenate(starts) + np.arange(length)[:, None], self._ends[rows][owner] - 1
-        counted = places <= last if options.pooling == "mean" else places == np.minimum(places[-1], last)
-        weights = counted / np.bincount(owner, counted.sum(axis=0))[owner]
-        owners = owner == np.arange(len(rows))[:, None]
-        return self._steps.take(np.minimum(places, last), axis=0), weights.astype(np.float32), owners.astype(np.float32)
+            starts = [rng.permutation(session_starts)[: options.max_chunks] for session_starts in starts]
+        session_of_chunk = np.repeat(np.arange(len(rows)), [len(session_starts) for session_starts in starts])
+        indices = np.concatenate(starts) + np.arange(chunk_length)[:, None]
+        last_index = ends[session_of_chunk] - 1
+        if options.pooling == "mean":
+            is_pooled = indices <= last_index
+        else:
+            is_pooled = indices == np.minimum(indices[-1], last_index)
+        pooled_per_session = np.bincount(session_of_chunk, weights=is_pooled.sum(axis=0))
+        weights = is_pooled / pooled_per_session[session_of_chunk]
+        membership = session_of_chunk == np.arange(len(rows))[:, None]
+        steps = self._steps.take(np.minimum(indices, last_index), axis=0)
+        return steps, weights.astype(np.float32), membership.astype(np.float32)
 
 
-class Blur:
-    """Leaves training embeddings only as telling as those of unheard speakers.
+class EmbeddingMixer:
+    """Adds noise to training embeddings, until they predict the score only as well as those of unseen speakers do.
 
-    An encoder knows its training speakers by heart, so attention would go to the stream that is easiest to memorise.
-    Mixing in another training session, as kept·own + √(1 - kept²)·other about their mean, keeps the embeddings' spread
-    and scales their correlation with the score by `kept`. A skill is about the square of that correlation.
+    An encoder overfits its training speakers, so attention would go to the stream that is easiest to memorise.
+    About their mean, each embedding x becomes w·x + √(1 - w²)·y, where y is that of a random training session. This
+    keeps the embeddings' variance, and scales their correlation with the score by w, and so their R² by w².
+
+    Qureshi et al. do not do this. `NetworkOptions.mix_embeddings` turns it off.
     """
 
-    def __init__(self, taught: np.ndarray, training_skill: float, held_out_skill: float) -> None:
-        self._mean = taught.mean(axis=0)
-        self._others, held_out_skill = taught - self._mean, max(held_out_skill, 0)
-        self._kept = math.sqrt(held_out_skill / (max(training_skill, held_out_skill) + FURTHER_FIT))
+    def __init__(self, training_embeddings: np.ndarray, training_r2: float, held_out_r2: float) -> None:
+        self._mean = training_embeddings.mean(axis=0)
+        self._centred = training_embeddings - self._mean
+        held_out_r2 = max(held_out_r2, 0)
+        self._weight = math.sqrt(held_out_r2 / (max(training_r2, held_out_r2) + FUSION_OVERFIT))
 
-    def __call__(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        others = rng.choice(self._others, len(vectors))
-        return self._mean + self._kept * (vectors - self._mean) + math.sqrt(1 - self._kept**2) * others
+    def __call__(self, embeddings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        others = rng.choice(self._centred, len(embeddings))
+        return self._mean + self._weight * (embeddings - self._mean) + math.sqrt(1 - self._weight**2) * others
 
 
-class Embeddings:
-    """Each stream's embedding of several sessions, as the attention network reads them."""
+class EmbeddingDataset:
+    """Each stream's embeddings of several sessions, as the attention network reads them."""
 
     def __init__(
-        self, vectors: Sequence[np.ndarray], streams: Sequence[Sequences], blurs: Sequence[Blur | None] = ()
+        self,
+        embeddings: Sequence[np.ndarray],
+        streams: Sequence[StreamDataset],
+        mixers: Sequence[EmbeddingMixer | None] = (),
     ) -> None:
-        self._vectors, self._blurs = vectors, blurs
-        self._has = np.stack([stream.present for stream in streams], axis=1)
-        self.present = np.asarray(self._has.any(axis=1))
+        self._embeddings = embeddings
+        self._mixers = mixers
+        self._has_stream = np.stack([stream.present for stream in streams], axis=1)
+        self.present = np.asarray(self._has_stream.any(axis=1))
 
     def batch(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> tuple[np.ndarray, ...]:
-        """Which streams each row has, then each stream's embeddings. `rng` draws for training."""
-        vectors = [own[rows] for own in self._vectors]
+        """Return a mask of the streams that each row has, then each stream's embeddings. Training gives `rng`."""
+        batches = [embeddings[rows] for embeddings in self._embeddings]
         if rng:
-            vectors = [blur(own, rng) if blur else own for blur, own in zip(self._blurs, vectors, strict=True)]
-        return self._has[rows], *vectors
+            for stream, mixer in enumerate(self._mixers):
+                if mixer:
+                    batches[stream] = mixer(batches[stream], rng)
+        return self._has_stream[rows], *batches
