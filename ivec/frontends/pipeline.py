@@ -105,7 +105,8 @@ class FeaturePipeline:
         deltas = [f"deltas to order {self.settings.deltas}"] if self.settings.deltas else []
         removed = "mean and variance" if self.settings.cmn == "speaker" else "mean"
         cmn = [f"{self.settings.cmn} {removed} normalisation"] if self.settings.cmn != "none" else []
-        return " -> ".join([source, *deltas, *cmn])
+        vad = ["energy VAD"] if self.settings.energy_vad else []
+        return " -> ".join([source, *deltas, *cmn, *vad])
 
     def stream(self, take: SessionReader) -> Stream:
         try:
@@ -125,8 +126,26 @@ class FeaturePipeline:
                 f"Session {take.session.name} has no valid frame of {self.settings.name}: it has too little speech, "
                 "or its files end before the speech begins. Leave it out with --exclude."
             )
-        frames = join_with_deltas([piece.frames for piece in pieces], self.settings.deltas)
-        return Stream(self._normalised(frames), frame_times(pieces, self.frame_shift).astype(np.float32))
+        frames = join_with_deltas([piece.frames for piece in pieces], self.settings.deltas, self.settings.delta_window)
+        kept = self._voiced(frames[:, 0], take.session) if self.settings.energy_vad else slice(None)
+        return Stream(self._normalised(frames)[kept], frame_times(pieces, self.frame_shift).astype(np.float32)[kept])
+
+    def _voiced(self, log_energy: np.ndarray, session: Session) -> np.ndarray:
+        from ivec.frontends.postprocess import energy_vad
+
+        voiced = energy_vad(
+            log_energy,
+            threshold=self.settings.vad_energy_threshold,
+            mean_scale=self.settings.vad_energy_mean_scale,
+            context=self.settings.vad_frames_context,
+            proportion=self.settings.vad_proportion_threshold,
+        )
+        if not voiced.any():
+            raise AbsentError(
+                f"Kaldi's energy VAD finds no speech in session {session.name}: the recording is too quiet, or the "
+                f"first value of {self.settings.name} is not a log energy. Check the recording and the features."
+            )
+        return voiced
 
     def _normalised(self, frames: np.ndarray) -> np.ndarray:
         """The mean runs over the joined segments: many turns are a single word, which its own mean would erase."""

@@ -6,17 +6,15 @@ import numpy as np
 
 from ivec.models._kernels.compiler import kernel
 
-DELTA_REACH = 2
-
 
 @cache
-def _delta_filters(order: int) -> np.ndarray:
+def _delta_filters(order: int, window: int) -> np.ndarray:
     """One filter per order, each applied to the static features: a delta of deltas would differ at the edges."""
-    slope = np.arange(-DELTA_REACH, DELTA_REACH + 1.0)
+    slope = np.arange(-window, window + 1.0)
     filters = [np.ones(1)]
     for _ in range(order):
         filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
-    return np.array([np.pad(taps, (order - at) * DELTA_REACH) for at, taps in enumerate(filters)], np.float32)
+    return np.array([np.pad(taps, (order - at) * window) for at, taps in enumerate(filters)], np.float32)
 
 
 @kernel
@@ -42,14 +40,14 @@ def _filter_segments(static: np.ndarray, ends: np.ndarray, filters: np.ndarray, 
         start = end
 
 
-def join_with_deltas(segments: list[np.ndarray], order: int) -> np.ndarray:
+def join_with_deltas(segments: list[np.ndarray], order: int, window: int = 2) -> np.ndarray:
     """The segments' frames, one after another, with deltas that never reach across a segment's edge."""
     static = np.concatenate(segments, dtype=np.float32)
     if not order:
         return np.ascontiguousarray(static)
     out = np.empty((len(static), static.shape[1] * (order + 1)), np.float32)
     ends = np.cumsum([len(segment) for segment in segments])
-    _filter_segments(np.ascontiguousarray(static), ends, _delta_filters(order), out)
+    _filter_segments(np.ascontiguousarray(static), ends, _delta_filters(order, window), out)
     return out
 
 
@@ -72,3 +70,19 @@ def subtract_sliding_mean(frames: np.ndarray, window: int) -> np.ndarray:
         for dim in range(dims):
             out[row, dim] = frames[row, dim] - total[dim] * scale
     return out
+
+
+def energy_vad(
+    log_energy: np.ndarray, *, threshold: float, mean_scale: float, context: int, proportion: float
+) -> np.ndarray:
+    """Return which frames Kaldi's `compute-vad` calls voiced.
+
+    A frame is loud if its log energy exceeds `threshold + mean_scale * mean(log_energy)`. It is voiced if at least
+    `proportion` of the frames within `context` of it are loud.
+    """
+    loud = log_energy > threshold + mean_scale * log_energy.mean(dtype=np.float64)
+    loud_before = np.concatenate([[0], np.cumsum(loud)])
+    frames = np.arange(len(loud))
+    starts, stops = np.maximum(frames - context, 0), np.minimum(frames + context + 1, len(loud))
+    # Kaldi multiplies in single precision, which decides a tie such as 3 frames of 5 against 0.6.
+    return loud_before[stops] - loud_before[starts] >= (stops - starts).astype(np.float32) * np.float32(proportion)

@@ -11,8 +11,16 @@ class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     options: dict[str, Any] = {}
     """Keyword arguments of a front-end; of joined ones, nested under each one's name."""
     deltas: Annotated[int, Meta(ge=0, le=3)] = 2
+    delta_window: Annotated[int, Meta(ge=1, le=20)] = 2
+    """A delta reaches this many frames to each side."""
     cmn: Literal["sliding", "session", "speaker", "none"] = "sliding"
     cmn_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 3.0
+    energy_vad: bool = False
+    """After normalisation, keep the frames that Kaldi's `compute-vad` would. The next four are its options."""
+    vad_energy_threshold: float = 5.5
+    vad_energy_mean_scale: Annotated[float, Meta(ge=0)] = 0.5
+    vad_frames_context: Annotated[int, Meta(ge=0, le=1000)] = 0
+    vad_proportion_threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.6
     pca: Annotated[int, Meta(ge=0, le=4096)] = 0
     """The dimensions to keep; 0 makes no projection."""
     vtln: bool = False

@@ -14,16 +14,26 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
     return 1127 * np.log1p(np.asarray(hertz) / 700)
 
 
-def spectrum_size(rate: int) -> int:
-    """The bins below Nyquist, for a frame padded to a power of two."""
-    return 1 << (int(rate * FRAME_SECONDS) - 1).bit_length() - 1
-
-
 class MelBank(NamedTuple):
     rate: int
     bins: int
     low_hz: float
     high_hz: float
+    frame_ms: float = 25
+
+    @property
+    def frame_length(self) -> int:
+        return int(self.rate * self.frame_ms / 1000)
+
+    @property
+    def hop_length(self) -> int:
+        return int(self.rate * SHIFT_SECONDS)
+
+    @property
+    def spectrum_size(self) -> int:
+        """The number of FFT bins below Nyquist, for a frame that is padded to a power of two."""
+        padded_length = 2 ** (self.frame_length - 1).bit_length()
+        return padded_length // 2
 
     @property
     def _edges(self) -> np.ndarray:
@@ -31,7 +41,7 @@ class MelBank(NamedTuple):
 
     def filters(self) -> np.ndarray:
         """(bins, spectrum size): triangles that are linear in mel."""
-        edges, size = self._edges[:, None], spectrum_size(self.rate)
+        edges, size = self._edges[:, None], self.spectrum_size
         mels = _mel(np.arange(size) * self.rate / (2 * size))
         return np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)
 

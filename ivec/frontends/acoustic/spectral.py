@@ -18,6 +18,9 @@ class Spectral(SegmentFrontend):
     low_hz: Annotated[float, Meta(ge=0)] = 20
     high_hz: float = 0
     """Zero or less counts from half the sample rate."""
+    frame_ms: Annotated[float, Meta(ge=10, le=100)] = 25
+    snip_edges: bool = True
+    """If false, the samples are mirrored at both ends, so that there is a frame for every 10 ms."""
 
     _teager: ClassVar[bool] = False
 
@@ -31,12 +34,13 @@ class Spectral(SegmentFrontend):
         if not bank.filters().any(axis=1).all():
             raise IvecError(
                 f"frontend.options: with mel_bins = {self.mel_bins}, some filters are too narrow to hold a frequency "
-                "of a 25 ms frame. Ask for fewer, or widen the band."
+                f"of a {self.frame_ms:g} ms frame. Ask for fewer, or widen the band."
             )
 
     @property
     def _bank(self) -> MelBank:
-        return MelBank(self.rate, self.mel_bins, self.low_hz, self.high_hz + self.rate / 2 * (self.high_hz <= 0))
+        high_hz = self.high_hz if self.high_hz > 0 else self.rate / 2 + self.high_hz
+        return MelBank(self.rate, self.mel_bins, self.low_hz, high_hz, self.frame_ms)
 
     @property
     @abstractmethod
@@ -50,7 +54,17 @@ class Spectral(SegmentFrontend):
     def frames(self, samples: np.ndarray) -> np.ndarray:
         from ivec.frontends.acoustic.spectrum import log_energies  # numba is slow to import
 
+        if not self.snip_edges:
+            samples = self._mirror_edges(samples)
         return log_energies(samples, self._bank, teager=self._teager) @ self._basis
+
+    def _mirror_edges(self, samples: np.ndarray) -> np.ndarray:
+        """Extend the samples so that each frame is centred on its 10 ms, as with Kaldi's `--snip-edges=false`."""
+        length, hop = self._bank.frame_length, self._bank.hop_length
+        count = (len(samples) + hop // 2) // hop
+        if count == 0:
+            return samples[:0]
+        return np.pad(samples, (length // 2 - hop // 2, length), "symmetric")[: (count - 1) * hop + length]
 
     def warping(self, factor: float) -> np.ndarray:
         """(dims, dims): `frames @ warping` is near to what Kaldi's `--vtln-warp=factor` gives, but for a constant."""

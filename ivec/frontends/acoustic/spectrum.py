@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivec.frontends.acoustic.mel import FRAME_SECONDS, SHIFT_SECONDS, MelBank, spectrum_size
+from ivec.frontends.acoustic.mel import FRAME_SECONDS, SHIFT_SECONDS, MelBank
 from ivec.models._kernels.compiler import kernel
 from ivec.models._kernels.simd import load, splat, store
 
@@ -29,21 +29,21 @@ class Plan(NamedTuple):
     teager: bool
 
 
-def frame_count(samples: int, rate: int) -> int:
+def frame_count(samples: int, rate: int, frame_length: int | None = None) -> int:
     """Whole frames only, as with Kaldi's snip-edges."""
-    return max(0, 1 + (samples - int(rate * FRAME_SECONDS)) // int(rate * SHIFT_SECONDS))
+    return max(0, 1 + (samples - (frame_length or int(rate * FRAME_SECONDS))) // int(rate * SHIFT_SECONDS))
 
 
 @cache
 def _plan(bank: MelBank, teager: bool) -> Plan:
-    length, half = int(bank.rate * FRAME_SECONDS), spectrum_size(bank.rate)
+    length, half = bank.frame_length, bank.spectrum_size
     bits = half.bit_length() - 1
     reversed_bits = np.array([int(f"{index:0{bits}b}"[::-1], 2) for index in range(half)])
     angles = np.pi * np.arange(half) / half
     filters = bank.filters()
     first = (filters > 0).argmax(axis=1)
     return Plan(
-        shift=int(bank.rate * SHIFT_SECONDS),
+        shift=bank.hop_length,
         window=(np.hamming(length) if teager else np.hanning(length) ** 0.85).astype(np.float32),
         positions=(2 * reversed_bits[:, None] + np.arange(2)).ravel() * WIDTH,
         twiddles=np.stack([np.cos(angles), -np.sin(angles)], axis=1).astype(np.float32),
@@ -175,7 +175,7 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
 
 def log_energies(samples: np.ndarray, bank: MelBank, *, teager: bool = False) -> np.ndarray:
     """(frames, 1 + bins): the log energy of each frame, then of each mel filter."""
-    frames = frame_count(len(samples), bank.rate)
+    frames = frame_count(len(samples), bank.rate, bank.frame_length)
     energies = np.empty((1 + bank.bins, -(-frames // WIDTH) * WIDTH), np.float32)
     _energies(np.ascontiguousarray(samples, np.float32), _plan(bank, teager), energies)
     np.maximum(energies, np.finfo(np.float32).eps, out=energies)
