@@ -1,4 +1,4 @@
-"""Labels, scores and genders as people write them. `where` names the place in a refusal."""
+"""Parses labels, scores and genders as people write them. `where` names the file and line for an error."""
 
 import re
 
@@ -13,14 +13,14 @@ _GENDERS: dict[str, Gender] = {"f": "f", "female": "f", "woman": "f", "m": "m", 
 
 
 def whole_number(text: str) -> str:
-    """303 for the 303.0 or 3.03E+02 that a spreadsheet makes of it."""
+    """Restore a whole number, such as 303, that a spreadsheet has written as 303.0 or 3.03E+02."""
     if _DECIMAL.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
         return str(int(number))
     return text
 
 
 def parse_label(text: str, corpus: CorpusSettings, where: str) -> int | None:
-    """The class names come first, as they may be numbers themselves."""
+    """Return 0 or 1, or None for a blank. Class names are tried first, as they may be numbers themselves."""
     names = [simplified(name) for name in corpus.class_names]
     text = whole_number(text)
     if text[:1] != "-" and simplified(text) in names:
@@ -53,7 +53,7 @@ def label_of(score: float | None, corpus: CorpusSettings) -> int | None:
 
 
 def parse_gender(text: str, where: str) -> Gender | None:
-    """None for any other word, such as unknown or non-binary."""
+    """Return f or m. Any other word, such as unknown or non-binary, gives None."""
     gender = _GENDERS.get(text.lower())
     if gender is None and whole_number(text).isdigit():
         raise IvecError(f"{where}: the gender {text!r} is a code, and studies differ on its meaning. Write f or m.")

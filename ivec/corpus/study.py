@@ -1,4 +1,4 @@
-"""The researcher's own study: one table with a row per session."""
+"""Reads a researcher's own study: one table or workbook with a row per session."""
 
 import os
 import unicodedata
@@ -21,7 +21,7 @@ _COLUMNS = {
     **{column: [column, f"{column}_id"] for column in ("session", "speaker")},
     **{column: [column, f"{column}_file", f"{column}_path"] for column in ("audio", "transcript")},
 }
-_PEOPLE = ("participant", "subject", "patient", "person")
+_PEOPLE = ("participant", "subject", "patient", "person", "spk", "spkr", "speakername", "talker")
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], "dev"),
@@ -36,26 +36,33 @@ def read_study(path: Path, survey: Survey) -> None:
     if survey.labelled and not {"label", "score"} & set(table.columns):
         raise IvecError(f"{path} has neither a label nor a score column. Add one; it may be empty for the test split.")
     _refuse_misnamed_columns(table)
-    entries, lines = [], dict[str, int]()
+    entries = []
+    first_lines: dict[str, int] = {}
     for row in table.rows:
         name = row.get("session")
         if not name:
             survey.refuse(f"{table.where(row)} has no session name. Fill it in, or remove the row.")
         elif survey.wants(name):
             with survey.attempt(name):
-                if lines.setdefault(name, row.line) != row.line:
-                    raise IvecError(f"{table.where(row)} repeats line {lines[name]}'s name. Give each session its own.")
+                first_line = first_lines.setdefault(name, row.line)
+                if first_line != row.line:
+                    raise IvecError(
+                        f"{table.where(row)} repeats {table.row_noun} {first_line}'s name. Give each session its own."
+                    )
                 entries.append((_split(table, row), _entry(table, row, survey)))
     _note_labels([entry for _, entry in entries], table, survey)
-    survey.files = {"audio": len(entries), "transcript": sum(entry.transcript is not None for _, entry in entries)}
+    survey.files = {"audio": len(entries), "transcript": sum(bool(entry.transcripts) for _, entry in entries)}
     survey.load(entries)
 
 
 def study_paths(path: Path) -> Iterator[str]:
+    """Yield the path of the table and of every file that it lists."""
     yield str(path)
     table = _read(path)
     for row in table.rows:
-        yield from (_located(table, row.get(column)) for column in ("audio", "transcript") if row.get(column))
+        if row.get("audio"):
+            yield _located(table, row.get("audio"))
+        yield from _transcript_paths(table, row)
 
 
 def _read(path: Path) -> Table:
@@ -63,28 +70,39 @@ def _read(path: Path) -> Table:
 
 
 def _refuse_misnamed_columns(table: Table) -> None:
-    """Taken for an extra column, a misnamed one would silently let in an interviewer, or a speaker twice."""
+    """If a misnamed column were kept as an extra one, an interviewer could be scored or a speaker could leak."""
     absent = [
         column for column in ("speaker", "transcript", "split", "channel", "label") if column not in table.columns
     ]
     for column in table.columns:
         if column in _COLUMNS:
             continue
-        name, values = simplified(column), [row.get(column) for row in table.rows]
+        name, values = simplified(column), table.values(column)
         if name.removesuffix("id") in _PEOPLE and 2 < len(set(values)) < len(values):
             name = "speaker"
-        for meant in get_close_matches(name, absent, n=1, cutoff=0.8):
+        if similar := get_close_matches(name, absent, n=1, cutoff=0.8):
             raise IvecError(
-                f"{table.file} has a column {column!r} but none named {meant!r}. Name it so if that is meant; "
+                f"{table.file} has a column {column!r} but none named {similar[0]!r}. Name it so if that is meant; "
                 "otherwise give it a clearly different name."
             )
 
 
 def _located(table: Table, cell: str) -> str:
-    """A table from Windows has backslashes, and macOS spells accents in another way."""
+    """Return the path that a cell names. Windows writes backslashes, and macOS spells accents in another way."""
     spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
     paths = [str(Path(table.file.path).parent / os.path.expanduser(spelling)) for spelling in spellings]  # noqa: PTH111
     return next(filter(os.path.exists, paths), paths[0])
+
+
+def _transcript_paths(table: Table, row: Row) -> list[str]:
+    """A cell lists one file per speaker with semicolons between them, unless a semicolon is part of one file's name."""
+    cell = row.get("transcript")
+    if is_missing(cell):
+        return []
+    whole = _located(table, cell)
+    if ";" not in cell or os.path.exists(whole):  # noqa: PTH110 - Path.exists raises for a name that is too long.
+        return [whole]
+    return [_located(table, name.strip()) for name in cell.split(";") if name.strip()]
 
 
 def _split(table: Table, row: Row) -> str:
@@ -115,13 +133,14 @@ def _entry(table: Table, row: Row, survey: Survey) -> Entry:
             raise IvecError(f"{where} has no {column}. Fill it in.")
     label = parse_label(row.get("label"), corpus, where)
     score = checked_score(table.number(row, "score"), corpus, where)
-    transcript = row.get("transcript")
+    transcript_speaker = row.get("transcript_speaker")
     return Entry(
         name=row.get("session"),
         speaker=row.get("speaker") or row.get("session"),
         audio=AudioSource(_located(table, row.get("audio")), channel=_channel(row.get("channel"), where)),
-        transcript=None if is_missing(transcript) else StoredFile(_located(table, transcript)),
-        transcript_speaker=row.get("transcript_speaker"),
+        transcripts=tuple(StoredFile(path) for path in _transcript_paths(table, row)),
+        transcript_speaker="" if is_missing(transcript_speaker) else transcript_speaker,
+        participant_option="the transcript_speaker column" if transcript_speaker else Entry.participant_option,
         label=label_of(score, corpus) if label is None else label,
         score=score,
         gender=parse_gender(row.get("gender"), where),
@@ -133,7 +152,8 @@ def _note_labels(entries: list[Entry], table: Table, survey: Survey) -> None:
     cutoff = survey.corpus.cutoff
     if "label" not in table.columns:
         survey.notes.append(f"Labels come from the scores: {cutoff:g} or more is {survey.corpus.class_names[1]!r}.")
-    if differing := [e.name for e in entries if label_of(e.score, survey.corpus) not in (None, e.label)]:
+    differing = [entry.name for entry in entries if label_of(entry.score, survey.corpus) not in (None, entry.label)]
+    if differing:
         survey.notes.append(
             f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {cutoff:g}: "
             f"{listed(differing)}."

@@ -1,17 +1,19 @@
-"""The one reader of tables as people save them."""
+"""Reads tables as people save them: delimited text or workbooks, with the header wherever it stands."""
 
 import csv
 import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
+from ivec.io.workbooks import is_workbook, read_sheets
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
@@ -22,6 +24,9 @@ _DELIMITERS = "\t,;|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+
+ColumnNamer = Callable[[list[str]], list[str] | None]
+"""Takes the cells of a row. If they are the header, it returns a name for each column, and otherwise None."""
 
 
 class Row(NamedTuple):
@@ -36,14 +41,20 @@ class Row(NamedTuple):
 class Table:
     file: StoredFile
     columns: list[str]
-    """Known columns under the caller's names, the others as written."""
+    """Known columns have the caller's names, and the others have their headings."""
     rows: list[Row]
+    sheet: str = ""
+    row_noun: str = "line"
 
     def where(self, row: Row) -> str:
-        return f"{self.file}, line {row.line}"
+        sheet = f", sheet {self.sheet!r}" if self.sheet else ""
+        return f"{self.file}{sheet}, {self.row_noun} {row.line}"
+
+    def values(self, column: str) -> list[str]:
+        return [row.cells.get(column, "") for row in self.rows]
 
     def number(self, row: Row, column: str) -> float | None:
-        """None for an empty cell."""
+        """Return the number in a cell, or None if the cell is empty."""
         text = row.get(column)
         if _GROUPED.fullmatch(text) and self._decimal_marks[column] - {text[-4]}:
             raise IvecError(
@@ -62,7 +73,7 @@ def is_missing(text: str) -> bool:
 
 
 def parse_number(text: str, what: str) -> float | None:
-    """A number with a decimal point or comma, or None for a blank. `what` names it in the refusal."""
+    """Parse a number with a decimal point or comma. A blank gives None. `what` names the value in an error."""
     if is_missing(text):
         return None
     plain = text
@@ -74,7 +85,7 @@ def parse_number(text: str, what: str) -> float | None:
 
 
 def simplified(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
+    """Return a name without its letter case, spaces and punctuation, for comparison."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -83,7 +94,7 @@ def read_text(file: StoredFile) -> str:
 
 
 def decode(file: StoredFile, data: bytes) -> str:
-    """The file's text, with \\n for every kind of line end."""
+    """Return the file's text, with \\n for every kind of line end."""
     from charset_normalizer import from_bytes
 
     decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf).best()
@@ -96,37 +107,96 @@ def decode(file: StoredFile, data: bytes) -> str:
 
 
 def read_table(file: StoredFile, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    return parse_table(file, read_text(file), known, required)
+    """Read the table whose header has the `required` columns. `known` gives each column's accepted headings."""
+    column_of = {simplified(heading): column for column, headings in known.items() for heading in headings}
+
+    def name_columns(header: list[str]) -> list[str] | None:
+        columns = [column_of.get(simplified(heading), heading) for heading in header]
+        return columns if set(required) <= set(columns) else None
+
+    data = file.read(MAX_BYTES)
+    wanted = "the columns " + ", ".join(known[column][0] for column in required)
+    if is_workbook(data):
+        tables = workbook_tables(file, data, name_columns)
+        if not tables:
+            raise IvecError(f"{file} has no sheet with {wanted}. Add the header, or give another file.")
+        return choose_sheet(tables, [Path(file.name).stem])
+    text = decode(file, data)
+    table = delimited_table(file, text, name_columns)
+    if table is None:
+        raise IvecError(f"{file} has no header with {wanted}. {beginning(text)} Add the header, or give another file.")
+    return table
 
 
-def parse_table(file: StoredFile, text: str, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    """`known` gives each column's accepted headings. The header is the first line that has the `required` ones."""
-    headings = {simplified(heading): column for column, accepted in known.items() for heading in accepted}
+def delimited_table(file: StoredFile, text: str, name_columns: ColumnNamer) -> Table | None:
+    """Return the table under the first line that is a header, or None if there is no such line."""
     lines = text.split("\n")
-    for skipped, line in enumerate(lines[:TITLE_LINES]):
+    for header_line, line in enumerate(lines[:TITLE_LINES], 1):
         for delimiter in _DELIMITERS:
             header = [cell.strip(' "\xa0') for cell in _split_header(line, delimiter)]
-            columns = [headings.get(simplified(cell), cell) for cell in header]
-            if set(required) <= set(columns):
-                records = _records(file, lines, skipped + 1, delimiter)
-                return _build(file, header, columns, records, spill="text" if delimiter == "\t" else None)
-    wanted = ", ".join(known[column][0] for column in required)
-    first = next((line.strip()[:80] for line in lines if line.strip()), None)
-    found = f"It begins {first!r}" if first else "It is empty"
-    raise IvecError(f"{file} has no header with the columns {wanted}. {found}. Add the header, or give another file.")
+            while header and not header[-1]:
+                header.pop()
+            if columns := name_columns(header):
+                records = split_records(file, lines, header_line, delimiter)
+                # Tab-separated transcripts are not quoted, so their last column may itself hold tabs.
+                open_ended = delimiter == "\t" and columns[-1] == "text"
+                return _build_table(file, header, columns, records, open_ended=open_ended)
+    return None
+
+
+def workbook_tables(file: StoredFile, data: bytes, name_columns: ColumnNamer) -> list[Table]:
+    """Return a table for each sheet that has a header."""
+    tables = []
+    for sheet, rows in read_sheets(file, data).items():
+        for header_row, header in enumerate(rows[:TITLE_LINES], 1):
+            if columns := name_columns(header):
+                table = _build_table(file, header, columns, enumerate(rows[header_row:], header_row + 1))
+                table.sheet, table.row_noun = sheet, "row"
+                tables.append(table)
+                break
+    return tables
+
+
+def choose_sheet(tables: Sequence[Table], names: Sequence[str]) -> Table:
+    """Return the only table that has rows, or else the one whose sheet has one of `names`."""
+    filled = [table for table in tables if table.rows] or tables[:1]
+    if len(filled) == 1:
+        return filled[0]
+    for name in names:
+        for table in filled:
+            if table.sheet.strip().casefold() == name.casefold():
+                return table
+    raise IvecError(
+        f"{filled[0].file} has such a table in each of the sheets {quoted(table.sheet for table in filled)}. "
+        f"Name the right sheet {names[0]!r}, or put all the rows in one."
+    )
+
+
+def quoted(names: Iterable[str], most: int = 10) -> str:
+    """List the distinct names for a message, as the file spells them."""
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(repr(name[:60]) for name in distinct[:most])
+    return shown if len(distinct) <= most else f"{shown} and {len(distinct) - most} more"
+
+
+def beginning(text: str) -> str:
+    """Return a sentence that shows how a file begins."""
+    first_line = text.strip().partition("\n")[0].strip()
+    return f"It begins {first_line[:80]!r}." if first_line else "It is empty."
 
 
 def _last_mark(text: str) -> str:
-    at = max(text.rfind("."), text.rfind(","))
-    return text[at] if at >= 0 else ""
+    position = max(text.rfind("."), text.rfind(","))
+    return text[position] if position >= 0 else ""
 
 
 def _split_header(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _records(file: StoredFile, lines: list[str], skipped: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    if delimiter == "\t":  # DAIC-WOZ does not quote, so a stray quotation mark must not swallow the next rows
+def split_records(file: StoredFile, lines: list[str], skipped: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the cells of each record after the first `skipped` lines."""
+    if delimiter == "\t":  # DAIC-WOZ does not quote, so a stray quotation mark must not swallow the next rows.
         for number, line in enumerate(lines[skipped:], skipped + 1):
             yield number, [_unquoted(cell.strip()) for cell in line.split("\t")]
         return
@@ -145,12 +215,15 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
 
 
-def _build(
-    file: StoredFile, header: list[str], columns: list[str], records: Iterator[tuple[int, list[str]]], spill: str | None
+def _build_table(
+    file: StoredFile,
+    header: list[str],
+    columns: list[str],
+    records: Iterable[tuple[int, list[str]]],
+    *,
+    open_ended: bool = False,
 ) -> Table:
-    """`spill` names a column that, standing last, may itself hold the delimiter."""
-    while not columns[-1]:
-        columns.pop()
+    """With `open_ended`, any cells beyond the header belong to the last column."""
     named = [column for column in columns if column]
     if repeated := next((column for column in named if named.count(column) > 1), None):
         raise IvecError(f"{file} has more than one column for {repeated}. Remove or rename one.")
@@ -159,7 +232,7 @@ def _build(
         if not any(cells) or cells == header:
             continue
         if any(cells[width:]):
-            if columns[-1] != spill:
+            if not open_ended:
                 raise IvecError(
                     f"{file}, line {number} has {len(cells)} cells, but the header has {width}. "
                     "Put quotation marks round a cell that holds the separator."

@@ -1,4 +1,4 @@
-"""Whether a transcript is in step with its audio.
+"""Checks whether a transcript is in step with its audio.
 
 At the right lag the participant's turns are loud and the gaps between all turns are quiet. The contrast between
 the two is measured at every lag. Other speakers' turns count as neither, so their level does not matter.
@@ -11,8 +11,7 @@ import numpy as np
 
 from ivec.audio import vad
 from ivec.audio.reading import Recording
-
-Span = tuple[float, float]
+from ivec.corpus.transcripts.turns import Span
 
 MAX_SHIFT_SECONDS = 120
 TOLERANCE_SECONDS = 1.0
@@ -22,9 +21,9 @@ _FIRST_LOOK_SECONDS = 100
 _MIN_GAPS = 4
 _MIN_GAPS_ALONE = 16
 _COLLAR_SECONDS = 0.25
-_CLEAR_CONTRAST = 0.6
-_RIVAL_SHARE = 0.7
-_IN_PLACE_SHARE = 0.6
+_CLEAR_CONTRAST = 0.6  # This is in standard deviations of the log power.
+_RIVAL_SHARE = 0.7  # A shift is unique if no other peak reaches this share of its contrast.
+_IN_PLACE_SHARE = 0.6  # The written times stand if they reach this share of the best contrast.
 _BLOCK_SECONDS = 0.02
 _CHUNK_BLOCKS = 1000
 
@@ -33,11 +32,11 @@ class TranscriptSync(NamedTuple):
     verdict: Literal["fits", "too few turns", "doubtful", "misfit"]
     """Doubtful: the audio confirms no times at all. Misfit: the written ones are wrong, but several shifts fit."""
     shift: float = 0
-    """Seconds to add to the transcript so that it fits."""
+    """The transcript fits once this many seconds are added to its times."""
 
 
 class _Envelope:
-    """A recording's power per block, read only as far as it is asked for."""
+    """Holds a recording's power per block, and reads only as far as it is asked to."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording, self._block = recording, round(_BLOCK_SECONDS * recording.info.rate)
@@ -52,12 +51,17 @@ class _Envelope:
         return np.concatenate(self._chunks)
 
 
-def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], suspected: float = 0) -> TranscriptSync:
-    """`suspected` is a shift that is known to be needed by some copies of this transcript."""
+def check_sync(
+    recording: Recording, participant: Sequence[Span], others: Sequence[Span], suspected: float = 0
+) -> TranscriptSync:
+    """Compare the turns with the recording's level, first over its opening and then, if need be, over all of it.
+
+    `suspected` is a shift that some copies of this transcript are known to need.
+    """
     envelope = _Envelope(recording)
-    first = max(min(start for start, _ in own), 0)
+    first = max(min(start for start, _ in participant), 0)
     for seconds in (first + _FIRST_LOOK_SECONDS, recording.info.duration):
-        curve = _contrast(envelope.until(seconds), envelope.step, own, others)
+        curve = _contrast(envelope.until(seconds), envelope.step, participant, others)
         if curve is None:
             continue
         lags, contrast = curve
@@ -77,7 +81,7 @@ def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], sus
     if peak >= _CLEAR_CONTRAST:
         if suspected and abs(best - suspected) < TOLERANCE_SECONDS:
             return TranscriptSync("fits", suspected)
-        rivals = contrast[~_hill(contrast, 0.5 * peak)]
+        rivals = contrast[~_main_peak(contrast, 0.5 * peak)]
         if rivals.max(initial=0) < _RIVAL_SHARE * peak:
             return TranscriptSync("fits", round(best, 2))
         if others and in_place.max() < _CLEAR_CONTRAST / 2:
@@ -85,8 +89,8 @@ def align(recording: Recording, own: Sequence[Span], others: Sequence[Span], sus
     return TranscriptSync("doubtful")
 
 
-def _hill(contrast: np.ndarray, height: float) -> np.ndarray:
-    """The lags around the best one at which the contrast stays above `height`."""
+def _main_peak(contrast: np.ndarray, height: float) -> np.ndarray:
+    """Mark the lags around the best one at which the contrast stays above `height`."""
     valleys = np.cumsum(contrast < height)
     return valleys == valleys[contrast.argmax()]
 
@@ -99,27 +103,31 @@ def _mask(spans: Sequence[Span], step: float, length: int) -> np.ndarray:
 
 
 def _contrast(
-    power: np.ndarray, step: float, own: Sequence[Span], others: Sequence[Span]
+    power: np.ndarray, step: float, participant: Sequence[Span], others: Sequence[Span]
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Lags in seconds, and at each the level of the turns less that of the gaps, in standard deviations."""
+    """Return lags in seconds, and at each lag the level of the turns less that of the gaps, in standard deviations.
+
+    The result is None if there are too few turns to tell.
+    """
     background, peak = vad.background_and_peak(power)
     reach = round(MAX_SHIFT_SECONDS / step)
     length = len(power) + reach
-    theirs = _mask(others, step, length)
-    turns = _mask(own, step, length)
-    gaps = ~(turns | theirs)
-    if not others:  # a speaker whom the transcript leaves out may fill a gap, but hardly its very edges
-        gaps &= _mask([(start - _COLLAR_SECONDS, stop + _COLLAR_SECONDS) for start, stop in own], step, length)
-    turns &= ~theirs
-    spoken = np.flatnonzero(turns | theirs)
+    other_turns = _mask(others, step, length)
+    turns = _mask(participant, step, length)
+    gaps = ~(turns | other_turns)
+    if not others:  # A speaker whom the transcript leaves out may fill a gap, but hardly its very edges.
+        gaps &= _mask([(start - _COLLAR_SECONDS, stop + _COLLAR_SECONDS) for start, stop in participant], step, length)
+    turns &= ~other_turns
+    spoken = np.flatnonzero(turns | other_turns)
     if not len(spoken) or not turns.any() or peak <= background:
         return None
-    gaps[: spoken[0]] = gaps[spoken[-1] :] = False  # people talk before and after the interview
+    gaps[: spoken[0]] = gaps[spoken[-1] :] = False  # People talk before and after the interview.
     if len(vad.runs(gaps)) < (_MIN_GAPS if others else _MIN_GAPS_ALONE):
         return None
     levels = np.log(np.clip(power, background / 4, peak), dtype=np.float64)
     levels = (levels - levels.mean()) / levels.std()
-    size = 1 << (length + reach).bit_length()
+    # The FFT cross-correlates the levels with each mask, at a power of two that is too long to wrap round.
+    size = 2 ** (length + reach).bit_length()
     spectrum = np.fft.rfft(levels, size)
     lags = np.arange(-reach, reach + 1)
     means = []

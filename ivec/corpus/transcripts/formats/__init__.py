@@ -1,0 +1,1 @@
+"""Each module here reads one kind of transcript into turns."""

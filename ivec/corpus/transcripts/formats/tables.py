@@ -1,0 +1,260 @@
+"""Reads tables of turns: DAIC-WOZ's and E-DAIC's, Whisper's TSV, ELAN's and Praat's exports, and users' own."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from ivec.corpus.labels import whole_number
+from ivec.corpus.transcripts.formats.times import has_time_columns, is_time, parse_time_heading, read_spans
+from ivec.corpus.transcripts.speakers import (
+    are_speakers,
+    could_be_speakers,
+    fill_unnamed,
+    is_anonymous,
+    is_interviewer,
+    is_known_speaker,
+    is_speaker_heading,
+)
+from ivec.corpus.transcripts.tiers import Tier, turns_of_tiers
+from ivec.corpus.transcripts.turns import Context, NotATranscriptError, Span, Turn, make_turn, speaker_key
+from ivec.errors import IvecError
+from ivec.io.files import StoredFile
+from ivec.io.text_tables import (
+    Row,
+    Table,
+    beginning,
+    choose_sheet,
+    delimited_table,
+    quoted,
+    simplified,
+    split_records,
+    workbook_tables,
+)
+
+_TEXT_HEADINGS = ("value", "text", "transcript", "transcription", "utterance", "words", "word", "annotation", "content")
+_RECORDING_HEADING = re.compile(r"(?:audio|wav|video|media)?(?:file|recording|session|interview|audio|wav|video|uri)?")
+_RECORDING_SUFFIX = re.compile(r"(?:name|id|path)$")
+_PERSON_HEADING = re.compile(r"(?:participant|person|subject|voice|author)(?:name|id)?|name")
+_TIER_HEADINGS = ("tier", "tiername", "tierid")
+_WANTED = "the columns start and end"
+
+
+def name_columns(header: list[str]) -> list[str] | None:
+    """Name the column of words `text`. The others keep their headings, since their contents decide what they are."""
+    if not has_time_columns(header):
+        return None
+    columns = [heading or f"column {number}" for number, heading in enumerate(header, 1)]
+    keys = [simplified(heading) for heading in header]
+    if text_heading := next((heading for heading in _TEXT_HEADINGS if heading in keys), None):
+        columns[keys.index("text" if "text" in keys else text_heading)] = "text"
+    return columns
+
+
+def read_workbook(data: bytes, context: Context) -> list[Turn]:
+    return turns_of_table(choose_sheet(_sheets(context.file, data), context.recording_names), context)
+
+
+def read_delimited(text: str, context: Context) -> list[Turn]:
+    return turns_of_table(_table(context.file, text), context)
+
+
+# Every session of a study may name the same large table, so the last one is kept.
+@lru_cache(maxsize=1)
+def _sheets(file: StoredFile, data: bytes) -> list[Table]:
+    tables = workbook_tables(file, data, name_columns)
+    if not tables:
+        raise NotATranscriptError(f"{file} has no sheet with {_WANTED}. Add the header, or give another file.")
+    return tables
+
+
+@lru_cache(maxsize=1)
+def _table(file: StoredFile, text: str) -> Table:
+    table = delimited_table(file, text, name_columns) or _headerless_table(file, text)
+    if table is None:
+        raise NotATranscriptError(
+            f"{file} is not a transcript in a known form. {beginning(text)} Give a table with a header that has "
+            f"{_WANTED}, or WebVTT, SRT, RTTM, a TextGrid, an ELAN file or Whisper's JSON."
+        )
+    return table
+
+
+def _headerless_table(file: StoredFile, text: str) -> Table | None:
+    """Read ELAN's tab-delimited export, or Audacity's labels.
+
+    ELAN writes the tier, perhaps the participant, the start, end and duration in up to three forms each, and the text.
+    """
+    records = [
+        (line, cells)
+        for line, cells in split_records(file, text.split("\n"), 0, "\t")
+        if any(cells) and not cells[0].startswith("#")
+    ]
+    width = max((len(cells) for _, cells in records), default=0)
+    cell_columns = [[cells[index] if index < len(cells) else "" for _, cells in records] for index in range(width)]
+    forms = [_time_form(cells) for cells in cell_columns]
+    start = next((index for index, form in enumerate(forms[:3]) if form and form in forms[index + 1 :]), None)
+    if start is None or all(forms):
+        return None
+    columns = [f"column {number}" for number in range(1, width + 1)]
+    columns[:start] = ["tier", "participant"][:start]
+    columns[start], columns[forms.index(forms[start], start + 1)] = "start", "end"
+    if after_times := [index for index in range(start, width) if not forms[index] and any(cell_columns[index])]:
+        columns[after_times[0] if start else after_times[-1]] = "text"
+    return Table(file, columns, [Row(line, dict(zip(columns, cells, strict=False))) for line, cells in records])
+
+
+def _time_form(cells: Sequence[str]) -> str:
+    """Return how a column spells its times, or an empty string if it holds anything else."""
+    if not all(map(is_time, cells)):
+        return ""
+    if ":" in cells[0]:
+        return "clock"
+    return "whole" if all(cell.isdigit() for cell in cells) else "decimal"
+
+
+def turns_of_table(table: Table, context: Context, *, blank_is_ditto: bool = True) -> list[Turn]:
+    """Return this recording's turns. With `blank_is_ditto`, a speaker may be named only where the speaker changes."""
+    table = _rows_of_recording(table, context)
+    spans = read_spans(table, context.duration)
+    columns = [column for column in _label_columns(table) if any(table.values(column))]
+    tier_column = next((column for column in columns if simplified(column) in _TIER_HEADINGS), None)
+    if tier_column and not any(map(is_speaker_heading, columns)):
+        return turns_of_tiers(_tiers_in_rows(table, spans, tier_column), context)
+    speaker_column = _sure_speaker_column(table, columns, context)
+    if speaker_column is None and _has_column_per_tier(table, columns, context):
+        return turns_of_tiers([_tier_in_column(table, spans, column) for column in columns], context)
+    speaker_column = speaker_column or _likely_speaker_column(table, columns, context)
+    turns = [
+        make_turn(start, stop, row.get(speaker_column) if speaker_column else None, row.get("text"))
+        for row, (start, stop) in zip(table.rows, spans, strict=True)
+    ]
+    return fill_unnamed(turns, context) if speaker_column and blank_is_ditto else turns
+
+
+def _label_columns(table: Table) -> list[str]:
+    return [column for column in table.columns if column != "text" and not parse_time_heading(column)]
+
+
+def _rows_of_recording(table: Table, context: Context) -> Table:
+    """Keep this recording's rows, if a column shows that the table covers several."""
+    unmatched: tuple[str, list[str]] | None = None
+    all_rows = table.rows
+    for column in _label_columns(table):
+        if is_speaker_heading(column) or simplified(column) in _TIER_HEADINGS:
+            continue
+        cells = table.values(column)
+        for index in range(1, len(cells)):
+            cells[index] = cells[index] or cells[index - 1]
+        names = list(dict.fromkeys(cells))
+        headed = _is_recording_heading(column)
+        if len(names) < 2 or not (headed or _divides_conversations(table, cells)):
+            continue
+        recording = context.find_recording(names)
+        if recording is not None and (headed or not is_anonymous(recording)):
+            table = replace(table, rows=[row for row, cell in zip(table.rows, cells, strict=True) if cell == recording])
+        elif headed:
+            unmatched = unmatched or (column, names)
+    if unmatched and (table.rows is all_rows or len(set(table.values(unmatched[0])) - {""}) > 1):
+        raise context.unlisted_recording(unmatched[1], f"its column {unmatched[0]!r}")
+    return table
+
+
+def _is_recording_heading(heading: str) -> bool:
+    key = simplified(heading)
+    stem = _RECORDING_SUFFIX.sub("", key)
+    return key == "path" or bool(stem and _RECORDING_HEADING.fullmatch(stem))
+
+
+def _divides_conversations(table: Table, cells: Sequence[str]) -> bool:
+    """Tell whether a column divides the table into blocks of rows that each hold a whole conversation."""
+    speaker_column = next(filter(is_speaker_heading, table.columns), None)
+    if speaker_column is None:
+        return False
+    speakers = defaultdict(set)
+    for cell, speaker in zip(cells, table.values(speaker_column), strict=True):
+        speakers[cell].add(speaker)
+    return all(len(names - {""}) > 1 for names in speakers.values())
+
+
+def _sure_speaker_column(table: Table, columns: Sequence[str], context: Context) -> str | None:
+    """Return the column that its heading or its labels show to hold the speakers."""
+    headed = list(filter(is_speaker_heading, columns))
+    if len(headed) == len(columns) == 1:
+        return headed[0]
+    speakers = {column: {speaker_key(cell) for cell in table.values(column)} - {""} for column in columns}
+    varying = [column for column in columns if len(speakers[column]) > 1]
+    candidates = [column for column in varying if column in headed]
+    candidates = candidates or [
+        column for column in varying if not _is_count(table, column) and are_speakers(table.values(column), context)
+    ]
+    if not candidates:
+        # A column with one value may hold the session's id, while another tells the speakers apart.
+        if headed and (suspects := _suspects(table, varying)) and simplified(headed[0]) != "speaker":
+            raise _unclear([*headed, *suspects], context)
+        return headed[0] if headed else None
+    candidates = (
+        [column for column in candidates if speakers[column] & context.participant_keys]
+        or [column for column in candidates if any(map(is_interviewer, speakers[column]))]
+        or candidates
+    )
+    candidates = [column for column in candidates if simplified(column) == "speaker"] or candidates
+    # Several columns agree if they divide the rows alike, as an id and a name do.
+    combinations = set(zip(*(table.values(column) for column in candidates), strict=True))
+    if any(len(set(table.values(column))) != len(combinations) for column in candidates):
+        raise _unclear(candidates, context)
+    return candidates[0]
+
+
+def _likely_speaker_column(table: Table, columns: Sequence[str], context: Context) -> str | None:
+    """Return the only column that is headed like a person and looks like speakers. Refuse any other such column."""
+    suspects = _suspects(table, columns)
+    people = [column for column in suspects if _PERSON_HEADING.fullmatch(simplified(column))]
+    if len(people) == 1:
+        return people[0]
+    if suspects:
+        raise _unclear(suspects, context)
+    return None
+
+
+def _suspects(table: Table, columns: Sequence[str]) -> list[str]:
+    return [column for column in columns if could_be_speakers(table.values(column)) and not _is_count(table, column)]
+
+
+def _is_count(table: Table, column: str) -> bool:
+    """Tell whether a column holds measurements or counts up. Numbered speakers are small numbers that alternate."""
+    cells = [whole_number(cell) for cell in table.values(column) if cell]
+    if not all(re.fullmatch(r"[\d.,:eE+-]*\d", cell) for cell in cells):
+        return False
+    if not all(cell.isdecimal() and len(cell) <= 4 for cell in cells):
+        return True
+    numbers = [int(cell) for cell in cells]
+    return numbers == sorted(numbers)
+
+
+def _unclear(columns: Sequence[str], context: Context) -> IvecError:
+    return IvecError(
+        f"{context.file} does not show which column holds the speakers; it may be {quoted(columns)}. "
+        "Give the right one the heading 'speaker', or remove them if none does."
+    )
+
+
+def _has_column_per_tier(table: Table, columns: Sequence[str], context: Context) -> bool:
+    """ELAN can export a column for each tier, and people lay out a dialogue in the same way."""
+    if "text" in table.columns:
+        return False
+    partly_filled = [column for column in columns if not all(table.values(column))]
+    return len(partly_filled) > 1 or any(is_known_speaker(column, context) for column in partly_filled)
+
+
+def _tier_in_column(table: Table, spans: Sequence[Span], column: str) -> Tier:
+    cells = table.values(column)
+    return Tier(column, [make_turn(*span, None, cell) for span, cell in zip(spans, cells, strict=True) if cell])
+
+
+def _tiers_in_rows(table: Table, spans: Sequence[Span], tier_column: str) -> list[Tier]:
+    participant_column = next((column for column in table.columns if simplified(column) == "participant"), "")
+    intervals = defaultdict(list)
+    for row, span in zip(table.rows, spans, strict=True):
+        intervals[row.get(tier_column), row.get(participant_column)].append(make_turn(*span, None, row.get("text")))
+    return [Tier(name, turns, participant) for (name, participant), turns in intervals.items()]

@@ -1,0 +1,122 @@
+"""Reads the times in a table of turns: which columns hold them, in which unit, and how they are spelled."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import median
+from typing import NamedTuple
+
+from ivec.corpus.transcripts.turns import Span
+from ivec.errors import IvecError
+from ivec.io.text_tables import Row, Table, quoted, simplified
+
+_HEADING = re.compile(
+    r"(?:turn|segment|seg|utterance|utt|time|t)?"
+    r"(?:(?P<start>start|begin|beginn|onset|from|[tx]min|anfang|début|inicio)"
+    r"|(?P<stop>stop|end|ende|offset|to|finish|[tx]max|fin)|(?P<duration>duration|dur|dauer))"
+    r"(?:time|timestamp|timecode)?(?:in)?"
+    r"(?P<unit>s|secs?|seconds|ssmsec|(?:h?h)?mmss(?:ms)?|ms|msecs?|millis|milliseconds)?"
+)
+_MILLISECONDS = {"ms", "msec", "msecs", "millis", "milliseconds"}
+_CLOCK = re.compile(
+    r"\[?(?:(?P<days>\d{1,3}) days?,? |(?:1899-12-3[01]|1900-01-01|1904-01-01|1970-01-01)[ T])?"
+    r"(?:(?P<hours>\d{1,3}):)?(?P<minutes>\d{1,4}):(?P<seconds>(?:[0-5]?\d|60)(?:[.,]\d+)?)(?P<morning> AM)?\]?"
+)
+_WITH_UNITS = re.compile(
+    r"(?=.*\d)(?:P(?:(?P<days>\d{1,3})D)?T)?(?:(?P<hours>\d{1,3}) ?h ?)?(?:(?P<minutes>\d{1,4}) ?m(?:in)? ?)?"
+    r"(?:(?P<seconds>\d{1,6}(?:[.,]\d+)?) ?s(?:ec)?)?",
+    re.IGNORECASE,
+)
+_PLAIN_SECONDS = re.compile(r"\d{1,9}(?:\.\d+)?", re.ASCII)
+_MIN_TURN_MILLISECONDS = 100
+
+
+class TimeHeading(NamedTuple):
+    role: str
+    """This is start, stop or duration."""
+    unit: str
+
+
+@lru_cache(maxsize=256)
+def parse_time_heading(heading: str) -> TimeHeading | None:
+    """Recognise a heading such as `start_time`, `End (ms)` or ELAN's `Begin Time - ss.msec`."""
+    match = _HEADING.fullmatch(simplified(heading))
+    if match is None:
+        return None
+    role = next(role for role in ("start", "stop", "duration") if match[role])
+    return TimeHeading(role, match["unit"] or "")
+
+
+def has_time_columns(headings: Sequence[str]) -> bool:
+    roles = {parsed.role for parsed in map(parse_time_heading, headings) if parsed}
+    return "start" in roles and len(roles) > 1
+
+
+def is_time(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(text) or re.fullmatch(r"\d+([.,]\d+)?", text))
+
+
+def read_spans(table: Table, recording_seconds: float) -> list[Span]:
+    """Return each row's start and stop in seconds."""
+    start_column, stop_column = _column(table, "start"), _column(table, "stop")
+    end_column = stop_column or _column(table, "duration")
+    starts, ends = _times(table, start_column, "start"), _times(table, end_column, "stop")
+    stops = ends if stop_column else [round(start + length, 9) for start, length in zip(starts, ends, strict=True)]
+    spans = list(zip(starts, stops, strict=True))
+    if not _unit(start_column) and not _unit(end_column) and _are_milliseconds(table, spans, recording_seconds):
+        return [(start / 1000, stop / 1000) for start, stop in spans]
+    return spans
+
+
+def _unit(column: str) -> str:
+    heading = parse_time_heading(column)
+    return heading.unit if heading else ""
+
+
+def _column(table: Table, role: str) -> str:
+    """Return the column that has a role, or an empty string. ELAN may export one time in several units."""
+    columns = [column for column in table.columns if (heading := parse_time_heading(column)) and heading.role == role]
+    columns = [column for column in columns if _unit(column)] or columns
+    if len({_unit(column) for column in columns}) < len(columns):
+        raise IvecError(f"{table.file} has more than one column for the {role}: {quoted(columns)}. Keep one.")
+    return columns[0] if columns else ""
+
+
+def _times(table: Table, column: str, role: str) -> list[float]:
+    per_second = 1000 if _unit(column) in _MILLISECONDS else 1
+    cells = table.values(column)
+    if all(map(_PLAIN_SECONDS.fullmatch, cells)):
+        return [float(cell) / per_second for cell in cells]
+    return [_time(table, row, column, role, per_second) for row in table.rows]
+
+
+def _time(table: Table, row: Row, column: str, role: str, per_second: int) -> float:
+    text = row.get(column)
+    if match := _CLOCK.fullmatch(text) or _WITH_UNITS.fullmatch(text):
+        days, hours, minutes = (int(match[part] or 0) for part in ("days", "hours", "minutes"))
+        if match.groupdict().get("morning"):  # A spreadsheet may show one second as 12:00:01 AM.
+            hours %= 12
+        return round(86400 * days + 3600 * hours + 60 * minutes + float((match["seconds"] or "0").replace(",", ".")), 9)
+    if ":" in text:
+        raise IvecError(
+            f"{table.where(row)}: {column} is {text[:40]!r}, which is no time from the start of the recording. "
+            "Write seconds or h:mm:ss.s."
+        )
+    number = table.number(row, column)
+    if number is None:
+        raise IvecError(f"{table.where(row)} has no {role} time. Fill it in, or remove the row.")
+    return number / per_second
+
+
+def _are_milliseconds(table: Table, spans: Sequence[Span], recording_seconds: float) -> bool:
+    """Whisper's TSV has whole milliseconds under the plain headings `start` and `end`.
+
+    As seconds, such turns would last minutes and run far past the recording. As milliseconds they must reach beyond
+    its first eighth, which hundredths of a second would not.
+    """
+    if not spans or not all(start.is_integer() and stop.is_integer() for start, stop in spans):
+        return False
+    if ":" in table.rows[0].get(_column(table, "start")):
+        return False
+    long_turns = median(stop - start for start, stop in spans) >= _MIN_TURN_MILLISECONDS
+    return long_turns and max(stop for _, stop in spans) / 1000 > recording_seconds / 8
