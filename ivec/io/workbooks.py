@@ -21,10 +21,11 @@ def read_sheets(file: StoredFile, data: bytes) -> dict[str, list[list[str]]]:
     """Return the rows of each visible sheet, from its first row, by the sheet's name."""
     from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
+    has_merged_cells = b"opendocument" not in data[:100]  # The library reads merged cells in Excel's formats only.
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return {
-            sheet.name: _rows(workbook.get_sheet_by_name(sheet.name))
+            sheet.name: _rows(workbook.get_sheet_by_name(sheet.name, load_merged_cells=has_merged_cells))
             for sheet in workbook.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         }

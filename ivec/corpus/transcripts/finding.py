@@ -39,7 +39,9 @@ _ANNOTATION_SUFFIXES = (".textgrid", ".eaf", ".rttm")
 _GENERAL_SUFFIXES = (".json", ".txt", ".xlsx", ".xls", ".ods")
 _TEXT_SUFFIXES = (*_ANNOTATION_SUFFIXES, *_GENERAL_SUFFIXES, ".vtt", ".srt", ".csv", ".tsv")
 # DAIC-WOZ adds _AUDIO to a recording's name, Zoom adds the view and size of a video, and Teams adds the date.
-_RECORDING_ENDING = re.compile(r"(_audio|(_[a-z]+)??_\d{3,4}x\d{3,4}|-\d{8}_\d{6}(utc)?-meeting recording)$")
+_RECORDING_ENDING = re.compile(
+    r"(_audio|(_gallery|_[ag]vo|_as)?_\d{3,4}x\d{3,4}|-\d{8}_\d{6}(utc)?-meeting recording)$"
+)
 _CLOCK_SECONDS = 3  # A file system may give the same time to two changes that are this close.
 
 

@@ -27,8 +27,12 @@ _NOBODY = {"", "na", "nan", "null", "none", "unknown", "unknownspeaker"}
 _DITTO_MARKS = {"", '"', "''", "〃"}
 
 _NAME_PREFIX = re.compile(
-    r"(?:-|>>)?\s*(?:\[+(?P<bracketed>[^\[\]]{1,60})\]+\s*(?P<colon>:)?|\((?P<numbered>(?i:speaker) [\d?]+)\)"
-    r"|(?P<plain>[^:：\[\]]{1,60}?)\s*(?::(?!\d|//)|：))\s*"
+    r"""(?:-|>>)?\s*
+    (?: \[+ (?P<bracketed>[^\[\]]{1,60}) \]+ \s* (?P<colon>:)?
+      | \( (?P<parenthesised>[^()]{1,60}) \) \s* :?
+      | (?P<plain>[^:：\[\]]{1,60}?) \s* (?: :(?!\d|//) | ： )  # The colon of a time or an address ends no name.
+    )\s*""",
+    re.VERBOSE,
 )
 _SENTENCE_OPENERS = {
     *("well", "so", "ok", "okay", "yes", "yeah", "no", "oh", "um", "uh", "like", "look", "listen", "right", "now"),
@@ -76,6 +80,12 @@ def could_be_speakers(labels: Iterable[str]) -> bool:
     return len(counts) < counts.total() or all(map(_looks_like_name, counts))
 
 
+def are_names(labels: Sequence[str], context: Context) -> bool:
+    """Tell whether texts that no heading calls speakers are speakers all the same, or a few names that recur."""
+    recurring = could_be_speakers(labels) and 2 * len(set(labels)) <= len(labels)
+    return (recurring and all(map(_looks_like_name, labels))) or are_speakers(labels, context)
+
+
 def _is_capitalised_or_one_word(label: str) -> bool:
     words = label.split()
     return len(words) == 1 or not (words[0][0].islower() or words[-1][0].islower())
@@ -118,9 +128,7 @@ def speakers_from_text(turns: list[Turn], context: Context) -> list[Turn]:
     prefixed = split_name_prefixes(turns, context)
     if names_somebody(prefixed):
         return prefixed
-    texts = [turn.text for turn in turns]
-    few_names = could_be_speakers(texts) and 2 * len(set(texts)) <= len(texts) and all(map(_looks_like_name, texts))
-    if few_names or are_speakers(texts, context):
+    if are_names([turn.text for turn in turns], context):
         return fill_unnamed([make_turn(turn.start, turn.stop, turn.text) for turn in turns], context)
     return turns
 
@@ -128,7 +136,7 @@ def speakers_from_text(turns: list[Turn], context: Context) -> list[Turn]:
 def split_name_prefixes(turns: list[Turn], context: Context) -> list[Turn]:
     """Read `Name: text` and `[Name]: text`, if the file as a whole shows that such prefixes are speakers."""
     matches = [_NAME_PREFIX.match(turn.text) for turn in turns]
-    labels = _speaker_prefixes(matches, context)
+    labels = _speaker_prefixes(turns, matches, context)
     if not any(labels):
         return turns
     split = [
@@ -140,16 +148,20 @@ def split_name_prefixes(turns: list[Turn], context: Context) -> list[Turn]:
     return fill_unnamed(split, context)
 
 
-def _speaker_prefixes(matches: Sequence[re.Match[str] | None], context: Context) -> list[str]:
+def name_prefix(text: str) -> str:
+    """Return what stands before a colon or in brackets at the start of a text, which may be a speaker's name."""
+    match = _NAME_PREFIX.match(text)
+    return (match["bracketed"] or match["parenthesised"] or match["plain"]).strip() if match else ""
+
+
+def _speaker_prefixes(turns: Sequence[Turn], matches: Sequence[re.Match[str] | None], context: Context) -> list[str]:
     """Return each turn's prefix if it is a speaker's name, and otherwise an empty string."""
-    prefixes = [
-        (match["bracketed"] or match["numbered"] or match["plain"]).strip() if match else "" for match in matches
-    ]
+    prefixes = [name_prefix(turn.text) for turn in turns]
     # Brackets with no colon usually hold a sound, as in "[laughs] yes", unless most turns begin with them.
-    bare = [index for index, match in enumerate(matches) if match and match["bracketed"] and not match["colon"]]
-    before_words = {index for index in bare if (match := matches[index]) and match.end() < len(match.string)}
-    for index in bare:
-        usual = index in before_words and 2 * len(before_words) > len(matches) and _looks_like_name(prefixes[index])
+    without_colon = {index: match for index, match in enumerate(matches) if match and not re.search("[:：]", match[0])}
+    before_words = {index for index, match in without_colon.items() if match.end() < len(match.string)}
+    for index in without_colon:
+        usual = index in before_words and 2 * len(before_words) > len(turns) and _looks_like_name(prefixes[index])
         if not usual and not is_known_speaker(prefixes[index], context):
             prefixes[index] = ""
 

@@ -24,6 +24,7 @@ from ivec.io.text_tables import quoted
 
 _MAX_SHARE_TALKED_OVER = 0.3
 """No other speaker talks over more than this share of the participant's speech."""
+_NEARLY_ALL = 0.9
 _SAME_TIME_SECONDS = 0.002
 
 
@@ -83,7 +84,7 @@ def turns_of_tiers(tiers: Sequence[Tier], context: Context) -> list[Turn]:
     if label_tiers and not (any_known and len(by_speaker) > 1):
         label_tiers = [tier for tier in label_tiers if is_speaker_heading(tier.name)] or label_tiers
         if len(label_tiers) > 1:
-            raise _unclear(label_tiers, context)
+            raise _unclear([tier.name for tier in label_tiers], context)
         return _with_words([make_turn(turn.start, turn.stop, turn.text) for turn in label_tiers[0].intervals], unowned)
     if any_known or len(by_speaker) > 1:
         return [turn for turns in _without_annotations(by_speaker, context) for turn in turns]
@@ -91,20 +92,20 @@ def turns_of_tiers(tiers: Sequence[Tier], context: Context) -> list[Turn]:
     # No tier is surely a speaker's, so the file may say only when somebody speaks.
     if not by_speaker and not unowned:
         if len(tiers) > 1:
-            raise _unclear(tiers, context)
+            raise _unclear([tier.name for tier in tiers], context)
         return tiers[0].intervals
     turns = [turn._replace(speaker=None) for turn in next(iter(by_speaker.values()), unowned)]
     if by_speaker and unowned:
         turns = speakers_from_text(turns, context)
         if not names_somebody(turns):
-            raise _unclear(tiers, context)
+            raise _unclear([tier.name for tier in tiers], context)
         return _with_words(turns, unowned)
     return turns
 
 
-def _unclear(tiers: Sequence[Tier], context: Context) -> IvecError:
+def _unclear(tier_names: Sequence[str], context: Context) -> IvecError:
     return IvecError(
-        f"{context.file} does not show which of its tiers hold the speakers: {quoted(tier.name for tier in tiers)}. "
+        f"{context.file} does not show which of its tiers hold the speakers: {quoted(tier_names)}. "
         "Name the speakers' tiers 'Participant' and 'Interviewer', or name a tier of their names 'speaker'."
     )
 
@@ -175,6 +176,7 @@ def _without_annotations(by_speaker: dict[str, list[Turn]], context: Context) ->
     """Leave out the tiers with unfamiliar names that annotate the participant's speech instead of taking turns."""
     participant = next((key for key in map(speaker_key, context.participant_names) if key in by_speaker), None)
     if participant is None:
+        _refuse_tier_over_interviewer(by_speaker, context)
         return list(by_speaker.values())
     speakers, annotations = [], []
     for speaker, turns in by_speaker.items():
@@ -193,14 +195,39 @@ def _without_annotations(by_speaker: dict[str, list[Turn]], context: Context) ->
     return speakers
 
 
+def _refuse_tier_over_interviewer(by_speaker: dict[str, list[Turn]], context: Context) -> None:
+    """The only tier besides the interviewer's would be taken for the participant, so it must not hold the questions."""
+    others = [speaker for speaker in by_speaker if not is_interviewer(speaker)]
+    questions = [turn for speaker, turns in by_speaker.items() if is_interviewer(speaker) for turn in turns]
+    if len(others) != 1 or not questions or is_known_speaker(others[0], context):
+        return
+    if _overlap_seconds(by_speaker[others[0]], questions) > _NEARLY_ALL * _seconds(questions):
+        raise _unclear([turns[0].label for turns in by_speaker.values()], context)
+
+
 def _annotates(intervals: Sequence[Turn], speech: Sequence[Turn]) -> bool:
-    """An annotation covers much of the speech, or it lies mostly on it and follows or encloses its turns."""
-    starts, stops = np.array([turn[:2] for turn in speech]).T
-    overlap, following = 0.0, 0
-    for start, stop, *_ in intervals:
-        overlap += np.maximum(np.minimum(stops, stop) - np.maximum(starts, start), 0).sum()
-        shares_an_edge = np.minimum(abs(starts - start), abs(stops - stop)) < _SAME_TIME_SECONDS
-        following += bool((shares_an_edge | ((start <= starts) & (stops <= stop))).any())
-    if overlap > _MAX_SHARE_TALKED_OVER * (stops - starts).sum():
+    """Tell whether a tier describes a speaker's speech, and does not take turns with it.
+
+    An annotation covers much of the speech, or lies almost wholly on it, or lies mostly on it and follows its turns.
+    """
+    overlap = _overlap_seconds(intervals, speech)
+    if overlap > _MAX_SHARE_TALKED_OVER * _seconds(speech) or overlap > _NEARLY_ALL * _seconds(intervals):
         return True
-    return 2 * overlap > sum(turn.stop - turn.start for turn in intervals) and 2 * following > len(intervals)
+    starts, stops = np.array([(turn.start, turn.stop) for turn in speech]).T
+    following = 0
+    for interval in intervals:
+        shares_an_edge = np.minimum(abs(starts - interval.start), abs(stops - interval.stop)) < _SAME_TIME_SECONDS
+        encloses = (interval.start <= starts) & (stops <= interval.stop)
+        if shares_an_edge.any() or encloses.any():
+            following += 1
+    return overlap > _seconds(intervals) / 2 and following > len(intervals) / 2
+
+
+def _seconds(turns: Sequence[Turn]) -> float:
+    return sum(turn.stop - turn.start for turn in turns)
+
+
+def _overlap_seconds(intervals: Sequence[Turn], speech: Sequence[Turn]) -> float:
+    starts, stops = np.array([(turn.start, turn.stop) for turn in speech]).T
+    overlaps = (np.minimum(stops, interval.stop) - np.maximum(starts, interval.start) for interval in intervals)
+    return sum(float(seconds[seconds > 0].sum()) for seconds in overlaps)

@@ -1,5 +1,6 @@
 """Reads tables of turns: DAIC-WOZ's and E-DAIC's, Whisper's TSV, ELAN's and Praat's exports, and users' own."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -153,7 +154,7 @@ def _rows_of_recording(table: Table, context: Context) -> Table:
         recording = context.find_recording(names)
         if recording is not None and (headed or not is_anonymous(recording)):
             table = replace(table, rows=[row for row, cell in zip(table.rows, cells, strict=True) if cell == recording])
-        elif headed:
+        elif headed or _times_restart(table, cells):
             unmatched = unmatched or (column, names)
     if unmatched and (table.rows is all_rows or len(set(table.values(unmatched[0])) - {""}) > 1):
         raise context.unlisted_recording(unmatched[1], f"its column {unmatched[0]!r}")
@@ -175,6 +176,15 @@ def _divides_conversations(table: Table, cells: Sequence[str]) -> bool:
     for cell, speaker in zip(cells, table.values(speaker_column), strict=True):
         speakers[cell].add(speaker)
     return all(len(names - {""}) > 1 for names in speakers.values())
+
+
+def _times_restart(table: Table, cells: Sequence[str]) -> bool:
+    """Tell whether each value of a column fills one block of rows, and a block begins before the last has ended."""
+    boundaries = [index for index in range(1, len(cells)) if cells[index] != cells[index - 1]]
+    if len(boundaries) != len(set(cells)) - 1:
+        return False
+    starts = [start for start, _ in read_spans(table, math.inf)]
+    return all(starts[index] < starts[index - 1] for index in boundaries)
 
 
 def _sure_speaker_column(table: Table, columns: Sequence[str], context: Context) -> str | None:

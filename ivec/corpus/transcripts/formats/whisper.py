@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from ivec.corpus.transcripts.formats.tables import name_columns, turns_of_table
+from ivec.corpus.transcripts.speakers import is_speaker_heading
 from ivec.corpus.transcripts.turns import Context, NotATranscriptError, Turn
 from ivec.errors import IvecError
 from ivec.io.text_tables import Row, Table
@@ -17,14 +19,15 @@ def is_json(text: str) -> bool:
 
 
 def read_json(text: str, context: Context) -> list[Turn]:
+    """Read the segments as the rows of a table, whose headings are their keys."""
     records = []
     for number, segment in enumerate(_segments(text, context), 1):
-        records += [(number, _cells(part)) for part in (segment, *_words_of_others(segment))]
+        records += [(number, _cells(part)) for part in _split_by_speaker(segment)]
     keys = list(dict.fromkeys(key for _, cells in records for key in cells))
     columns = name_columns(keys)
     if columns is None:
         raise NotATranscriptError(
-            f"{context.file} holds no list of segments with a start and an end, as Whisper's JSON does. "
+            f"{context.file} holds no segments with a start and an end, as Whisper's JSON does. "
             "Give the recording's transcript."
         )
     column_of = dict(zip(keys, columns, strict=True))
@@ -47,17 +50,28 @@ def _segments(text: str, context: Context) -> list[dict[str, Any]]:
     return []
 
 
-def _words_of_others(segment: dict[str, Any]) -> list[dict[str, Any]]:
-    """WhisperX gives a segment to whoever says most of it, and marks the words in it that somebody else says."""
+def _split_by_speaker(segment: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the segment, and after it the words in it that somebody else says.
+
+    WhisperX gives a segment to whoever says most of it, and names the speaker of each word too.
+    """
     words = segment.get("words")
-    return [
+    named_words = [word for word in words if _has_times_and_speaker(word)] if isinstance(words, list) else []
+    if not named_words:
+        return [segment]
+    speaker = segment.get("speaker")
+    if speaker is None:
+        speaker, _ = Counter(str(word["speaker"]) for word in named_words).most_common(1)[0]
+    interjections = [
         {"start": word["start"], "end": word["end"], "speaker": word["speaker"], "text": word.get("word", "")}
-        for word in (words if isinstance(words, list) else [])
-        if isinstance(word, dict)
-        and all(word.get(key) is not None for key in ("start", "end", "speaker"))
-        and word["speaker"] != segment.get("speaker")
-        and segment.get("speaker") is not None
+        for word in named_words
+        if str(word["speaker"]) != str(speaker)
     ]
+    return [segment | {"speaker": speaker}, *interjections]
+
+
+def _has_times_and_speaker(word: object) -> bool:
+    return isinstance(word, dict) and all(word.get(key) is not None for key in ("start", "end", "speaker"))
 
 
 def _cells(segment: dict[str, Any]) -> dict[str, str]:
@@ -66,4 +80,17 @@ def _cells(segment: dict[str, Any]) -> dict[str, str]:
             segment = segment | {"start_ms": start, "end_ms": stop}
         case {"timestamp": [start, stop]}:  # The speech-recognition pipeline of transformers
             segment = segment | {"start": start, "end": stop}
-    return {key: str(value).strip() for key, value in segment.items() if type(value) in (str, int, float)}
+    cells = {}
+    for key, value in segment.items():
+        if is_speaker_heading(key) and isinstance(value, dict | list):
+            cells[key] = " ".join(map(str, _speaker_parts(value)))
+        elif type(value) in (str, int, float):
+            cells[key] = str(value).strip()
+    return cells
+
+
+def _speaker_parts(speaker: dict[str, Any] | list[Any]) -> list[Any]:
+    """A speaker may be written as an object with a name or an id, or as a list of names."""
+    if isinstance(speaker, list):
+        return speaker
+    return [speaker["name"]] if speaker.get("name") else list(speaker.values())
