@@ -1,4 +1,4 @@
-"""Recognising a corpus from what is there, and the rules that hold for every kind."""
+"""Recognises the kind of a corpus, calls its reader, and applies the checks that hold for every kind."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -10,6 +10,8 @@ from ivec.audio.source import AudioSource
 from ivec.corpus.daic.corpus import read_daic
 from ivec.corpus.daic.layout import SYNTHETIC_MARKER, Layout
 from ivec.corpus.kaldi.corpus import data_dirs, kaldi_paths, read_kaldi
+from ivec.corpus.leakage import shared_speakers
+from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import SPLITS, Corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.study import TABLE_NAME, read_study, study_paths
@@ -18,18 +20,35 @@ from ivec.errors import IvecError, listed, nearest
 from ivec.io.files import file_stamp
 
 _PROBLEMS_SHOWN = 200
+_FEWEST_NOTES_GROUPED = 10  # The few repairs that DAIC-WOZ needs are each recorded in full.
+_STUDY_TABLES = (TABLE_NAME, str(Path(TABLE_NAME).with_suffix(".xlsx")))
 
 
 def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Corpus:
-    """The corpus with its faults mended, or one refusal that lists every problem."""
+    """Read a corpus of any kind, and repair its known faults.
+
+    Parameters
+    ----------
+    corpus : CorpusSettings
+        Where the corpus is, which sessions to leave out, and how to read its labels.
+    audio : AudioSettings
+        The sample rate and the channel that will be used.
+    labelled : bool
+        Whether every session of train and dev must have a label.
+
+    Returns
+    -------
+    Corpus
+        The sessions by split, with a note on each repair.
+
+    Raises
+    ------
+    IvecError
+        One error lists all the corpus's problems.
+    """
     survey = survey_corpus(corpus, audio, labelled=labelled)
-    if problems := survey.problems:
-        lines = problems
-        if len(problems) > 1:
-            lines = [f"{corpus.path} has {len(problems)} problems:", *(f"- {p}" for p in problems[:_PROBLEMS_SHOWN])]
-        if len(problems) > _PROBLEMS_SHOWN:
-            lines.append("`ivec check` lists the rest.")
-        raise IvecError("\n".join([*lines, survey.remedy()]).strip())
+    if survey.problems:
+        raise IvecError(_refusal(survey))
     return Corpus(
         kind=survey.kind,
         splits=survey.splits,
@@ -42,7 +61,8 @@ def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool 
 
 def survey_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Survey:
     """Read as much as can be read. Problems are recorded, not raised."""
-    survey, root = Survey(corpus, audio, labelled), _root(corpus)
+    survey = Survey(corpus, audio, labelled)
+    root = _root(corpus)
     with survey.attempt():
         match _recognise(root):
             case Layout() as layout:
@@ -51,33 +71,49 @@ def survey_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: boo
                 read_study(table, survey)
             case _:
                 read_kaldi(root, survey)
-    found = survey.splits
-    survey.splits = {split: sorted(found[split], key=lambda s: s.name) for split in SPLITS if found.get(split)}
+    survey.splits = {
+        split: sorted(survey.splits[split], key=lambda session: session.name)
+        for split in SPLITS
+        if survey.splits.get(split)
+    }
     _check_exclusions(survey)
-    _check_splits(survey)
+    _check_speakers(survey)
+    _check_session_names(survey)
     _check_labels(survey)
     if not survey.splits and not survey.problems:
         survey.refuse(f"{root} lists no sessions, or all are excluded. Add some.")
-    survey.notes += [*_mend_notes(survey), *_audio_notes(survey)]
+    survey.notes += [*_repair_notes(survey), *_audio_notes(survey)]
     return survey
 
 
 def corpus_stamp(corpus: CorpusSettings) -> str:
-    """A digest that changes whenever a file that `read_corpus` uses does. No audio is read."""
+    """Return a digest that changes whenever a file that `read_corpus` uses does. No audio is read."""
     root, stamps = _root(corpus), []
-    with suppress(IvecError):  # read_corpus explains it; the files met so far make the stamp
+    with suppress(IvecError):  # read_corpus reports the error. The files met so far make the stamp.
         for used in _used_files(root):
             stamps.append(file_stamp(used) if isinstance(used, str) else used.stamp())
     return hashlib.sha256("\n".join(sorted(stamps)).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 def _root(corpus: CorpusSettings) -> Path:
+    """Make the corpus's path absolute. A link to a table is not followed, as the table's paths start beside it."""
     path = Path(corpus.path).expanduser()
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name  # a linked table stays where it is
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _refusal(survey: Survey) -> str:
+    problems = survey.problems
+    lines = problems
+    if len(problems) > 1:
+        lines = [f"{survey.corpus.path} has {len(problems)} problems:"]
+        lines += [f"- {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append("`ivec check` lists the rest.")
+    return "\n".join([*lines, survey.remedy()]).strip()
 
 
 def _recognise(root: Path) -> Layout | Path | None:
-    """DAIC-WOZ's layout, a study's table, or None for Kaldi data directories."""
+    """Return the layout of a DAIC corpus, the path of a study's table, or None for Kaldi data directories."""
     if root.is_file():
         return root
     if not root.is_dir():
@@ -85,17 +121,20 @@ def _recognise(root: Path) -> Layout | Path | None:
     if data_dirs(root):
         return None
     layout = Layout.scan(root)
-    if not layout.split_files and (root / TABLE_NAME).is_file():
-        return root / TABLE_NAME
+    if not layout.split_files:
+        for name in _STUDY_TABLES:
+            if (root / name).is_file():
+                return root / name
     if layout.split_files or layout.sessions:
         return layout
     raise IvecError(
         f"{root} holds no corpus. Give a folder with DAIC-WOZ's or E-DAIC's sessions and split files, "
-        f"a folder with Kaldi data directories train/ and dev/, or a table such as {TABLE_NAME}."
+        f"a folder with Kaldi data directories train/ and dev/, or a table such as {' or '.join(_STUDY_TABLES)}."
     )
 
 
 def _used_files(root: Path) -> Iterator[str | AudioSource]:
+    """Yield every file that reading the corpus may open."""
     match _recognise(root):
         case Layout() as layout:
             yield str(root / SYNTHETIC_MARKER)
@@ -111,21 +150,20 @@ def _check_exclusions(survey: Survey) -> None:
     if survey.names:
         for name in sorted(excluded - survey.names):
             survey.refuse(f"--exclude names {name!r}, which is no session. Did you mean {nearest(name, survey.names)}?")
-    if excluded := excluded & survey.names:
+    excluded &= survey.names
+    if excluded:
         survey.notes.append(f"Excluded {len(excluded)} session(s) as asked: {listed(excluded, len(excluded))}.")
 
 
-def _check_splits(survey: Survey) -> None:
-    places: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for split, sessions in survey.splits.items():
-        for session in sessions:
-            places[session.speaker].setdefault(split, []).append(session.name)
-    for speaker, splits in places.items():
-        if len(splits) > 1:
-            where = " and ".join(f"{split} ({listed(names, 3)})" for split, names in splits.items())
-            survey.refuse(f"Speaker {speaker} is in two splits: {where}. Keep each speaker in one.")
-            survey.unusable.update(name for names in list(splits.values())[1:] for name in names)
-    names = Counter(session.name for sessions in survey.splits.values() for session in sessions)
+def _check_speakers(survey: Survey) -> None:
+    for leak in shared_speakers(survey.splits):
+        where = " and ".join(f"{split} ({listed(names, 3)})" for split, names in leak.sessions.items())
+        problem = f"Speaker {leak.shared} is in two splits: {where}. Keep each speaker in one."
+        survey.refuse(problem, *leak.later_sessions, subject=f"speaker {leak.shared}")
+
+
+def _check_session_names(survey: Survey) -> None:
+    names = Counter(session.name for session in survey.sessions)
     if repeated := [name for name, count in names.items() if count > 1]:
         survey.refuse(f"Two splits have sessions of the same name: {listed(repeated)}. Give each session its own.")
 
@@ -141,33 +179,38 @@ def _check_labels(survey: Survey) -> None:
         elif unlabelled:
             survey.refuse(
                 f"{survey.corpus.path}: {len(unlabelled)} session(s) of {split} have no label or score: "
-                f"{listed(unlabelled)}. Give them in {files}. Only --system extractor needs none."
+                f"{listed(unlabelled)}. Give them in {files}. Only `ivec run --system extractor` needs none."
             )
             if len(unlabelled) < len(sessions):
                 survey.unusable.update(unlabelled)
 
 
-def _mend_notes(survey: Survey) -> Iterator[str]:
+def _repair_notes(survey: Survey) -> Iterator[str]:
+    """Describe the repairs of the transcripts. One that many sessions need gets a single note, with its total."""
+    notes = []
     counts: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, mends in sorted(survey.mends.items()):
-        yield from mends.notes
-        for sentence, count in mends.counts.items():
+    for name, repairs in sorted(survey.mends.items()):
+        notes += [Problem(note, name) for note in repairs.notes]
+        for sentence, count in repairs.counts.items():
             counts[sentence][name] = count
-    for sentence, sessions in sorted(counts.items()):
-        yield f"{sentence.format(sum(sessions.values()))}: {listed(sessions)}."
+    yield from say_once(notes, survey.names, _FEWEST_NOTES_GROUPED)
+    for sentence, by_session in sorted(counts.items()):
+        yield f"{sentence.format(sum(by_session.values()))}: {listed(by_session)}."
 
 
 def _audio_notes(survey: Survey) -> Iterator[str]:
-    sessions = [session for split in survey.splits.values() for session in split]
-    rate, channel = survey.audio.rate, survey.audio.channel
+    sessions, wanted_rate, channel = survey.sessions, survey.audio.rate, survey.audio.channel
     rates = Counter(survey.infos[session.name].rate for session in sessions)
-    if others := [f"{count} at {found} Hz" for found, count in sorted(rates.items()) if found != rate]:
-        yield f"Recordings are resampled to {rate} Hz: {', '.join(others)}."
-    if rates and min(rates) < rate:
+    if resampled := [f"{count} at {rate} Hz" for rate, count in sorted(rates.items()) if rate != wanted_rate]:
+        yield f"Recordings are resampled to {wanted_rate} Hz: {', '.join(resampled)}."
+    if rates and min(rates) < wanted_rate:
         yield f"Resampling cannot restore the band above {min(rates) // 2} Hz: consider audio.rate={min(rates)}."
-    if several := sum(survey.infos[s.name].channels > 1 and s.audio.channel is None for s in sessions):
-        done = "their channels are averaged" if channel == "mix" else f"channel {channel} is used"
-        yield f"{several} recording(s) have several channels: {done} (see audio.channel)."
+    multichannel = [
+        session for session in sessions if survey.infos[session.name].channels > 1 and session.audio.channel is None
+    ]
+    if multichannel:
+        treatment = "their channels are averaged" if channel == "mix" else f"channel {channel} is used"
+        yield f"{len(multichannel)} recording(s) have several channels: {treatment} (see audio.channel)."
     unattributed = [session.name for session in sessions if session.speech_source == "unattributed"]
     if unattributed and not survey.trials:
         yield (

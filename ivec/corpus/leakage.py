@@ -1,4 +1,4 @@
-"""Speakers and recordings that are in two splits, which would inflate the results."""
+"""Finds speakers and recordings that are in two splits, which would inflate the results."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,18 +12,18 @@ from ivec.parallel import thread_map
 
 Splits = Mapping[str, Sequence[Session]]
 
-_HASHES_PER_TASK = 16  # a short clip is hashed in less time than it takes to hand it to a thread
+_HASHES_PER_TASK = 16  # A short clip is hashed in less time than it takes to hand it to a thread.
 
 
 class Leak(NamedTuple):
     shared: str
-    """The speaker's name, or the recording's hash."""
+    """This is the speaker's name, or the recording's hash."""
     sessions: dict[str, list[str]]
-    """For each of the splits that share it, the names of the sessions concerned."""
+    """For each of the splits that share it, these are the names of the sessions concerned."""
 
     @property
     def later_sessions(self) -> list[str]:
-        """The sessions outside the first split. Leaving them out removes the leak."""
+        """List the sessions outside the first split. Leaving them out removes the leak."""
         _, *later_splits = self.sessions.values()
         return list(chain.from_iterable(later_splits))
 
@@ -36,20 +36,28 @@ def hash_recordings(sessions: Sequence[Session]) -> dict[str, str]:
 
 
 def shared_speakers(splits: Splits) -> list[Leak]:
+    """Find the speakers who have sessions in several splits."""
     return _leaks(splits, lambda _, session: session.speaker)
 
 
 def shared_recordings(splits: Splits, hashes: Mapping[str, Mapping[str, str]]) -> list[Leak]:
-    """`hashes` has the result of `hash_recordings` for each split. A session without a hash is not compared."""
+    """Find the recordings that are in several splits.
+
+    `hashes` has the result of `hash_recordings` for each split. A session without a hash is not compared.
+    """
     return _leaks(splits, lambda split, session: hashes[split].get(session.name))
 
 
 def check_no_shared_speakers(splits: Splits) -> None:
+    """Refuse splits that share a speaker."""
     _refuse("speaker", shared_speakers(splits))
 
 
 def check_no_shared_recordings(splits: Splits) -> None:
-    """Copies of a recording have the same length, so only those whose length occurs in two splits are read."""
+    """Refuse splits that share a recording.
+
+    Copies of a recording have the same length, so only those whose length occurs in two splits are read.
+    """
 
     def length(session: Session) -> float:
         return round(session.duration, 2)
@@ -77,6 +85,7 @@ def speaker_groups(sessions: Sequence[Session], hashes: Mapping[str, str]) -> di
 
 
 def _leaks(splits: Splits, identify: Callable[[str, Session], str | None]) -> list[Leak]:
+    """`identify` takes a split and one of its sessions, and returns what no other split may have."""
     occurrences: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for split, sessions in splits.items():
         for session in sessions:

@@ -29,12 +29,26 @@ def open_session(
     require_turns: bool = False,
     notes: list[str] | None = None,
 ) -> Session:
-    """Open an audio file, a session's folder or its archive.
+    """Open one session, and find the participant's segments in it.
 
-    `transcript` is one file, or one file per speaker; without it, the transcript is looked for beside the recording.
-    `participant` is the speaker of the transcript who is to be scored. `all_speech` says that nobody else is heard,
-    so no transcript is read. Otherwise `require_turns` refuses a session in which it is unknown who speaks when.
-    A sentence on each repair of the transcript is added to `notes`.
+    Parameters
+    ----------
+    path : Path
+        An audio file, a session's folder or its archive.
+    transcript : Path, sequence of Path, or None
+        One file, or one file per speaker. Without it, the transcript is looked for beside the recording.
+    all_speech : bool
+        Only the participant is heard, so no transcript is looked for.
+    audio : AudioSettings
+        How the recording is read.
+    corpus : CorpusSettings, optional
+        The training corpus's settings, which say what transcripts usually call the participant.
+    participant : str, optional
+        The speaker of the transcript who is to be scored. Nobody else is ever taken instead.
+    require_turns : bool
+        Refuse a session in which it is unknown who speaks when, unless `all_speech` is true.
+    notes : list of str, optional
+        A sentence on each repair of the transcript is added to this list.
     """
     path = path.absolute()
     if participant is not None and all_speech:
@@ -81,7 +95,7 @@ def open_session(
 
 
 def _find_recording(path: Path) -> SessionFiles:
-    """The result has the recording, and any other files of the session that its folder or archive holds."""
+    """Find the recording, and any other files of the session that its folder or archive holds."""
     if not path.exists():
         raise IvecError(f"{path} does not exist. Correct the path.")
     if path.is_dir():
@@ -95,10 +109,12 @@ def _find_recording(path: Path) -> SessionFiles:
 
 
 def _in_folder(folder: Path) -> SessionFiles:
+    """A recording that is named as in DAIC-WOZ wins. Otherwise the folder must hold just one recording."""
     layout = Layout.scan(folder, depth=1)
-    if layout.sessions:
-        return layout.files_of(_single_name(folder, layout.sessions))
     names = [file.name for file in folder.glob("[!.]*") if file.suffix.lower() in AUDIO_SUFFIXES]
+    has_daic_recording = layout.archives or any("audio" in by_kind for by_kind in layout.unpacked.values())
+    if has_daic_recording or (layout.sessions and not names):
+        return layout.files_of(_single_name(folder, layout.sessions))
     # A video call leaves its video beside its sound, under another name.
     names = [name for name in names if not is_video(name)] or names
     if len({Path(name).stem for name in names}) == 1:
@@ -107,6 +123,7 @@ def _in_folder(folder: Path) -> SessionFiles:
 
 
 def _in_archive(archive: Path) -> SessionFiles:
+    """The archive's name gives the session's number, or else the names of its members do."""
     if numbered := re.match(r"(\d+)_P\b", archive.name):
         sessions = {numbered[1]}
     else:

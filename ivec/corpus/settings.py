@@ -1,4 +1,4 @@
-"""The [corpus] and [audio] sections of the settings."""
+"""Defines the [corpus] and [audio] sections of the settings."""
 
 from typing import Annotated, Literal
 
@@ -12,6 +12,8 @@ _Seconds = Annotated[float, Meta(ge=0, le=10)]
 
 
 class CorpusSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """These settings say where a corpus is, and how to read its labels and transcripts."""
+
     path: str = ""
     exclude: tuple[str, ...] = ()
     allow_pipes: bool = False
@@ -39,6 +41,8 @@ class CorpusSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
 
 class AudioSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """These settings say how recordings are read, and how voice activity detection (VAD) finds speech in them."""
+
     rate: Annotated[int, Meta(ge=8000, le=96000)] = 16000
     channel: Annotated[int, Meta(ge=0)] | Literal["mix"] = "mix"
     """A recording with several channels is read as this channel, counted from 0, or as their mean."""

@@ -1,4 +1,4 @@
-"""What is predicted for a session, and how many speakers it takes to learn that."""
+"""Says what is predicted for a session, and how many speakers it takes to learn that."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,32 +8,39 @@ from ivec.corpus.session import Session
 from ivec.errors import IvecError
 
 DEFAULT_FOLDS = 5
-"""The default number of folds, both of cross-validation and of calibration."""
+"""Cross-validation and calibration have this many folds by default."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """Named classes, a number such as a questionnaire's score, or both."""
+    """What is predicted: named classes, a number such as a questionnaire's score, or both.
+
+    Attributes
+    ----------
+    class_names : tuple of str
+        A session's `label` is an index into these. There are none where only a number is predicted.
+    score_range : tuple of float, or None
+        The lowest and the highest value of a session's `score`, or None where only a class is predicted.
+    cutoff : float or None
+        The lowest score of the second class, where the score decides between two classes.
+    """
 
     class_names: tuple[str, ...] = ()
-    """A session's `label` is an index into these. There are none where only a number is predicted."""
     score_range: tuple[float, float] | None = None
-    """The lowest and the highest value of a session's `score`, or None where only a class is predicted."""
     cutoff: float | None = None
-    """The lowest score of the second class, where the score decides between two classes."""
 
     def label_of(self, score: float | None) -> int | None:
-        """The class that a score implies, if any."""
+        """Return the class that a score implies, if any."""
         if score is None or self.cutoff is None:
             return None
         return int(score >= self.cutoff)
 
 
 def fewest_speakers_per_class(nested_folds: Sequence[int]) -> int:
-    """How many training speakers each class needs, if they are divided into folds, and folds within those.
+    """Return how many training speakers each class needs, if they are divided into folds, and folds within those.
 
     `nested_folds` has the number of folds at each level, from the outermost. The innermost model needs one speaker
-    of each class. A level has no more folds than the smallest class has speakers, and deals each class evenly.
+    of each class. A level has no more folds than the smallest class has speakers, and divides each class evenly.
     """
     needed = 1
     for folds in reversed(nested_folds):
@@ -41,7 +48,7 @@ def fewest_speakers_per_class(nested_folds: Sequence[int]) -> int:
         while speakers - math.ceil(speakers / min(folds, speakers)) < needed:
             speakers += 1
         needed = speakers
-    return max(needed, 2)  # with one speaker, a model would learn the voice and not the class
+    return max(needed, 2)  # With one speaker, a model would learn the voice and not the class.
 
 
 def check_enough_speakers(
@@ -54,14 +61,27 @@ def check_enough_speakers(
 ) -> None:
     """Refuse a training set that a run would fail on. By default a class needs 2 speakers, or 3 without a dev split.
 
-    `training_folds` are the nested folds that one training makes: those of calibration, if it is used, and then
-    any that the system cannot do without. A corpus without a dev split is judged by cross-validation, which adds
-    `cv_folds` around them. `groups` is from `leakage.speaker_groups`; the speakers of one group count as one.
+    Parameters
+    ----------
+    splits : mapping of str to sequence of Session
+        The corpus's sessions, by split.
+    target : Target
+        Each of its classes is checked.
+    cv_folds : int
+        A corpus without a dev split is evaluated by cross-validation with this many folds.
+    training_folds : sequence of int
+        The nested folds that one training makes: those of calibration, if it is used, and then any that the system
+        cannot do without.
+    groups : mapping of str to str, optional
+        The result of `leakage.speaker_groups`. The speakers of one group count as one.
     """
     needed_with_dev = fewest_speakers_per_class(training_folds)
     needed = needed_with_dev if splits.get("dev") else fewest_speakers_per_class([cv_folds, *training_folds])
-    for label, class_name in enumerate(target.class_names):
-        speakers = {session.speaker for session in splits.get("train", ()) if session.label == label}
+    speakers_of = {
+        class_name: {session.speaker for session in splits.get("train", ()) if session.label == label}
+        for label, class_name in enumerate(target.class_names)
+    }
+    for class_name, speakers in sorted(speakers_of.items(), key=lambda item: len(item[1])):
         if not speakers:
             raise IvecError(
                 f"The training set has no session of the class {class_name!r}. "
@@ -72,7 +92,7 @@ def check_enough_speakers(
             continue
         message = f"The training set has {count} speaker(s) of the class {class_name!r}, and needs {needed} or more"
         if needed > needed_with_dev:
-            message += ", because a corpus without a dev split is judged by cross-validation"
+            message += ", because a corpus without a dev split is evaluated by cross-validation"
         if count < len(speakers):
             message += ". Speakers who share a recording count as one"
         raise IvecError(f"{message}. Add speakers, or check the labels and corpus.cutoff.")

@@ -1,10 +1,10 @@
-"""What a corpus holds, and everything that is wrong with it."""
+"""`ivec check` says what a corpus holds, and everything that is wrong with it."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import accumulate
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,23 +13,32 @@ import numpy as np
 from ivec.audio.quality import Quality
 from ivec.corpus.daic.layout import table_name
 from ivec.corpus.discover import survey_corpus
+from ivec.corpus.leakage import shared_recordings, speaker_groups
+from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.speech import read_speech, recording_hash
 from ivec.corpus.survey import Survey
 from ivec.corpus.tables.columns import COLUMNS
-from ivec.corpus.tables.feature_files import attach_tables
+from ivec.corpus.tables.feature_files import attach_tables, is_expected
+from ivec.corpus.tables.matrices import is_empty
+from ivec.corpus.target import DEFAULT_FOLDS, Target, check_enough_speakers
 from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
 
 _SAMPLED_SECONDS = 30
-_TELLING_Z = 2.8  # two-sided p of 0.005, since several things are compared
-_TELLING_AUC = 0.65
-_NOTICEABLE = {"bandwidth": 250.0, "level": 1.0}
+_SAMPLED_SECONDS_BEFORE_VAD = 120
+_SIGNIFICANT_Z = 2.8  # This is a two-sided p of 0.005, since several properties are compared.
+_LEAST_AUC = 0.65
+_LEAST_DIFFERENCE = {"bandwidth": 250.0, "level": 1.0}
+_LEAST_RELATIVE_DIFFERENCE = 0.02
+_GENDER_NAMES = {"f": "female", "m": "male", None: "not given"}
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Holds what `ivec check` prints. The fields are the keys of its JSON."""
+
     path: str
     kind: str
     synthetic: bool
@@ -37,10 +46,10 @@ class Findings:
     splits: dict[str, dict[str, Any]]
     files: dict[str, int]
     tables: dict[str, int]
-    """How many sessions have each kind of table that a front-end can read."""
+    """This counts the sessions that have each kind of table that a front-end can read."""
     notes: list[str]
     warnings: list[str]
-    """What does not stop a run, but may mislead it."""
+    """These do not stop a run, but may mislead it."""
     problems: list[str]
     remedy: str
 
@@ -49,54 +58,75 @@ class Findings:
 
     def as_text(self) -> str:
         lines = [f"{self.path}: {self.kind or 'no corpus'}{' (synthetic)' if self.synthetic else ''}"]
-        for split, facts in self.splits.items():
+        for split, summary in self.splits.items():
             lines.append(
-                f"  {split}: {facts['sessions']} sessions of {facts['speakers']} speakers, "
-                f"{facts['hours']:.2f} h of audio, {facts['segment_hours']:.2f} h in segments"
+                f"  {split}: {summary['sessions']} sessions of {summary['speakers']} speakers, "
+                f"{summary['hours']:.2f} h of audio, {summary['segment_hours']:.2f} h in segments"
             )
-            lines += [f"    {topic}: {_counted(facts[topic])}" for topic in ("classes", "genders")]
+            lines += [f"    {topic}: {_counted(summary[topic])}" for topic in ("classes", "genders")]
         if self.files:
             lines.append(f"  files: {_counted(self.files)}")
         if self.splits:
             lines.append(f"  tables: {_counted(self.tables) or 'none'}")
-        for title, items in {"Notes": self.notes, "Warnings": self.warnings, "Problems": self.problems}.items():
-            if items:
-                lines += ["", f"{title}:", *(f"  - {item}" for item in items)]
+        for title, messages in {"Notes": self.notes, "Warnings": self.warnings, "Problems": self.problems}.items():
+            if messages:
+                lines += ["", f"{title}:", *(f"  - {message}" for message in messages)]
         return "\n".join([*lines, "", self.remedy if self.problems else "No problems found."]).rstrip()
 
 
-class _Sample(NamedTuple):
-    digest: str
+class _Measurement(NamedTuple):
+    """Holds what the opening of one session shows."""
+
+    recording_hash: str
     bandwidth: float = 0
     level: float = 0
-    complaint: str = ""
+    warning: str = ""
+    """If the audio does not sound like speech, this says why."""
 
 
-def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
+def check_corpus(
+    corpus: CorpusSettings,
+    audio: AudioSettings,
+    *,
+    cv_folds: int = DEFAULT_FOLDS,
+    training_folds: Sequence[int] = (DEFAULT_FOLDS,),
+) -> Findings:
+    """Describe a corpus, and find what would stop or mislead a run on it. Faults are reported, not raised.
+
+    Parameters
+    ----------
+    corpus : CorpusSettings
+        Where the corpus is, which sessions to leave out, and how to read its labels.
+    audio : AudioSettings
+        How the recordings will be read.
+    cv_folds, training_folds
+        The folds that a run will make, as in `target.check_enough_speakers`.
+    """
     survey = survey_corpus(corpus, audio)
-    sessions = [session for split in survey.splits.values() for session in split]
-    samples = {}
-    sampled = thread_map(lambda session: _sample(session, audio, measured=not survey.trials), sessions)
-    for session, sample in zip(sessions, sampled, strict=True):
-        if isinstance(sample, str):
-            survey.refuse(sample, session.name)
-        else:
-            samples[session.name] = sample
-    warnings = [*_repeats(survey, samples)]
-    tables = _count_tables(sessions, Path(corpus.path), warnings)
+    measurements = _measure_sessions(survey)
+    hashes = {name: measurement.recording_hash for name, measurement in measurements.items()}
+    _check_shared_recordings(survey, hashes)
+    table_counts, table_warnings = _check_tables(survey.sessions, Path(corpus.path))
+    warnings = [*_repeated_recordings(survey, hashes), *table_warnings]
     if not survey.trials:
-        _check_training_set(survey)
-        warnings += [sample.complaint for sample in samples.values() if sample.complaint]
-        seen = [one for split in ("train", "dev") for one in survey.splits.get(split, ()) if one.name in samples]
-        warnings += _confounds(seen, samples, corpus)  # test's labels must not steer any choice
+        if not survey.problems:  # Otherwise the missing speakers may be among the refused sessions.
+            with survey.attempt():
+                groups = speaker_groups(survey.splits.get("train", []), hashes)
+                check_enough_speakers(
+                    survey.splits, corpus.target, cv_folds=cv_folds, training_folds=training_folds, groups=groups
+                )
+        warnings += _quality_warnings(measurements)
+        # The test split's labels must not steer any choice.
+        development = [*survey.splits.get("train", []), *survey.splits.get("dev", [])]
+        warnings += _confounds(development, measurements, corpus.target)
     return Findings(
         path=corpus.path,
         kind=survey.kind,
         synthetic=survey.synthetic,
         official=survey.official,
-        splits={split: _summary(members, corpus) for split, members in survey.splits.items()},
+        splits={split: _summary(sessions, corpus.target) for split, sessions in survey.splits.items()},
         files=survey.files,
-        tables=tables,
+        tables=table_counts,
         notes=survey.notes,
         warnings=warnings,
         problems=survey.problems,
@@ -104,30 +134,14 @@ def check_corpus(corpus: CorpusSettings, audio: AudioSettings) -> Findings:
     )
 
 
-def _count_tables(sessions: Sequence[Session], root: Path, warnings: list[str]) -> dict[str, int]:
-    """A fault here stops only the systems that read tables."""
-    try:
-        attached = attach_tables(sessions, list(COLUMNS), [root])
-    except IvecError as error:
-        warnings.append(f"The tables cannot be used: {error}")
-        return {}
-    lacking = {kind: [one.name for one in attached if kind not in one.tables] for kind in COLUMNS}
-    present = {kind: names for kind, names in lacking.items() if len(names) < len(sessions)}
-    warnings += [
-        f"{len(names)} session(s) have no {table_name(kind)}: {listed(names)}."
-        for kind, names in present.items()
-        if names
-    ]
-    return {kind: len(sessions) - len(names) for kind, names in present.items()}
-
-
 def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
-def _summary(sessions: Sequence[Session], corpus: CorpusSettings) -> dict[str, Any]:
-    classes = Counter("unlabelled" if s.label is None else corpus.class_names[s.label] for s in sessions)
-    genders = Counter({"f": "female", "m": "male", None: "not given"}[s.gender] for s in sessions)
+def _summary(sessions: Sequence[Session], target: Target) -> dict[str, Any]:
+    labels = [session.label for session in sessions]
+    classes = Counter("unlabelled" if label is None else target.class_names[label] for label in labels)
+    genders = Counter(_GENDER_NAMES[session.gender] for session in sessions)
     return {
         "sessions": len(sessions),
         "speakers": len({session.speaker for session in sessions}),
@@ -138,94 +152,131 @@ def _summary(sessions: Sequence[Session], corpus: CorpusSettings) -> dict[str, A
     }
 
 
-def _opening(session: Session) -> Session:
-    """The session's first stretch of speech, which an archive gives without being unpacked to its end."""
-    before = accumulate((segment.stop - segment.start for segment in session.segments), initial=0.0)
-    wanted = _SAMPLED_SECONDS * (4 if session.needs_vad else 1)
-    segments = tuple(
-        Segment(segment.start, min(segment.stop, segment.start + wanted - taken))
-        for segment, taken in zip(session.segments, before, strict=False)
-        if taken < wanted
-    )
-    return replace(session, segments=segments)
+def _measure_sessions(survey: Survey) -> dict[str, _Measurement]:
+    """Measure each session. One that cannot be read is refused, and has no measurement."""
 
-
-def _sample(session: Session, audio: AudioSettings, *, measured: bool) -> _Sample | str:
-    try:
+    def try_measuring(session: Session) -> _Measurement | str:
         try:
-            segments = read_speech(_opening(session), audio).segments
-        except IvecError:
-            segments = read_speech(session, audio).segments  # the speech may begin later
-        digest = recording_hash(session)
-    except IvecError as error:
-        return str(error)
-    if not measured:
-        return _Sample(digest)
-    quality, complaint = Quality.of(segments, audio.rate), ""
+            return _measure(session, survey.audio, with_quality=not survey.trials)
+        except IvecError as error:
+            return str(error)
+
+    measurements = {}
+    for session, outcome in zip(survey.sessions, thread_map(try_measuring, survey.sessions), strict=True):
+        if isinstance(outcome, str):
+            survey.refuse(outcome, session.name)
+        else:
+            measurements[session.name] = outcome
+    return measurements
+
+
+def _measure(session: Session, audio: AudioSettings, *, with_quality: bool) -> _Measurement:
+    try:
+        speech = read_speech(_opening(session), audio)
+    except IvecError:
+        speech = read_speech(session, audio)  # The speech may begin later.
+    if not with_quality:
+        return _Measurement(recording_hash(session))
+    quality, warning = Quality.of(speech.segments, audio.rate), ""
     try:
         quality.check(f"Session {session.name}", expected_bandwidth=0)
     except IvecError as error:
-        complaint = str(error)
-    return _Sample(digest, quality.bandwidth, quality.level, complaint)
+        warning = str(error)
+    return _Measurement(recording_hash(session), quality.bandwidth, quality.level, warning)
 
 
-def _repeats(survey: Survey, samples: dict[str, _Sample]) -> Iterator[str]:
-    """Refuse a recording that is in two splits, and warn of one that is twice in the same."""
-    copies = defaultdict(list)
-    for split, sessions in survey.splits.items():
-        for session in sessions:
-            if session.name in samples:
-                copies[samples[session.name].digest].append((split, session))
+def _opening(session: Session) -> Session:
+    """Keep the session's first stretch of speech, which an archive gives without being unpacked to its end."""
+    remaining: float = _SAMPLED_SECONDS_BEFORE_VAD if session.needs_vad else _SAMPLED_SECONDS
+    segments = []
+    for segment in session.segments:
+        if remaining <= 0:
+            break
+        segments.append(Segment(segment.start, min(segment.stop, segment.start + remaining)))
+        remaining -= segment.stop - segment.start
+    return replace(session, segments=tuple(segments))
+
+
+def _quality_warnings(measurements: Mapping[str, _Measurement]) -> list[str]:
+    warnings = [Problem(measured.warning, name) for name, measured in measurements.items() if measured.warning]
+    return say_once(warnings, names=measurements)
+
+
+def _check_shared_recordings(survey: Survey, hashes: Mapping[str, str]) -> None:
+    for leak in shared_recordings(survey.splits, dict.fromkeys(survey.splits, hashes)):
+        where = listed([f"{name} ({split})" for split, names in leak.sessions.items() for name in names])
+        problem = f"The same recording is in two splits, as {where}. Keep it in one."
+        survey.refuse(problem, *leak.later_sessions, subject=leak.later_sessions[0])
+
+
+def _repeated_recordings(survey: Survey, hashes: Mapping[str, str]) -> Iterator[str]:
+    """Warn of sessions of one split that have the same segments of the same recording."""
     repeated = []
-    for group in copies.values():
-        if len({split for split, _ in group}) > 1:
-            where = listed([f"{session.name} ({split})" for split, session in group])
-            survey.refuse(f"The same recording is in two splits, as {where}. Keep it in one.")
-            survey.unusable.update(session.name for split, session in group if split != group[0][0])
-        elif len({session.segments for _, session in group}) < len(group):
-            repeated += [session.name for _, session in group]
+    for sessions in survey.splits.values():
+        speech = {
+            session.name: (hashes[session.name], session.segments) for session in sessions if session.name in hashes
+        }
+        counts = Counter(speech.values())
+        repeated += [name for name in speech if counts[speech[name]] > 1]
     if repeated:
         yield f"{len(repeated)} sessions repeat a recording within their split: {listed(repeated)}."
 
 
-def _check_training_set(survey: Survey) -> None:
-    if survey.problems:
-        return  # the missing sessions may be among the refused ones
-    labels = {session.label for session in survey.splits.get("train", [])}
-    for label, name in enumerate(survey.corpus.class_names):
-        if label not in labels:
-            survey.refuse(f"The training set has no session of the class {name!r}. Add some, or check corpus.cutoff.")
+def _check_tables(sessions: Sequence[Session], root: Path) -> tuple[dict[str, int], list[str]]:
+    """Count the tables of each kind. Their faults are warnings, as they stop only the systems that read tables."""
+    counts, warnings = {}, []
+    try:
+        sessions = attach_tables(sessions, list(COLUMNS), [root])
+        files = list({file for session in sessions for file in session.tables.values() if not is_expected(file)})
+        empty_files = set(compress(files, thread_map(is_empty, files)))
+    except IvecError as error:
+        return {}, [f"The tables cannot be used: {error}"]
+    for kind in COLUMNS:
+        missing = [session.name for session in sessions if kind not in session.tables]
+        if len(missing) == len(sessions):
+            continue
+        counts[kind] = len(sessions) - len(missing)
+        if missing:
+            warnings.append(f"{len(missing)} session(s) have no {table_name(kind)}: {listed(missing)}.")
+        if empty := [session.name for session in sessions if session.tables.get(kind) in empty_files]:
+            warnings.append(f"{len(empty)} session(s) have an empty {table_name(kind)}: {listed(empty)}.")
+    return counts, warnings
 
 
-def _confounds(sessions: Sequence[Session], samples: dict[str, _Sample], corpus: CorpusSettings) -> Iterator[str]:
-    """Properties of the recordings from which a model could tell the classes without listening to the voice."""
-    labelled = [session for session in sessions if session.label is not None]
-    labels = np.array([session.label for session in labelled], bool)
-    if labels.all() or not labels.any():
+def _confounds(sessions: Sequence[Session], measurements: Mapping[str, _Measurement], target: Target) -> Iterator[str]:
+    """Warn of properties of the recordings from which a model could tell the classes apart without the voice."""
+    sessions = [session for session in sessions if session.label is not None and session.name in measurements]
+    in_second_class = np.array([session.label for session in sessions], bool)
+    if in_second_class.all() or not in_second_class.any():
         return
-    measures = {
-        ("bandwidth", "Hz"): [samples[session.name].bandwidth for session in labelled],
-        ("level", "dBFS"): [samples[session.name].level for session in labelled],
-        ("length", "s"): [session.duration for session in labelled],
-        ("length of the segments", "s"): [session.seconds for session in labelled],
+    properties = {
+        ("bandwidth", "Hz"): np.array([measurements[session.name].bandwidth for session in sessions]),
+        ("level", "dBFS"): np.array([measurements[session.name].level for session in sessions]),
+        ("length", "s"): np.array([session.duration for session in sessions]),
+        ("length of the segments", "s"): np.array([session.seconds for session in sessions]),
     }
-    for (measure, unit), listing in measures.items():
-        first, second = np.array(listing)[~labels], np.array(listing)[labels]
+    for (name, unit), values in properties.items():
+        first, second = values[~in_second_class], values[in_second_class]
         auc, z = _rank_test(first, second)
-        noticeable = abs(first.mean() - second.mean()) >= _NOTICEABLE.get(measure, 0.02 * first.mean())
-        if noticeable and abs(z) >= _TELLING_Z and max(auc, 1 - auc) >= _TELLING_AUC:
+        auc = max(auc, 1 - auc)
+        least_difference = _LEAST_DIFFERENCE.get(name, _LEAST_RELATIVE_DIFFERENCE * first.mean())
+        is_large = abs(first.mean() - second.mean()) >= least_difference and auc >= _LEAST_AUC
+        if is_large and abs(z) >= _SIGNIFICANT_Z:
             yield (
-                f"The {measure} differs by class: on average {first.mean():.0f} {unit} for {corpus.class_names[0]!r} "
-                f"and {second.mean():.0f} {unit} for {corpus.class_names[1]!r} (AUC {max(auc, 1 - auc):.2f} alone). "
+                f"The {name} differs by class: on average {first.mean():.0f} {unit} for {target.class_names[0]!r} "
+                f"and {second.mean():.0f} {unit} for {target.class_names[1]!r} (AUC {auc:.2f} alone). "
                 "A model may learn that instead of the voice."
             )
 
 
 def _rank_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """The AUC of the second group over the first, and Mann and Whitney's z with ties."""
-    _, places, counts = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - (counts - 1) / 2)[places]
+    """Return the AUC of the second group over the first, and the z of Mann and Whitney's test, corrected for ties.
+
+    scipy.stats has this test, but takes longer to import than a small corpus takes to check.
+    """
+    _, positions, counts = np.unique(np.concatenate([first, second]), return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - (counts - 1) / 2)[positions]
     excess = ranks[len(first) :].sum() - len(second) * ranks.mean()
     pairs = len(first) * len(second)
-    spread = math.sqrt(pairs * ranks.var() / (len(ranks) - 1))
-    return 0.5 + excess / pairs, excess / spread if spread else 0.0
+    deviation = math.sqrt(pairs * ranks.var() / (len(ranks) - 1))
+    return 0.5 + excess / pairs, excess / deviation if deviation else 0.0

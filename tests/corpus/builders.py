@@ -7,11 +7,13 @@ import zipfile
 import numpy as np
 import soundfile
 
+from ivec.audio.source import AudioSource
 from ivec.corpus.discover import read_corpus
+from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 
 RATE = 16000
-AUDIO = AudioSettings(vad_max_pause=0.3, vad_padding=0.1)  # the fixtures' pauses last half a second
+AUDIO = AudioSettings(vad_max_pause=0.3, vad_padding=0.1)  # The fixtures' pauses last half a second.
 SHORT_HEADER = "Participant_ID,PHQ8_Binary,PHQ8_Score,Gender"
 ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving"]
 ROWS = [(0.5, 1.5, "Ellie", "how are you"), (2.0, 4.0, "Participant", "fine"), (4.5, 5.5, "Participant", "thanks")]
@@ -29,6 +31,14 @@ def spans(session):
     return [(segment.start, segment.stop) for segment in session.segments]
 
 
+def bare_session(name, *, speaker=None, label=None):
+    """Make a session that has no audio."""
+    audio = AudioSource()
+    return Session(
+        name=name, speaker=speaker or name, audio=audio, duration=1, segments=(), speech_source="turns", label=label
+    )
+
+
 def conversation(turns, seed=0):
     rng, rows, at = np.random.default_rng(seed), [], 1.0
     for number in range(turns):
@@ -39,7 +49,7 @@ def conversation(turns, seed=0):
 
 
 def sound(rows=ROWS, *, seconds=None, rate=RATE, interviewer=0.03, level=0.1, seed=0):
-    """Faint background, with noise that swells like syllables wherever a row says that somebody speaks."""
+    """Make a faint background, with noise that swells like syllables wherever a row says that somebody speaks."""
     seconds = seconds or max(row[1] for row in rows) + 0.5
     samples = np.random.default_rng(seed).random(round(seconds * rate), np.float32) * 2 - 1
     gain = np.full(len(samples), 0.001, np.float32)

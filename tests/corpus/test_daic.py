@@ -1,5 +1,4 @@
 import io
-import os
 import shutil
 
 import numpy as np
@@ -20,8 +19,6 @@ from corpus.builders import (
     write_zip,
 )
 
-from ivec.corpus.discover import corpus_stamp
-from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import read_speech, recording_hash
 from ivec.errors import IvecError
 
@@ -82,7 +79,7 @@ def test_the_truncated_archive_is_named_with_what_it_lost(tmp_path, buffer_type)
 
 
 def test_every_problem_is_listed_at_once(tmp_path):
-    daic(tmp_path, dict.fromkeys(range(300, 306), 3))
+    daic(tmp_path, dict.fromkeys(range(300, 310), 3))
     shutil.rmtree(tmp_path / "301_P")
     write(tmp_path / "302_P", {"302_AUDIO.wav": wav(sound())[:50_000]})
     write(tmp_path / "303_P", {"303_AUDIO.wav": wav(sound()[:32_000])})
@@ -93,11 +90,6 @@ def test_every_problem_is_listed_at_once(tmp_path):
     for cause in ("no 301_AUDIO.wav", "truncated", "shorter than its transcript", "It is empty", "silent"):
         assert cause in str(refusal.value)
     assert str(refusal.value).endswith("--exclude 301,302,303,304,305")
-
-
-def test_a_mistyped_exclusion_is_refused(tmp_path):
-    with pytest.raises(IvecError, match="Did you mean 300"):
-        read(daic(tmp_path, {300: 3}), exclude=("3000",))
 
 
 def test_archives_without_split_files_name_the_downloads(tmp_path):
@@ -168,24 +160,3 @@ def test_an_e_daic_transcript_in_daic_woz_is_read_by_its_header(tmp_path):
     write(daic(tmp_path, {300: 3}) / "300_P", {"300_TRANSCRIPT.csv": text})
     session = by_name(read(tmp_path))["300"]
     assert (spans(session), session.speech_source) == ([(2, 4)], "unattributed")
-
-
-def test_the_stamp_follows_the_files_in_use_and_no_others(tmp_path):
-    settings = CorpusSettings(path=str(daic(tmp_path, {300: 3})))
-    stamps = [corpus_stamp(settings)]
-    write(tmp_path, {"notes.txt": "x", "exp/config.toml": "", "exp/copies/300_AUDIO.wav": "x"})
-    assert corpus_stamp(settings) == stamps[0]
-    for change in (
-        lambda: os.utime(tmp_path / "300_P" / "300_AUDIO.wav", ns=(1, 1)),
-        lambda: write(tmp_path, split_file("dev", {301: 3})),
-        (tmp_path / "300_P" / "300_TRANSCRIPT.csv").unlink,
-    ):
-        change()
-        stamps.append(corpus_stamp(settings))
-    assert len(set(stamps)) == 4
-
-
-@pytest.mark.parametrize(("place", "cause"), [("", "holds no corpus"), ("absent", "does not exist")])
-def test_a_path_that_is_no_corpus_is_refused(tmp_path, place, cause):
-    with pytest.raises(IvecError, match=cause):
-        read(tmp_path / place)

@@ -9,6 +9,7 @@ from ivec.corpus.daic.layout import REQUIRED_KINDS, SYNTHETIC_MARKER, Layout, Se
 from ivec.corpus.daic.split_files import is_official, read_split_file
 from ivec.corpus.labels import checked_score, parse_gender, parse_label, whole_number
 from ivec.corpus.loading import Entry
+from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import SPLITS, Gender
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.survey import Survey
@@ -22,7 +23,7 @@ _WITHHELD = "-1"  # A popular preprocessing tool fills the test split's empty co
 
 @dataclass
 class _Participant:
-    """What the split files say about one participant."""
+    """Holds what the split files say about one participant."""
 
     split: str
     where: str
@@ -33,6 +34,7 @@ class _Participant:
 
 
 def read_daic(root: Path, layout: Layout, survey: Survey) -> None:
+    """Add the corpus's sessions, notes and problems to the survey."""
     extended = _is_extended(layout)
     survey.kind = "e-daic" if extended else "daic-woz"
     if not layout.split_files:
@@ -61,7 +63,7 @@ def read_daic(root: Path, layout: Layout, survey: Survey) -> None:
 
 
 def _is_extended(layout: Layout) -> bool:
-    """E-DAIC has shorter names for its split files, and tars where DAIC-WOZ has zips."""
+    """Tell whether this is E-DAIC, which has shorter names for its split files, and tars where DAIC-WOZ has zips."""
     names = [Path(path).name.lower() for paths in layout.split_files.values() for path in paths]
     if names:
         return not any("avec2017" in name or name.startswith("full_") for name in names)
@@ -104,7 +106,7 @@ def _read_row(split: str, table: Table, row: Row, corpus: CorpusSettings) -> _Pa
 
 
 def _merged(first: _Participant, second: _Participant) -> _Participant:
-    """The test split is listed twice, with and without its labels."""
+    """Join two rows of one participant. The test split is listed twice, with and without its labels."""
     if first.split != second.split:
         raise IvecError(
             f"it is in two splits, {first.split} ({first.where}) and {second.split} ({second.where}). "
@@ -149,7 +151,8 @@ def _entries(
         except IvecError as error:
             return error
 
-    entries, side_files, file_counts = [], layout.side_files, Counter[str]()
+    entries, damage_notes = [], []
+    side_files, file_counts = layout.side_files, Counter[str]()
     for (name, participant), files in zip(participants.items(), thread_map(find, participants), strict=True):
         with survey.attempt(name):
             if isinstance(files, IvecError):
@@ -158,7 +161,7 @@ def _entries(
             side_files += files.side_files
             files.require(REQUIRED_KINDS, root)
             if files.damage:
-                survey.notes.append(files.damage)
+                damage_notes.append(Problem(files.damage, name))
             entry = Entry(
                 name=name,
                 speaker=name,
@@ -172,6 +175,7 @@ def _entries(
             )
             entries.append((participant.split, entry))
     survey.files = dict(file_counts)
+    survey.notes += say_once(damage_notes, survey.names)
     if side_files:
         survey.notes.append(f"Ignored {side_files} macOS side file(s), whose names begin with '._'.")
     return entries

@@ -1,4 +1,4 @@
-"""Faults of DAIC-WOZ that are known by session number. They apply to no other corpus."""
+"""Lists the faults of DAIC-WOZ that are known by session number. They apply to no other corpus."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,9 @@ SESSIONS = frozenset(str(number) for number in range(300, 493) if number not in 
 
 class Erratum(NamedTuple):
     shift: float = 0
-    """Seconds by which the distributed transcript is early. Some users hold corrected copies."""
+    """The distributed transcript is early by this many seconds. Some users hold corrected copies."""
     interruption: tuple[float, float] | None = None
+    """The interview is interrupted between these times, in seconds."""
 
 
 ERRATA = {

@@ -1,4 +1,4 @@
-"""The names of DAIC-WOZ's and E-DAIC's files, and where they lie: in archives, in folders, loose, or a mix.
+"""Finds DAIC-WOZ's and E-DAIC's files by their names, whether they lie in archives, in folders or loose.
 
 `Layout.scan` lists a corpus and `Layout.around` the surroundings of one session. `Layout.files_of` then picks a
 session's files. This module reads no audio and no table.
@@ -54,7 +54,7 @@ _VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".3gp", ".webm", ".mkv", ".wmv", ".as
 
 
 def table_name(kind: str, session: str = "NNN") -> str:
-    """The name that DAIC-WOZ gives to a session's file of that kind."""
+    """Return the name that DAIC-WOZ gives to a session's file of that kind."""
     return f"{session}_{_DAIC_WOZ_ENDINGS[kind]}"
 
 
@@ -91,6 +91,8 @@ def single_file(copies: Sequence[StoredFile]) -> StoredFile:
 
 @dataclass
 class SessionFiles:
+    """Holds the one file of each kind, such as audio or transcript, that has been chosen for a session."""
+
     name: str
     by_kind: dict[str, StoredFile] = field(default_factory=dict)
     damage: str = ""
@@ -105,7 +107,9 @@ class SessionFiles:
     def add_archive(self, archive: str) -> None:
         """Take from the archive each kind of file that is still missing."""
         kinds_in_archive = set()
-        for member in sorted(members(archive), key=_format_rank) if is_zip(archive) else members(archive):
+        # A zip has a directory, so its best format can come first. A tar is listed only as far as needed.
+        listing = sorted(members(archive), key=_format_rank) if is_zip(archive) else members(archive)
+        for member in listing:
             if _file_name(member).startswith("._"):
                 self.side_files += 1
             session, kind = session_and_kind(member)
@@ -119,16 +123,19 @@ class SessionFiles:
             self.damage = f"{archive} is truncated, and has lost its {lost or 'directory'}."
 
     def require(self, kinds: Iterable[str], searched: Path) -> None:
+        """Refuse the session if it lacks any of these kinds of file."""
         missing = " and ".join(table_name(kind, self.name) for kind in kinds if kind not in self.by_kind)
         if missing and self.damage:
             raise IvecError(f"{self.damage} Download it again, or put {missing} from a whole copy beside it.")
         if missing:
-            raise IvecError(f"{searched} has no {missing}, unpacked or in an archive. Download the session's archive.")
+            raise IvecError(
+                f"There is no {missing} in {searched}, unpacked or archived. Download the session's archive."
+            )
 
 
 @dataclass
 class Layout:
-    """The paths of the files whose names are as in the corpora. No archive is opened until its session is asked for."""
+    """Lists the files whose names are as in the corpora. No archive is opened until its session is asked for."""
 
     split_files: dict[str, list[str]] = field(default_factory=dict)
     """The keys are splits."""
@@ -137,6 +144,7 @@ class Layout:
     unpacked: dict[str, dict[str, list[str]]] = field(default_factory=lambda: defaultdict(dict))
     """The keys are sessions, and then kinds of file."""
     side_files: int = 0
+    """This counts macOS's `._` files among the unpacked ones."""
 
     @classmethod
     def scan(cls, *folders: Path, depth: int = _CORPUS_DEPTH) -> "Layout":
@@ -194,7 +202,7 @@ class Layout:
         return single_file([StoredFile(path) for path in best_formats(paths)]) if paths else None
 
     def files_of(self, session: str) -> SessionFiles:
-        """An unpacked file wins over the archive's, as it may be the user's correction."""
+        """Choose a session's files. An unpacked file wins over the archive's, as it may be the user's correction."""
         files = SessionFiles(session)
         for kind, paths in self.unpacked.get(session, {}).items():
             # Copies of a table are large, so they are compared only when a system asks for that table.

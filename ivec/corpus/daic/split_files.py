@@ -1,4 +1,4 @@
-"""The tables that list a split's participants, and telling DAIC-WOZ itself from a corpus that only has its layout."""
+"""Reads the tables that list a split's participants, and tells DAIC-WOZ itself from a corpus in its layout."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,7 +34,10 @@ def is_official(tables: list[Table]) -> bool:
 
 
 def is_official_session(session: str, path: Path) -> bool:
-    """The split files around a session decide, as they do for its corpus. Without any, it is taken for DAIC-WOZ's."""
+    """Tell whether a session that was given alone is DAIC-WOZ's own.
+
+    The split files around it decide, as they do for its corpus. Without any, it is taken for DAIC-WOZ's.
+    """
     for folder in path.parents[:3]:
         try:
             tables = read_split_files(Layout.scan(folder, depth=1))

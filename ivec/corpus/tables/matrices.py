@@ -1,4 +1,4 @@
-"""Large tables that hold only numbers, as programs write them and as people save them again."""
+"""Reads large tables that hold only numbers, as programs write them and as people save them again."""
 
 import codecs
 import io
@@ -17,19 +17,20 @@ MAX_BYTES = 4 * 2**30
 _LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"[\d.][\d. ]*(?:e[+-]?\d+)?")
 _LF, _CR = b"\n", b"\r"
-_BLOCK = 2**19
+_BLOCK_BYTES = 2**19  # A block stays in the processor's cache.
+_EMPTY_BYTES = 2**16  # No header is longer.
 
 
 class EmptyTableError(IvecError):
-    """It holds a header at most, as when the tracker never found a face."""
+    """The table holds a header at most, as when the tracker never found a face."""
 
 
 class Matrix(NamedTuple):
     file: StoredFile
     header: list[str]
-    """Empty where the file has none."""
+    """This is empty if the file has no header."""
     values: np.ndarray
-    """(rows, columns), float32, with NaN for a missing value."""
+    """The shape is (rows, columns) and the type float32. A missing value is NaN."""
 
 
 def read_matrix(file: StoredFile) -> Matrix:
@@ -42,71 +43,100 @@ def parse_matrix(file: StoredFile, data: bytes) -> Matrix:
     return _read(file, io.BytesIO(data), len(data))
 
 
-def _lines(stream: IO[bytes]) -> bytes:
-    """The next whole lines, few enough to stay in the cache."""
-    block = stream.read(_BLOCK)
-    return block and b"".join([block, stream.readline(), _LF])
+def is_empty(file: StoredFile) -> bool:
+    """Tell, without parsing it, whether a table has nothing beyond one line."""
+    with file.open() as (stream, size):
+        if size > _EMPTY_BYTES:
+            return False
+        lines = stream.read().replace(b"\0", b"").splitlines()  # UTF-16 has a zero byte beside each line end.
+    return len([line for line in lines if line.strip()]) <= 1
+
+
+class _Format(NamedTuple):
+    start: int
+    """The first row of numbers starts at this byte."""
+    separator: str
+    header: list[str]
+    columns: int
+
+
+def _next_block(stream: IO[bytes]) -> bytes:
+    """Read whole lines. The block ends with a line end, unless the stream is exhausted."""
+    block = stream.read(_BLOCK_BYTES)
+    return b"".join([block, stream.readline(), _LF]) if block else b""
 
 
 def _read(file: StoredFile, stream: IO[bytes], size: int) -> Matrix:
-    from ivec.corpus.tables.numeric_csv import read_rows  # numba is slow to import
+    from ivec.corpus.tables.numeric_csv import read_rows  # numba is slow to import.
 
-    block = _lines(stream)
+    block = _next_block(stream)
     if not block.removeprefix(codecs.BOM_UTF8).isascii() or b"\0" in block:
         stream.seek(0)
         data = decode(file, stream.read()).replace("\xa0", " ").replace("−", "-").encode()
         stream, size = io.BytesIO(data), len(data)
-        block = _lines(stream)
-    start, separator, header, width = _opening(file, block)
-    point = "," if separator != "," and b"," in block[start:] else "."
-    values = np.empty((size // width + 2, width), np.float32)  # only the rows that are filled take memory
-    rows = offset = 0
+        block = _next_block(stream)
+    start, separator, header, columns = _find_format(file, block)
+    decimal_mark = "," if separator != "," and b"," in block[start:] else "."
+    values = np.empty((size // columns + 2, columns), np.float32)  # Only the rows that are filled take memory.
+    rows = block_offset = 0
     while block:
         if stream.tell() > size:
             raise IvecError(f"{file} grew while it was read. Wait until it has been written.")
         text = np.frombuffer(block, np.uint8, offset=start)
-        added, fault, cells = read_rows(text, ord(separator), ord(point), values[rows:])
-        if fault >= 0:
+        new_rows, fault_offset, cells = read_rows(text, ord(separator), ord(decimal_mark), values[rows:])
+        if fault_offset >= 0:
             stream.seek(0)
-            before = stream.read(offset + start + fault)
+            before = stream.read(block_offset + start + fault_offset)
             where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
             if cells:
                 raise IvecError(
-                    f"{where} has {cells} cells, where the table has {width} columns. If the file was cut short, "
+                    f"{where} has {cells} cells, where the table has {columns} columns. If the file was cut short, "
                     "download it again; otherwise save it with decimal points and without thousands separators."
                 )
-            column = 1 + before[max(before.rfind(_LF), before.rfind(_CR), 0) :].count(separator.encode())
+            line_start = max(before.rfind(_LF), before.rfind(_CR), 0)
+            column = 1 + before[line_start:].count(separator.encode())
             cell = re.split(f"[{separator}\r\n]", stream.read(40).decode(errors="replace"))[0]
             raise IvecError(
-                f"{where}, column {column}: {cell!r} is not a number with the decimal mark {point!r} and no "
+                f"{where}, column {column}: {cell!r} is not a number with the decimal mark {decimal_mark!r} and no "
                 "thousands separator. Correct it, or remove the column if it is one of text."
             )
-        rows, start, offset, block = rows + added, 0, stream.tell(), _lines(stream)
+        rows += new_rows
+        start, block_offset = 0, stream.tell()
+        block = _next_block(stream)
     return Matrix(file, header, values[:rows])
+
+
+def _find_format(file: StoredFile, block: bytes) -> _Format:
+    """Find the first row of numbers. The line above it is the header, if it has a cell for each column."""
+    text_start = len(codecs.BOM_UTF8) if block.startswith(codecs.BOM_UTF8) else 0
+    line_above = ""
+    for match in islice(_LINE.finditer(block, text_start), TITLE_LINES):
+        line = match[0][:_BLOCK_BYTES].decode(errors="replace")
+        separator = next((mark for mark in ";|\t" if mark in line.strip()), ",")
+        cells = _cells(line, separator)
+        if _is_row_of_numbers(cells):
+            header = _cells(line_above, separator)
+            if len(header) < len(cells):
+                header = []
+            return _Format(match.start(), separator, header, len(header or cells))
+        if any(cells):
+            line_above = line
+    contents = f"It has {line_above[:60]!r}" if line_above else "It is empty"
+    error_type = IvecError if len(_LINE.findall(block)) > 1 else EmptyTableError
+    raise error_type(
+        f"{file} has no rows of numbers separated by commas, semicolons or tabs. {contents}. Download or make it again."
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(' \t"') for cell in line.rstrip(f' \t"{separator}').split(separator)]
 
 
-def _opening(file: StoredFile, data: bytes) -> tuple[int, str, list[str], int]:
-    """Where the first row of numbers starts, its separator, the header above it, and the number of columns."""
+def _is_row_of_numbers(cells: list[str]) -> bool:
     from ivec.corpus.tables.numeric_csv import MISSING_WORDS
 
-    above, first = "", len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
-    for found in islice(_LINE.finditer(data, first), TITLE_LINES):
-        line = found[0][:_BLOCK].decode(errors="replace")
-        separator = next((mark for mark in ";|\t" if mark in line.strip()), ",")
-        cells = _cells(line, separator)
-        filled = [cell.lower().lstrip("+-").replace(",", ".") for cell in cells if cell]
-        numbers = [cell for cell in filled if _NUMBER.fullmatch(cell) or cell in MISSING_WORDS]
-        counted = numbers == [str(column) for column in range(len(numbers))]  # as pandas names unnamed columns
-        if 2 * len(numbers) > len(filled) > 1 and not (counted and len(numbers) > 2):
-            header = _cells(above, separator)
-            header = header if len(header) >= len(cells) else []
-            return found.start(), separator, header, len(header or cells)
-        above = line if any(cells) else above
-    seen = f"It has {above[:60]!r}" if above else "It is empty"
-    raise (IvecError if len(_LINE.findall(data)) > 1 else EmptyTableError)(
-        f"{file} has no rows of numbers separated by commas, semicolons or tabs. {seen}. Download or make it again."
-    )
+    filled = [cell.lower().lstrip("+-").replace(",", ".") for cell in cells if cell]
+    numbers = [cell for cell in filled if _NUMBER.fullmatch(cell) or cell in MISSING_WORDS]
+    # pandas heads unnamed columns 0, 1, 2 and so on.
+    is_numbering = len(numbers) > 2 and numbers == [str(column) for column in range(len(numbers))]
+    return len(filled) > 1 and len(numbers) > len(filled) / 2 and not is_numbering

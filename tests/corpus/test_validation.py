@@ -1,13 +1,15 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soxr
 from corpus.builders import AUDIO, RATE, by_name, daic, read, sound, wav, write
+from scipy.stats import mannwhitneyu, norm
 
 from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.validation import check_corpus
+from ivec.corpus.validation import _rank_test, check_corpus
 
 
 def check(path):
@@ -46,6 +48,24 @@ def test_check_reports_a_missing_corpus_and_a_missing_class(tmp_path):
     assert "no session of the class 'depressed'" in check(daic(tmp_path, {300: 3})).problems[0]
 
 
+def test_check_refuses_two_speakers_per_class_without_a_dev_split(tmp_path):
+    daic(tmp_path, {300: 3, 301: 12, 302: 4, 303: 15})
+    (problem,) = check(tmp_path).problems
+    assert "needs 3 or more" in problem
+    assert check_corpus(CorpusSettings(path=str(tmp_path)), AUDIO, training_folds=()).problems == []
+    assert check(daic(tmp_path, {}, {304: 3, 305: 12})).problems == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rank_test_agrees_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.integers(0, 8, 15), rng.integers(1, 10, 9)
+    reference = mannwhitneyu(second, first, use_continuity=False, method="asymptotic")
+    auc, z = _rank_test(first, second)
+    assert auc == pytest.approx(reference.statistic / (15 * 9))
+    assert 2 * norm.sf(abs(z)) == pytest.approx(reference.pvalue)
+
+
 @pytest.mark.parametrize(
     ("measure", "change"),
     [
@@ -59,4 +79,7 @@ def test_check_says_what_differs_by_class(tmp_path, measure, change):
     write(tmp_path, {f"{n}.wav": wav(change(sound(seed=n)) if n % 2 else sound(seed=n)) for n in range(16)})
     table = "session,audio,label\n" + "".join(f"{n},{n}.wav,{n % 2}\n" for n in range(16))
     warnings = check(write(tmp_path, {"sessions.csv": table})).warnings
-    assert any(f"The {measure} differs by class" in warning for warning in warnings) if measure else not warnings
+    if measure:
+        assert any(f"The {measure} differs by class" in warning for warning in warnings)
+    else:
+        assert warnings == []
