@@ -10,7 +10,7 @@ from ivec.audio.source import AudioSource
 from ivec.corpus.labels import checked_score, label_of, parse_gender, parse_label, whole_number
 from ivec.corpus.loading import Entry
 from ivec.corpus.survey import Survey
-from ivec.errors import IvecError, listed, nearest
+from ivec.errors import IvecError, listed
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import Row, Table, is_missing, read_table, simplified
 
@@ -66,7 +66,13 @@ def study_paths(path: Path) -> Iterator[str]:
 
 
 def _read(path: Path) -> Table:
-    return read_table(StoredFile(str(path)), _COLUMNS, ["session", "audio"])
+    table = read_table(StoredFile(str(path)), _COLUMNS, ["session", "audio"])
+    # pandas writes a column of whole numbers as 301.0, 302.0 and so on if the column ever had a gap.
+    for column in ("session", "speaker"):
+        if all(name.endswith(".0") for name in table.values(column)):
+            for row in table.rows:
+                row.cells[column] = whole_number(row.get(column))
+    return table
 
 
 def _refuse_misnamed_columns(table: Table) -> None:
@@ -109,10 +115,11 @@ def _split(table: Table, row: Row) -> str:
     if "split" not in table.columns:
         return "train"
     written = row.get("split")
-    if written.lower() not in _SPLITS:
-        hint = f" Did you mean {_SPLITS[nearest(written.lower(), _SPLITS)]}?" if written else ""
+    if simplified(written) not in _SPLITS:
+        similar = get_close_matches(simplified(written), _SPLITS, n=1)
+        hint = f" Did you mean {_SPLITS[similar[0]]}?" if similar else ""
         raise IvecError(f"{table.where(row)}: the split is {written[:40]!r}. Write train, dev or test.{hint}")
-    return _SPLITS[written.lower()]
+    return _SPLITS[simplified(written)]
 
 
 def _channel(text: str, where: str) -> int | None:

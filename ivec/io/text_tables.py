@@ -18,11 +18,13 @@ from ivec.io.workbooks import is_workbook, read_sheets
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 TITLE_LINES = 50
+DELIMITERS = "\t,;|"
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_DELIMITERS = "\t,;|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"\t]|"")*+"(?![^\t\n])')
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 ColumnNamer = Callable[[list[str]], list[str] | None]
@@ -76,9 +78,9 @@ def parse_number(text: str, what: str) -> float | None:
     """Parse a number with a decimal point or comma. A blank gives None. `what` names the value in an error."""
     if is_missing(text):
         return None
-    plain = text
-    if "," in text:
-        plain = text.replace(".", "").replace(",", ".") if _last_mark(text) == "," else text.replace(",", "")
+    plain = _THOUSANDS_SPACE.sub("", unicodedata.normalize("NFKC", text))
+    if "," in plain:
+        plain = plain.replace(".", "").replace(",", ".") if _last_mark(plain) == "," else plain.replace(",", "")
     if not _NUMBER.fullmatch(plain) or not math.isfinite(number := float(plain)):
         raise IvecError(f"{what} is {text[:40]!r}, which is not a number. Correct it.")
     return number
@@ -132,7 +134,7 @@ def delimited_table(file: StoredFile, text: str, name_columns: ColumnNamer) -> T
     """Return the table under the first line that is a header, or None if there is no such line."""
     lines = text.split("\n")
     for header_line, line in enumerate(lines[:TITLE_LINES], 1):
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             header = [cell.strip(' "\xa0') for cell in _split_header(line, delimiter)]
             while header and not header[-1]:
                 header.pop()
@@ -196,9 +198,8 @@ def _split_header(line: str, delimiter: str) -> list[str]:
 
 def split_records(file: StoredFile, lines: list[str], skipped: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the cells of each record after the first `skipped` lines."""
-    if delimiter == "\t":  # DAIC-WOZ does not quote, so a stray quotation mark must not swallow the next rows.
-        for number, line in enumerate(lines[skipped:], skipped + 1):
-            yield number, [_unquoted(cell.strip()) for cell in line.split("\t")]
+    if delimiter == "\t":
+        yield from _split_at_tabs("\n".join(lines[skipped:]), skipped + 1)
         return
     body = re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', "\n".join(lines[skipped:]))
     reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -209,6 +210,18 @@ def split_records(file: StoredFile, lines: list[str], skipped: int, delimiter: s
             number = skipped + reader.line_num + 1
     except csv.Error as error:
         raise IvecError(f"{file}, line {number}: {error}. Check the quotation marks there.") from None
+
+
+def _split_at_tabs(body: str, line_number: int) -> Iterator[tuple[int, list[str]]]:
+    """DAIC-WOZ does not quote, so a stray quotation mark must not swallow the next rows, as it would in `csv`.
+
+    A quoted cell may therefore span lines only if it holds no tab.
+    """
+    if '"' in body:
+        body = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", "\r"), body)
+    for record in body.split("\n"):
+        yield line_number, [_unquoted(cell.strip()) for cell in record.replace("\r", "\n").split("\t")]
+        line_number += 1 + record.count("\r")
 
 
 def _unquoted(cell: str) -> str:

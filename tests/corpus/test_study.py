@@ -3,7 +3,8 @@ import os
 import msgspec
 import numpy as np
 import pytest
-from corpus.builders import AUDIO, by_name, read, sound, spans, wav, write
+from corpus.builders import AUDIO, ROWS, by_name, read, sound, spans, wav, write
+from corpus.transcripts.writers import workbook
 
 from ivec.corpus.discover import corpus_stamp
 from ivec.corpus.settings import AudioSettings, CorpusSettings
@@ -31,9 +32,29 @@ def test_a_study_with_every_column(tmp_path, study):
     assert any(note.startswith("Kept 1 label(s)") for note in corpus.notes)
 
 
+def test_a_study_and_its_turns_in_one_workbook(tmp_path, study):
+    sessions = [["Session", "Audio", "Score", "Transcript"], [301, "audio/a.wav", 14, "study.xlsx"]]
+    turns = [["file", "start", "end", "speaker"], ["other", 0, 5, "Participant"], *([301, *row[:3]] for row in ROWS)]
+    write(tmp_path, {"study.xlsx": workbook({"Sessions": sessions, "Turns": turns})})
+    session = by_name(read(tmp_path / "study.xlsx"))["301"]
+    assert (session.score, spans(session)) == (14, [(2, 4), (4.5, 5.5)])
+
+
+def test_each_row_names_its_own_participant_and_may_list_a_file_per_speaker(tmp_path, study):
+    first, second = "start,end,speaker\n0.5,1.5,SPEAKER_00\n", "start,end,speaker\n2,4,SPEAKER_01\n"
+    write(tmp_path, {"1.csv": first, "2.csv": second})
+    table = "session,audio,label,transcript,transcript_speaker\na,audio/a.wav,0,1.csv; 2.csv,SPEAKER_00\n"
+    sessions = by_name(study(table + "b,audio/b b.wav,1,1.csv;2.csv,SPEAKER_01"))
+    assert (spans(sessions["a"]), spans(sessions["b"])) == ([(0.5, 1.5)], [(2, 4)])
+    with pytest.raises(IvecError, match=r"'SPEAKER_00', 'SPEAKER_01'\. Name one with .*transcript_speaker"):
+        study(table + "b,audio/b b.wav,1,1.csv;2.csv,")
+
+
 def test_numbers_and_accents_as_other_programs_spell_them(tmp_path, study):
     write(tmp_path, {"zo\u00eb.wav": wav(sound())})
     assert by_name(study("session,audio,label\na,zoe\u0308.wav,1.00E+00"))["a"].label == 1
+    assert list(by_name(study("session,audio,label\n301.0,audio/a.wav,1"))) == ["301"]
+    assert list(by_name(study("session,audio,label\n1.0,audio/a.wav,1\n1.1,audio/b b.wav,0"))) == ["1.0", "1.1"]
 
 
 def test_class_names_range_and_cutoff_are_settings(tmp_path, study):

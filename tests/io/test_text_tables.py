@@ -32,6 +32,7 @@ def scores(folder, content):
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", "\n\n,\n", ",,\n")),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("12", "１２"),
         "Our study, spring\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         ' "Session" , PHQ Score \n "Zoë" , "1,5" \n b , 12.0',

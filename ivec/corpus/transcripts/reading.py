@@ -38,7 +38,7 @@ def _read_any_format(data: bytes, context: Context) -> list[Turn]:
     if data.startswith(b"ooBinaryFile"):
         raise IvecError(f"{context.file} is in Praat's binary form. Save it from Praat again, as a text file.")
     try:
-        text = decode(context.file, data)
+        text = decode(context.file, data).replace("\N{NO-BREAK SPACE}", " ")
     except IvecError as error:
         raise NotATranscriptError(str(error)) from None
     if whisper.is_json(text):

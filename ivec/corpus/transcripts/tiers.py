@@ -26,6 +26,7 @@ _MAX_SHARE_TALKED_OVER = 0.3
 """No other speaker talks over more than this share of the participant's speech."""
 _NEARLY_ALL = 0.9
 _SAME_TIME_SECONDS = 0.002
+_PAUSES = {"", "sil", "silent", "silence", "sp", "pause", "<sil>", "<eps>", "<p:>", "#", "_"}
 
 
 class Tier(NamedTuple):
@@ -58,6 +59,11 @@ _LAYER_PATTERNS = {
     layer: re.compile(rf"(?:(.*?)[\W_]+)??(?:{names})s?\d*\W*|(?:{names})s?[\W_]+(.*?)\W*", re.IGNORECASE)
     for layer, names in sorted(_LAYER_NAMES.items(), reverse=True)
 }
+
+
+def is_pause(label: str) -> bool:
+    """Tell whether an interval's label is empty, or is one that aligners and Praat give to silence."""
+    return label.strip().lower() in _PAUSES
 
 
 def parse_tier_name(name: str) -> tuple[str, Layer]:

@@ -29,6 +29,7 @@ SAME_TURNS = {
     "teams copied from word": without_leading_zeros(lines("", "{vtt}\n{who}\n{text}\n")),
     "voices with classes, left open": vtt("{vtt} align:start line:0\n<v.loud {who}>{escaped}\nmore\n\n"),
     "voices only where they change": vtt(TEAMS, named_where_changed()).replace("<v >", ""),
+    "no-break spaces": vtt(TEAMS).replace(" ", "\xa0"),
     "notes and styles": vtt(
         'NOTE Confidence: 0.9, language:"en-us"\n\n' + ZOOM,
         header='WEBVTT - a visit\nKind: captions\n\nNOTE duration:"00:01:10.0000"\n\nSTYLE\n::cue {color: red}\n\n',

@@ -1,6 +1,15 @@
 import pytest
 from corpus.builders import spans
-from corpus.transcripts.writers import ALL_SPANS, PARTICIPANT_SPANS, TURNS, lines, named, named_where_changed, workbook
+from corpus.transcripts.writers import (
+    ALL_SPANS,
+    PARTICIPANT_SPANS,
+    TURNS,
+    lines,
+    named,
+    named_where_changed,
+    words_of,
+    workbook,
+)
 
 from ivec.errors import IvecError
 
@@ -16,18 +25,22 @@ SWAPPED = named("Participant", "Interviewer")
 )
 def test_the_usual_headings_of_speakers(open_with, heading):
     assert spans(open_with(lines(f"Start Time,End Time,{heading}\n", ROW, NAMES), "Ben")) == PARTICIPANT_SPANS
-    with pytest.raises(IvecError, match="'Anna', 'Ben'. Name one with --participant"):
+    with pytest.raises(IvecError, match=r"'Anna', 'Ben'\. Name one with --participant"):
         open_with(lines(f"Start Time,End Time,{heading}\n", ROW, NAMES), require_turns=False)
 
 
 SAME_TURNS = {
     "any heading over known speakers": lines("onset,offset,label\n", ROW),
     "no header": lines("", "{start}\t{stop}\t{who}\n"),
+    "no header, with commas": lines("", ROW),
+    "an aligner's": lines("Begin,End,Label,Type,Speaker\n", "{start},{stop},{quoted},words,{who}\n", words_of(TURNS))
+    + lines("", "{start},{stop},AH0,phones,{who}\n", [(a, a + 0.01, *rest) for a, _, *rest in words_of(TURNS)]),
+    "a line break in a cell": lines("start\tend\tspeaker\ttext\n", '{start}\t{stop}\t{who}\t"one\ntwo"\n'),
     "a duration": lines("speaker,onset,duration\n", "{who},{start},{length}\n"),
     "units in the headings": lines("Start (ms),End (ms),speaker\n", "{start_ms},{stop_ms},{who}\n"),
     "units in the cells": lines("start,end,speaker\n", "{start}s,{stop} s,{who}\n"),
     "decimal commas": lines("start;end;speaker\n", "{start_clock};{stop};{who}\n").replace(".", ","),
-    "pandas' time spans": lines(",start,end,speaker\n", "{n},0 days {start_clock}000,0 days {stop_clock}000000,{who}\n"),
+    "pandas' time spans": lines(",start,end,speaker\n", "{n},0 days {start_clock}000,0 days {stop_clock}000,{who}\n"),
     "pandas' times of day": lines("start,end,speaker\n", "1900-01-01 {start_clock},1900-01-01 {stop_clock},{who}\n"),
     "pandas' ISO spans": lines("start,end,speaker\n", "P0DT0H0M{start}S,P0DT0H0M{stop}S,{who}\n"),
     "whisperx's diarization": lines(",segment,label,speaker,start,end\n", "{n},[ {vtt}],A{n},{who},{start},{stop}\n"),
@@ -42,9 +55,9 @@ SAME_TURNS = {
         f"a workbook with times as {style}": workbook(
             {"Turns": [HEADER, *((start / 86400, stop / 86400, *rest) for start, stop, *rest in TURNS)]}, style
         )
-        for style in ("hh:mm:ss.000", "[h]:mm:ss", "mm:ss.0")
+        for style in ("hh:mm:ss.000", "[h]:mm:ss", "mm:ss.0", "0")
     },
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("form", SAME_TURNS)
@@ -88,6 +101,8 @@ def test_a_column_of_topics_does_not_divide_recordings(open_with):
         ),
         (lines("start,end,speaker\n", ROW, [*TURNS[:3], *named("", "")[3:]]), "names no speaker for 7 of its 10"),
         (lines("start,end,speaker\n", "2024-05-01 {start_clock},2024-05-01 {stop_clock},{who}\n"), "no time from the"),
+        (lines("start,end,speaker\n", "soon,{stop},{who}\n"), "line 2: start is 'soon'.* In all, 10 start times"),
+        (lines("", "{start},{length},{who}\n"), "a header that has the columns start and end"),
         (lines("start,speaker\n", "{start},{who}\n"), "the columns start and end"),
         ("Anna: Hello.\nBen: Hello.\n", "not a transcript in a known form"),
         (workbook({"Scores": [["session", "score"], ["a", 3]]}), "no sheet with the columns start and end"),

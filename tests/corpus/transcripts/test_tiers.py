@@ -107,7 +107,8 @@ PRAAT_FORMS = {
     "the old short header": textgrid(SPEAKERS).replace('File"\nObject class = ', 'File short"\n'),
     "a tier of points": textgrid(SPEAKERS).replace("<exists>\n2", "<exists>\n3") + POINT_TIER,
     "chronological": lines(CHRONOLOGICAL, "\n! a tier:\n{who} {start} {stop}\n{quoted}\n", named(1, 2)),
-    "a table from Praat": lines("tmin\ttier\ttext\ttmax\n", "{start}\t{who}\t{text}\t{stop}\n"),
+    "a table from Praat": lines("tmin\ttier\ttext\ttmax\n", "{start}\t{who}\t{text}\t{stop}\n")
+    + "2.25\tInterviewer\t?\t13\n",
 }
 
 
@@ -123,11 +124,12 @@ ELAN_FORMS = {
     "dependent tiers": eaf(SPEAKERS, dependents={"Deutsch": ("Participant", ["ja"] * len(ANSWERS))}),
     "a dependent tier of speakers": eaf({"default": TURNS}, dependents={"speaker": ("default", [t[2] for t in TURNS])}),
     "an export": lines("", "{who}\t\t{start_clock}\t{start}\t{stop_clock}\t{stop}\t{length}\t{text}\n"),
-    "an export in milliseconds": lines("", "{who}\tP\t{start_ms}\t{stop_ms}\t{text}\n") + "topic\tP\t1000\t9000\tsleep\n",
+    "an export in milliseconds": lines("", "{who}\tP\t{start_ms}\t{stop_ms}\t{text}\n")
+    + "topic\tP\t1000\t9000\tsleep\n",
     "an export with a column per tier": "Begin Time - ss.msec\tEnd Time - ss.msec\tInterviewer\tParticipant\n"
     + lines("", "{start}\t{stop}\t{text}\t\n", QUESTIONS)
     + lines("", "{start}\t{stop}\t\t{text}\n", ANSWERS),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("form", ELAN_FORMS)

@@ -37,7 +37,9 @@ SAME_TURNS = {
     "speakers as objects": json.dumps([{"start": a, "end": b, "speaker": {"name": who}} for a, b, who, _ in NUMBERED]),
     "transformers with a diarizer": json.dumps(
         {
-            "speakers": [{"speaker": who, "timestamp": [start, stop], "text": text} for start, stop, who, text in NUMBERED],
+            "speakers": [
+                {"speaker": who, "timestamp": [start, stop], "text": text} for start, stop, who, text in NUMBERED
+            ],
             "chunks": [{"timestamp": [start, stop], "text": text} for start, stop, _, text in NUMBERED],
         }
     ),
@@ -47,13 +49,13 @@ SAME_TURNS = {
     "tsv": lines("start\tend\tspeaker\ttext\n", "{start_ms}\t{stop_ms}\t{who}\t{text}\n", NUMBERED),
     "tsv with names in the text": lines("start\tend\ttext\n", "{start_ms}\t{stop_ms}\t[{who}]: {text}\n", NUMBERED),
     "audacity labels": lines("", "{start}\t{stop}\t[[{who}]]{text}\n", NUMBERED),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("form", SAME_TURNS)
 def test_diarized_output_gives_the_named_speakers_turns(open_with, form):
     assert spans(open_with(SAME_TURNS[form], "SPEAKER_01")) == PARTICIPANT_SPANS
-    with pytest.raises(IvecError, match="'SPEAKER_00', 'SPEAKER_01'. Name one with --participant"):
+    with pytest.raises(IvecError, match=r"'SPEAKER_00', 'SPEAKER_01'\. Name one with --participant"):
         open_with(SAME_TURNS[form])
 
 

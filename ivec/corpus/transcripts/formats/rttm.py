@@ -55,6 +55,8 @@ def _parse_line(fields: list[str], where: str) -> tuple[str, Turn]:
         start, duration = (parse_number(field, f"{where}: a time") for field in fields[unused - 2 : unused])
     if start is None or duration is None:
         raise IvecError(f"{where} is not RTTM. Write: SPEAKER file 1 start duration <NA> <NA> speaker")
+    if "<NA>" in speaker[1:]:
+        speaker = speaker[: speaker.index("<NA>", 1)]
     for _ in ("lookahead", "confidence"):
         if len(speaker) > 1 and (speaker[-1].upper() in _UNUSED or _CONFIDENCE.fullmatch(speaker[-1])):
             speaker.pop()

@@ -18,11 +18,12 @@ from ivec.corpus.transcripts.speakers import (
     is_known_speaker,
     is_speaker_heading,
 )
-from ivec.corpus.transcripts.tiers import Tier, turns_of_tiers
+from ivec.corpus.transcripts.tiers import Layer, Tier, is_pause, parse_tier_name, turns_of_tiers
 from ivec.corpus.transcripts.turns import Context, NotATranscriptError, Span, Turn, make_turn, speaker_key
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import (
+    DELIMITERS,
     Row,
     Table,
     beginning,
@@ -72,24 +73,32 @@ def _sheets(file: StoredFile, data: bytes) -> list[Table]:
 
 @lru_cache(maxsize=1)
 def _table(file: StoredFile, text: str) -> Table:
-    table = delimited_table(file, text, name_columns) or _headerless_table(file, text)
-    if table is None:
-        raise NotATranscriptError(
-            f"{file} is not a transcript in a known form. {beginning(text)} Give a table with a header that has "
-            f"{_WANTED}, or WebVTT, SRT, RTTM, a TextGrid, an ELAN file or Whisper's JSON."
-        )
-    return table
+    if table := delimited_table(file, text, name_columns):
+        return table
+    first_line = next((line for line in text.split("\n") if line.strip() and not _is_comment(line)), "")
+    for delimiter in DELIMITERS:
+        has_times = sum(is_time(cell.strip(' "')) for cell in first_line.split(delimiter)) >= 2
+        if has_times and (table := _headerless_table(file, text, delimiter)):
+            return table
+    raise NotATranscriptError(
+        f"{file} is not a transcript in a known form. {beginning(text)} Give a table with a header that has "
+        f"{_WANTED}, or WebVTT, SRT, RTTM, a TextGrid, an ELAN file or Whisper's JSON."
+    )
 
 
-def _headerless_table(file: StoredFile, text: str) -> Table | None:
+def _is_comment(line: str) -> bool:
+    return line.lstrip('"').startswith("#")
+
+
+def _headerless_table(file: StoredFile, text: str, delimiter: str) -> Table | None:
     """Read ELAN's tab-delimited export, or Audacity's labels.
 
     ELAN writes the tier, perhaps the participant, the start, end and duration in up to three forms each, and the text.
     """
     records = [
         (line, cells)
-        for line, cells in split_records(file, text.split("\n"), 0, "\t")
-        if any(cells) and not cells[0].startswith("#")
+        for line, cells in split_records(file, text.split("\n"), 0, delimiter)
+        if any(cells) and not _is_comment(cells[0])
     ]
     width = max((len(cells) for _, cells in records), default=0)
     cell_columns = [[cells[index] if index < len(cells) else "" for _, cells in records] for index in range(width)]
@@ -102,7 +111,9 @@ def _headerless_table(file: StoredFile, text: str) -> Table | None:
     columns[start], columns[forms.index(forms[start], start + 1)] = "start", "end"
     if after_times := [index for index in range(start, width) if not forms[index] and any(cell_columns[index])]:
         columns[after_times[0] if start else after_times[-1]] = "text"
-    return Table(file, columns, [Row(line, dict(zip(columns, cells, strict=False))) for line, cells in records])
+    table = Table(file, columns, [Row(line, dict(zip(columns, cells, strict=False))) for line, cells in records])
+    # If a turn ends before it starts, the second time is something else, such as a duration.
+    return table if all(begin <= end for begin, end in read_spans(table, math.inf)) else None
 
 
 def _time_form(cells: Sequence[str]) -> str:
@@ -122,6 +133,8 @@ def turns_of_table(table: Table, context: Context, *, blank_is_ditto: bool = Tru
     tier_column = next((column for column in columns if simplified(column) in _TIER_HEADINGS), None)
     if tier_column and not any(map(is_speaker_heading, columns)):
         return turns_of_tiers(_tiers_in_rows(table, spans, tier_column), context)
+    if layer_column := next((column for column in columns if _names_layers(table, column)), None):
+        return turns_of_tiers(_tiers_in_rows(table, spans, layer_column), context)
     speaker_column = _sure_speaker_column(table, columns, context)
     if speaker_column is None and _has_column_per_tier(table, columns, context):
         return turns_of_tiers([_tier_in_column(table, spans, column) for column in columns], context)
@@ -142,7 +155,7 @@ def _rows_of_recording(table: Table, context: Context) -> Table:
     unmatched: tuple[str, list[str]] | None = None
     all_rows = table.rows
     for column in _label_columns(table):
-        if is_speaker_heading(column) or simplified(column) in _TIER_HEADINGS:
+        if is_speaker_heading(column) or simplified(column) in _TIER_HEADINGS or _names_layers(table, column):
             continue
         cells = table.values(column)
         for index in range(1, len(cells)):
@@ -262,9 +275,25 @@ def _tier_in_column(table: Table, spans: Sequence[Span], column: str) -> Tier:
     return Tier(column, [make_turn(*span, None, cell) for span, cell in zip(spans, cells, strict=True) if cell])
 
 
+def _names_layers(table: Table, column: str) -> bool:
+    """The Montreal Forced Aligner's CSV has rows of words and rows of phones, which its column `Type` tells apart."""
+    if simplified(column) not in ("type", *_TIER_HEADINGS):
+        return False
+    layers = {parse_tier_name(name)[1] for name in set(table.values(column))}
+    return {Layer.WORDS, Layer.PHONES} <= layers
+
+
 def _tiers_in_rows(table: Table, spans: Sequence[Span], tier_column: str) -> list[Tier]:
-    participant_column = next((column for column in table.columns if simplified(column) == "participant"), "")
+    people = [column for column in table.columns if is_speaker_heading(column) or simplified(column) == "participant"]
+    participant_column = people[0] if people else ""
+    text_column = next((column for column in table.columns if simplified(column) in ("text", "label")), "text")
     intervals = defaultdict(list)
     for row, span in zip(table.rows, spans, strict=True):
-        intervals[row.get(tier_column), row.get(participant_column)].append(make_turn(*span, None, row.get("text")))
-    return [Tier(name, turns, participant) for (name, participant), turns in intervals.items()]
+        interval = make_turn(*span, None, row.get(text_column))
+        intervals[row.get(tier_column), row.get(participant_column)].append(interval)
+    tiers = []
+    for (name, participant), turns in intervals.items():
+        # Praat lists an empty interval as "?". A tier with no words at all marks speech that is not yet transcribed.
+        spoken = [turn for turn in turns if turn.text != "?" and not is_pause(turn.text)]
+        tiers.append(Tier(name, spoken if any(turn.text for turn in turns) else turns, participant))
+    return tiers

@@ -7,7 +7,7 @@ This module does the same, so it accepts the layouts that scripts and editors pr
 import math
 import re
 
-from ivec.corpus.transcripts.tiers import Tier, turns_of_tiers
+from ivec.corpus.transcripts.tiers import Tier, is_pause, turns_of_tiers
 from ivec.corpus.transcripts.turns import Context, Turn, make_turn
 from ivec.errors import IvecError
 
@@ -16,7 +16,6 @@ _TOKEN = re.compile(
     r"|(?<![^\s=])(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?![^\s!])"
 )
 _CHRONOLOGICAL = "Praat chronological TextGrid"
-_PAUSES = {"", "sil", "silent", "silence", "sp", "pause", "<sil>", "<eps>", "<p:>", "#", "_"}
 
 
 class _Tokens:
@@ -101,5 +100,5 @@ def _read_entry(tokens: _Tokens, kind: str, tier: Tier) -> None:
     start = tokens.number()
     stop = tokens.number() if kind == "IntervalTier" else None
     label = tokens.string()
-    if stop is not None and label.strip().lower() not in _PAUSES:
+    if stop is not None and not is_pause(label):
         tier.intervals.append(make_turn(start, stop, None, label))

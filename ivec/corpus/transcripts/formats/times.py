@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from statistics import median
 from typing import NamedTuple
+
+import numpy as np
 
 from ivec.corpus.transcripts.turns import Span
 from ivec.errors import IvecError
@@ -29,6 +30,7 @@ _WITH_UNITS = re.compile(
 )
 _PLAIN_SECONDS = re.compile(r"\d{1,9}(?:\.\d+)?", re.ASCII)
 _MIN_TURN_MILLISECONDS = 100
+_DAY_SECONDS = 86400
 
 
 class TimeHeading(NamedTuple):
@@ -63,8 +65,12 @@ def read_spans(table: Table, recording_seconds: float) -> list[Span]:
     starts, ends = _times(table, start_column, "start"), _times(table, end_column, "stop")
     stops = ends if stop_column else [round(start + length, 9) for start, length in zip(starts, ends, strict=True)]
     spans = list(zip(starts, stops, strict=True))
-    if not _unit(start_column) and not _unit(end_column) and _are_milliseconds(table, spans, recording_seconds):
+    if not spans or _unit(start_column) or _unit(end_column) or ":" in table.rows[0].get(start_column):
+        return spans
+    if _are_milliseconds(spans, recording_seconds):
         return [(start / 1000, stop / 1000) for start, stop in spans]
+    if _are_days(spans):
+        return [(round(start * _DAY_SECONDS, 6), round(stop * _DAY_SECONDS, 6)) for start, stop in spans]
     return spans
 
 
@@ -87,7 +93,17 @@ def _times(table: Table, column: str, role: str) -> list[float]:
     cells = table.values(column)
     if all(map(_PLAIN_SECONDS.fullmatch, cells)):
         return [float(cell) / per_second for cell in cells]
-    return [_time(table, row, column, role, per_second) for row in table.rows]
+    times, problems = [], []
+    for row in table.rows:
+        try:
+            times.append(_time(table, row, column, role, per_second))
+        except IvecError as error:
+            problems.append(error)
+    if len(problems) > 1:
+        raise IvecError(f"{problems[0]} In all, {len(problems)} {role} times cannot be read.")
+    if problems:
+        raise problems[0]
+    return times
 
 
 def _time(table: Table, row: Row, column: str, role: str, per_second: int) -> float:
@@ -96,7 +112,8 @@ def _time(table: Table, row: Row, column: str, role: str, per_second: int) -> fl
         days, hours, minutes = (int(match[part] or 0) for part in ("days", "hours", "minutes"))
         if match.groupdict().get("morning"):  # A spreadsheet may show one second as 12:00:01 AM.
             hours %= 12
-        return round(86400 * days + 3600 * hours + 60 * minutes + float((match["seconds"] or "0").replace(",", ".")), 9)
+        seconds = float((match["seconds"] or "0").replace(",", "."))
+        return round(_DAY_SECONDS * days + 3600 * hours + 60 * minutes + seconds, 9)
     if ":" in text:
         raise IvecError(
             f"{table.where(row)}: {column} is {text[:40]!r}, which is no time from the start of the recording. "
@@ -108,15 +125,18 @@ def _time(table: Table, row: Row, column: str, role: str, per_second: int) -> fl
     return number / per_second
 
 
-def _are_milliseconds(table: Table, spans: Sequence[Span], recording_seconds: float) -> bool:
+def _are_milliseconds(spans: Sequence[Span], recording_seconds: float) -> bool:
     """Whisper's TSV has whole milliseconds under the plain headings `start` and `end`.
 
     As seconds, such turns would last minutes and run far past the recording. As milliseconds they must reach beyond
     its first eighth, which hundredths of a second would not.
     """
-    if not spans or not all(start.is_integer() and stop.is_integer() for start, stop in spans):
+    if not all(start.is_integer() and stop.is_integer() for start, stop in spans):
         return False
-    if ":" in table.rows[0].get(_column(table, "start")):
-        return False
-    long_turns = median(stop - start for start, stop in spans) >= _MIN_TURN_MILLISECONDS
+    long_turns = bool(np.median([stop - start for start, stop in spans]) >= _MIN_TURN_MILLISECONDS)
     return long_turns and max(stop for _, stop in spans) / 1000 > recording_seconds / 8
+
+
+def _are_days(spans: Sequence[Span]) -> bool:
+    """pandas writes a time span into a workbook as a plain number of days. No transcript ends within half a second."""
+    return 0 < max(stop for _, stop in spans) < 0.5

@@ -45,7 +45,7 @@ def _segments(text: str, context: Context) -> list[dict[str, Any]]:
     for segments in lists:
         if not isinstance(segments, list) or not all(isinstance(segment, dict) for segment in segments):
             continue
-        if segments and name_columns(list(_cells(segments[0]))):
+        if any(name_columns(list(_cells(segment))) for segment in segments):
             return segments
     return []
 
