@@ -1,1 +1,1 @@
-"""Files to sessions."""
+"""Reads corpora of every kind into sessions, and checks them."""

@@ -36,7 +36,8 @@ def test_archives_folders_and_loose_files_read_alike(tmp_path):
     corpus = read(tmp_path)
     sessions = corpus.splits["train"]
     assert (corpus.kind, corpus.official, corpus.synthetic) == ("daic-woz", True, False)
-    assert [(s.name, s.label, s.score, s.gender) for s in sessions[:2]] == [("300", 0, 3, "f"), ("301", 1, 12, "m")]
+    facts = [(session.name, session.label, session.score, session.gender) for session in sessions]
+    assert facts[:2] == [("300", 0, 3, "f"), ("301", 1, 12, "m")]
     assert [spans(session) for session in sessions] == [[(2, 4), (4.5, 5.5)]] * 4
     assert len({np.concatenate(read_speech(session, AUDIO).segments).tobytes() for session in sessions}) == 1
     assert len(set(map(recording_hash, sessions))) == 1

@@ -21,8 +21,8 @@ def tables(root, *roots, kinds=KINDS):
     return {session.name: session.tables for session in sessions}
 
 
-def contents(found):
-    return {kind: file.read(999) for kind, file in found.items()}
+def contents(files):
+    return {kind: file.read(999) for kind, file in files.items()}
 
 
 @pytest.fixture
@@ -38,8 +38,8 @@ def mixed(tmp_path):
 
 
 def test_tables_are_found_in_every_layout(mixed):
-    for name, found in tables(mixed, mixed / "not yet there").items():
-        assert contents(found) == {"covarep": name.encode(), "pose": b"pose"}
+    for name, files in tables(mixed, mixed / "not yet there").items():
+        assert contents(files) == {"covarep": name.encode(), "pose": b"pose"}
 
 
 @pytest.mark.parametrize("given", ["300_P", "300_P/300_AUDIO.wav", "301_P.zip", "302_AUDIO.wav", "303_AUDIO.wav"])
@@ -59,8 +59,8 @@ def test_an_unpacked_table_wins_and_two_that_differ_are_refused(mixed):
 
 def test_openface_stands_in_for_the_kinds_whose_columns_it_has(mixed):
     write(mixed, {"300_P/features/300_OpenFace2.1.0_Pose_gaze_AUs.csv": E_DAIC})
-    found = contents(tables(mixed)["300"])
-    assert found == {"covarep": b"300", "pose": b"pose", "gaze": E_DAIC, "action_units": E_DAIC}
+    by_kind = contents(tables(mixed)["300"])
+    assert by_kind == {"covarep": b"300", "pose": b"pose", "gaze": E_DAIC, "action_units": E_DAIC}
 
 
 def test_of_many_tars_one_is_opened_and_a_kind_that_none_has_is_not_attached(tmp_path, monkeypatch):
@@ -89,7 +89,7 @@ def test_a_study_and_a_kaldi_directory_have_their_tables_beside_the_audio(tmp_pa
         assert contents(tables(root, kinds=["formant", "pose"])["ann"]) == {"formant": b"a", "pose": E_DAIC}
     ann = by_name(read(tmp_path / "sessions.csv"))["ann"]
     pair = attach_tables([ann, replace(ann, name="bob", speaker="bob")], ["formant", "pose"], [tmp_path])
-    assert [one.tables for one in pair] == [{"pose": StoredFile(str(tmp_path / "media/ann_openface.csv"))}, {}]
+    assert [session.tables for session in pair] == [{"pose": StoredFile(str(tmp_path / "media/ann_openface.csv"))}, {}]
 
 
 def test_check_counts_the_tables_and_names_who_lacks_one(mixed):
@@ -97,3 +97,9 @@ def test_check_counts_the_tables_and_names_who_lacks_one(mixed):
     findings = check_corpus(CorpusSettings(path=str(mixed)), AUDIO)
     assert "tables: 4 covarep, 3 pose" in findings.as_text()
     assert "1 session(s) have no NNN_CLNF_pose.txt: 303." in findings.warnings
+
+
+def test_check_names_the_sessions_whose_table_has_no_rows(mixed):
+    write(mixed, {"300_P/300_COVAREP.csv": "1,2\n3,4\n", "303_COVAREP.csv": "1,2\r3,4\r"})
+    warnings = check_corpus(CorpusSettings(path=str(mixed)), AUDIO).warnings
+    assert "2 session(s) have an empty NNN_COVAREP.csv: 301, 302." in warnings

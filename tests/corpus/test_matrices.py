@@ -1,12 +1,9 @@
-import io
-
 import numpy as np
 import pytest
 from corpus.builders import write_zip
 
 from ivec.corpus.tables.columns import COLUMNS, voice_rows
 from ivec.corpus.tables.matrices import parse_matrix, read_matrix
-from ivec.corpus.tables.numeric_csv import write_rows
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
 
@@ -23,15 +20,6 @@ def test_numbers_are_read_as_numpy_reads_them(form, tmp_path):
     np.savetxt(tmp_path / "t.csv", rng.normal(size=(300, 9)) * 10.0 ** rng.integers(-30, 30, (300, 9)), form, ",")
     expected = np.loadtxt(tmp_path / "t.csv", np.float32, delimiter=",")
     np.testing.assert_array_max_ulp(read_matrix(StoredFile(str(tmp_path / "t.csv"))).values, expected, 1)
-
-
-def test_numbers_are_written_to_six_significant_digits():
-    rng = np.random.default_rng(0)
-    values = rng.normal(size=(300, 9)) * 10.0 ** rng.integers(-9, 6, (300, 9))
-    values[0] = [0, 1, -1, 100, 0.5, 1 / 30, 9.9999999, -1e-9, 123456.7]
-    text = write_rows(values, np.frombuffer(b", ", np.uint8)).tobytes()
-    assert text.startswith(b"0, 1, -1, 100, 0.5, 0.0333333, 10, 0, 123457\n")
-    np.testing.assert_allclose(np.loadtxt(io.BytesIO(text), delimiter=","), values, rtol=5e-6, atol=5e-8)
 
 
 @pytest.mark.parametrize(

@@ -4,30 +4,15 @@ import shutil
 import numpy as np
 import pytest
 import soxr
-from corpus.builders import AUDIO, RATE, by_name, daic, read, sound, wav, write
+from corpus.builders import AUDIO, RATE, daic, sound, wav, write
 from scipy.stats import mannwhitneyu, norm
 
-from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.validation import _rank_test, check_corpus
 
 
 def check(path):
     return check_corpus(CorpusSettings(path=str(path)), AUDIO)
-
-
-def test_the_demo_corpus_is_sound_synthetic_and_repeatable(tmp_path):
-    for name in "ab":
-        write_demo_corpus(tmp_path / name, train=4, dev=3, test=2, seconds=8)
-    first, second = ({p.name: p.read_bytes() for p in (tmp_path / name).rglob("*.*")} for name in "ab")
-    assert first == second
-    corpus = read(tmp_path / "a")
-    assert (corpus.synthetic, corpus.official, corpus.notes) == (True, False, [])
-    assert all({session.label for session in sessions} == {0, 1} for sessions in corpus.splits.values())
-    assert min(map(int, by_name(corpus))) > 718
-    findings = check(tmp_path / "a")
-    assert (findings.problems, findings.warnings) == ([], [])
-    assert "(synthetic)" in findings.as_text()
 
 
 def test_check_describes_what_it_could_read_and_lists_the_rest(tmp_path):

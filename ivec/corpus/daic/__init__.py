@@ -1,1 +1,1 @@
-"""DAIC-WOZ and E-DAIC."""
+"""Reads DAIC-WOZ and E-DAIC."""

@@ -1,1 +1,1 @@
-"""The synthetic demo corpus."""
+"""Writes the synthetic demo corpus."""

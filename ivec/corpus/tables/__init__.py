@@ -1,1 +1,1 @@
-"""The tables of voice and face measurements that come with a corpus."""
+"""Finds and reads the tables of voice and face measurements that come with a corpus."""

@@ -24,7 +24,9 @@ TRACKING = ["frame", "timestamp", "confidence", "success"]
 VOICE_COLUMNS = {
     "covarep": [
         *("F0", "VUV", "NAQ", "QOQ", "H1H2", "PSP", "MDQ", "peakSlope", "Rd", "Rd_conf", "creak"),
-        *(*_numbered("MCEP_", 25), *_numbered("HMPDM_", 25), *_numbered("HMPDD_", 13)),
+        *_numbered("MCEP_", 25),
+        *_numbered("HMPDM_", 25),
+        *_numbered("HMPDD_", 13),
     ],
     "formant": ["F1", "F2", "F3", "F4", "F5"],
 }
@@ -108,7 +110,10 @@ def voice_rows(matrix: Matrix, kind: str) -> np.ndarray:
 
 
 def face_rows(matrix: Matrix, kind: str, blank: Collection[str] = ()) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each row's time, whether it was tracked, and CLNF's columns. Those in `blank` are 0 and need not exist."""
+    """Return each row's time, whether the face was tracked in it, and its values in the order of CLNF's columns.
+
+    The columns named in `blank` are set to 0, and the file need not have them.
+    """
     names = COLUMNS[kind]
     if not matrix.header:
         _require_width(matrix, matrix.values.shape[1], len(TRACKING + names), kind)

@@ -40,7 +40,7 @@ def attach_tables(sessions: Sequence[Session], kinds: Sequence[str], roots: Sequ
 
 
 def attach_beside(session: Session, kinds: Sequence[str], given: Path) -> Session:
-    """Do the same for one session that was opened from `given`, which is its audio file, folder or archive."""
+    """Fill in the `tables` of one session that was opened from `given`, its audio file, folder or archive."""
     finder = _TableFinder([session], Layout.around(given, session.name))
     return replace(session, tables=finder.tables_of(session, kinds))
 
@@ -66,7 +66,7 @@ def unpack_tables(expected: StoredFile, kinds: Collection[str]) -> dict[str, tup
 
 
 class _TableFinder:
-    """Each folder and zip is listed once, however many sessions it holds."""
+    """Finds sessions' tables. Each folder and zip is listed once, however many sessions it holds."""
 
     def __init__(self, sessions: Sequence[Session], layout: Layout) -> None:
         self._layout = layout
@@ -83,7 +83,9 @@ class _TableFinder:
         places = [self._unpacked(session), *(self._index_zip(path).get(archives[path], {}) for path in zips)]
         tables = _choose(kinds, places)
         tars = [StoredFile(path, stem + _ANY_MEMBER) for path, stem in archives.items() if not is_zip(path)]
-        return dict.fromkeys(kinds, tars[0]) | tables if tars else tables
+        if not tars:
+            return tables
+        return {kind: tables.get(kind, tars[0]) for kind in kinds}
 
     def _recording_stems(self, session: Session) -> list[str]:
         """A table may be named after the recording. If that has several speakers, the table could be anybody's."""

@@ -34,12 +34,14 @@ class Matrix(NamedTuple):
 
 
 def read_matrix(file: StoredFile) -> Matrix:
+    """Read a table block by block, so that its text is never in memory all at once."""
     with file.open() as (stream, size):
         check_size(file, size, MAX_BYTES)
         return _read(file, stream, size)
 
 
 def parse_matrix(file: StoredFile, data: bytes) -> Matrix:
+    """Read a table whose contents are already in memory."""
     return _read(file, io.BytesIO(data), len(data))
 
 
@@ -56,6 +58,7 @@ class _Format(NamedTuple):
     start: int
     """The first row of numbers starts at this byte."""
     separator: str
+    decimal_mark: str
     header: list[str]
     columns: int
 
@@ -71,39 +74,45 @@ def _read(file: StoredFile, stream: IO[bytes], size: int) -> Matrix:
 
     block = _next_block(stream)
     if not block.removeprefix(codecs.BOM_UTF8).isascii() or b"\0" in block:
+        # The parser reads ASCII, so decode the file and replace a spreadsheet's own space and minus sign.
         stream.seek(0)
         data = decode(file, stream.read()).replace("\xa0", " ").replace("−", "-").encode()
         stream, size = io.BytesIO(data), len(data)
         block = _next_block(stream)
-    start, separator, header, columns = _find_format(file, block)
-    decimal_mark = "," if separator != "," and b"," in block[start:] else "."
-    values = np.empty((size // columns + 2, columns), np.float32)  # Only the rows that are filled take memory.
-    rows = block_offset = 0
+    form = _find_format(file, block)
+    # This is the most rows that the file could have. Only those that are filled take memory.
+    values = np.empty((size // form.columns + 2, form.columns), np.float32)
+    start, rows, block_offset = form.start, 0, 0
     while block:
         if stream.tell() > size:
             raise IvecError(f"{file} grew while it was read. Wait until it has been written.")
         text = np.frombuffer(block, np.uint8, offset=start)
-        new_rows, fault_offset, cells = read_rows(text, ord(separator), ord(decimal_mark), values[rows:])
+        new_rows, fault_offset, cells = read_rows(text, ord(form.separator), ord(form.decimal_mark), values[rows:])
         if fault_offset >= 0:
-            stream.seek(0)
-            before = stream.read(block_offset + start + fault_offset)
-            where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
-            if cells:
-                raise IvecError(
-                    f"{where} has {cells} cells, where the table has {columns} columns. If the file was cut short, "
-                    "download it again; otherwise save it with decimal points and without thousands separators."
-                )
-            line_start = max(before.rfind(_LF), before.rfind(_CR), 0)
-            column = 1 + before[line_start:].count(separator.encode())
-            cell = re.split(f"[{separator}\r\n]", stream.read(40).decode(errors="replace"))[0]
-            raise IvecError(
-                f"{where}, column {column}: {cell!r} is not a number with the decimal mark {decimal_mark!r} and no "
-                "thousands separator. Correct it, or remove the column if it is one of text."
-            )
+            raise _fault(file, stream, form, block_offset + start + fault_offset, cells)
         rows += new_rows
         start, block_offset = 0, stream.tell()
         block = _next_block(stream)
-    return Matrix(file, header, values[:rows])
+    return Matrix(file, form.header, values[:rows])
+
+
+def _fault(file: StoredFile, stream: IO[bytes], form: _Format, offset: int, cells: int) -> IvecError:
+    """Describe the fault that `read_rows` found at this byte of the stream, with its line."""
+    stream.seek(0)
+    before = stream.read(offset)
+    where = f"{file}, line {1 + (before.count(_LF) or before.count(_CR))}"
+    if cells:
+        return IvecError(
+            f"{where} has {cells} cells, where the table has {form.columns} columns. If the file was cut short, "
+            "download it again; otherwise save it with decimal points and without thousands separators."
+        )
+    line_start = max(before.rfind(_LF), before.rfind(_CR), 0)
+    column = 1 + before[line_start:].count(form.separator.encode())
+    cell = re.split(f"[{form.separator}\r\n]", stream.read(40).decode(errors="replace"))[0]
+    return IvecError(
+        f"{where}, column {column}: {cell!r} is not a number with the decimal mark {form.decimal_mark!r} and no "
+        "thousands separator. Correct it, or remove the column if it is one of text."
+    )
 
 
 def _find_format(file: StoredFile, block: bytes) -> _Format:
@@ -118,7 +127,8 @@ def _find_format(file: StoredFile, block: bytes) -> _Format:
             header = _cells(line_above, separator)
             if len(header) < len(cells):
                 header = []
-            return _Format(match.start(), separator, header, len(header or cells))
+            decimal_mark = "," if separator != "," and b"," in block[match.start() :] else "."
+            return _Format(match.start(), separator, decimal_mark, header, len(header or cells))
         if any(cells):
             line_above = line
     contents = f"It has {line_above[:60]!r}" if line_above else "It is empty"

@@ -1,6 +1,7 @@
-"""Kernels between text and matrices of numbers.
+"""Parses CSV text that holds only numbers, in a compiled kernel.
 
-A session's tables hold 40 million numbers, and general CSV engines spend most of their time on what these lack.
+A session's tables hold 40 million numbers. General CSV readers spend most of their time on quoting and on types,
+which these tables do not need. Every function here relies on the text ending with a line end.
 """
 
 from typing import Any
@@ -9,16 +10,22 @@ import numpy as np
 
 from ivec.models._kernels.compiler import kernel
 
-_LF, _CR, _SPACE, _TAB, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _E = b'\n\r \t"+-.0e'
-_LOWER = 0x20
-_REACH = 300  # of exponents
-_POWERS = 10.0 ** np.arange(-_REACH, _REACH + 1)
-# What Windows, MATLAB, R and spreadsheets write where there is no finite number. Each fits one integer.
-_WORDS = "1.#ind 1.#inf 1.#qnan 1.#snan 1.#ind00 1.#inf00 1.#qnan0 inf infinity nan nan(ind) na n/a #n/a #name? null"
-MISSING_WORDS = _WORDS.split()
-_MISSING = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])
+MISSING_WORDS = (
+    *("1.#ind", "1.#inf", "1.#qnan", "1.#snan", "1.#ind00", "1.#inf00", "1.#qnan0"),
+    *("inf", "infinity", "nan", "nan(ind)", "na", "n/a", "#n/a", "#name?", "null"),
+)
+"""Windows, MATLAB, R and spreadsheets write these where there is no finite number."""
+
+# The kernel compares a word as one integer, which holds up to eight letters.
+_MISSING_CODES = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])
 _LONGEST_WORD = 8
-_ONE = np.uint64(1)  # an unsigned index is not checked for being negative
+
+_LF, _CR, _SPACE, _TAB, _QUOTE = b'\n\r \t"'
+_PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
+_LOWER_CASE_BIT = 0x20
+_LARGEST_EXPONENT = 300
+_POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
+_ONE = np.uint64(1)  # Positions are unsigned, since numba then does not check them for being negative.
 
 
 @kernel
@@ -28,6 +35,7 @@ def _is_digit(byte: int) -> bool:
 
 @kernel
 def _is_blank(byte: int, separator: int) -> bool:
+    # The first comparison settles nearly every byte, and `|` saves the branches that `or` would take.
     return byte <= _QUOTE and ((byte == _SPACE) | (byte == _QUOTE) | (byte == _TAB)) and byte != separator
 
 
@@ -37,89 +45,88 @@ def _ends_cell(byte: int, separator: int) -> bool:
 
 
 @kernel
-def _end_of_missing(text: np.ndarray, at: int, separator: int, point: int) -> int:
-    """Where the cell ends if it is empty or one of the words, and otherwise -1."""
-    word = length = 0
-    while not _ends_cell(text[at], separator):
-        if not _is_blank(text[at], separator):
-            word, length = word << 8 | (_POINT if text[at] == point else text[at] | _LOWER), length + 1
-        at += 1
-    return at if length == 0 or (length <= _LONGEST_WORD and word in _MISSING) else -1
+def _end_of_missing(text: np.ndarray, position: int, separator: int, decimal_mark: int) -> int:
+    """Return where the cell ends if it is empty or one of `MISSING_WORDS`, and otherwise -1."""
+    code = length = 0
+    while not _ends_cell(text[position], separator):
+        if not _is_blank(text[position], separator):
+            letter = _POINT if text[position] == decimal_mark else text[position] | _LOWER_CASE_BIT
+            code = code << 8 | letter
+            length += 1
+        position += 1
+    is_missing = length == 0 or (length <= _LONGEST_WORD and code in _MISSING_CODES)
+    return position if is_missing else -1
 
 
 @kernel
-def read_rows(text: np.ndarray, separator: int, point: int, out: np.ndarray) -> tuple[int, Any, int]:
-    """Fill `out` from bytes that end with a line end. Empty rows are skipped, and missing values are NaN.
+def read_rows(text: np.ndarray, separator: int, decimal_mark: int, out: np.ndarray) -> tuple[int, Any, int]:
+    """Fill `out` from the bytes of whole lines. Empty rows are skipped, and missing values are NaN.
 
-    Gives the number of rows, then -1 or the place of a fault, and there the row's cells or, for a bad cell, 0.
+    Returns
+    -------
+    rows : int
+        How many rows were filled.
+    fault_offset : int
+        Where in `text` the first fault is, or -1 if there is none.
+    cells : int
+        If the fault is a row of the wrong length, how many cells it has. If it is a cell that is no number, 0.
     """
-    at, row, column, filled, width = np.uint64(0), 0, 0, 0, out.shape[1]
-    while at < len(text):
-        while _is_blank(text[at], separator):
-            at += _ONE
-        sign = 1.0 - 2.0 * (text[at] == _MINUS)
-        at += np.uint64((text[at] == _MINUS) | (text[at] == _PLUS))
-        start, whole, exponent = at, 0.0, 0
-        while _is_digit(text[at]):
-            whole, at = 10 * whole + (text[at] - _ZERO), at + _ONE
-        digits = np.int64(at - start)
-        if text[at] == point:
-            at += _ONE
-            while _is_digit(text[at]):
-                whole, exponent, at = 10 * whole + (text[at] - _ZERO), exponent - 1, at + _ONE
-            digits -= exponent
-        if text[at] | _LOWER == _E:
-            direction, power = -1 if text[at + _ONE] == _MINUS else 1, 0
-            at += _ONE + np.uint64((direction < 0) | (text[at + _ONE] == _PLUS))
-            digits *= _is_digit(text[at])
-            while _is_digit(text[at]):
-                power, at = min(10 * power + (text[at] - _ZERO), 10**6), at + _ONE
-            exponent += direction * power
-        while _is_blank(text[at], separator):
-            at += _ONE
-        if digits and _ends_cell(text[at], separator):
-            value = sign * whole * _POWERS[min(max(exponent + _REACH, 0), 2 * _REACH)]
+    position, row, column, width = np.uint64(0), 0, 0, out.shape[1]
+    last_filled = 0  # A row may have any number of empty cells after this one.
+    while position < len(text):
+        while _is_blank(text[position], separator):
+            position += _ONE
+        # Signs come at random, so arithmetic is faster here than a branch.
+        sign = 1.0 - 2.0 * (text[position] == _MINUS)
+        start = position + np.uint64((text[position] == _MINUS) | (text[position] == _PLUS))
+
+        # Read a number such as 1.5e-3. As a function of its own, this part takes twice as long.
+        position, mantissa, exponent = start, 0.0, 0
+        while _is_digit(text[position]):
+            mantissa = 10 * mantissa + (text[position] - _ZERO)
+            position += _ONE
+        digit_count = np.int64(position - start)
+        if text[position] == decimal_mark:
+            position += _ONE
+            while _is_digit(text[position]):
+                mantissa = 10 * mantissa + (text[position] - _ZERO)
+                exponent -= 1
+                position += _ONE
+            digit_count -= exponent
+        if text[position] | _LOWER_CASE_BIT == _E:
+            position += _ONE
+            is_negative = text[position] == _MINUS
+            if is_negative or text[position] == _PLUS:
+                position += _ONE
+            if not _is_digit(text[position]):
+                digit_count = np.int64(0)  # An exponent without digits makes the cell no number.
+            power = 0
+            while _is_digit(text[position]):
+                power = min(10 * power + (text[position] - _ZERO), 10**6)  # The cap prevents an overflow.
+                position += _ONE
+            exponent += -power if is_negative else power
+
+        while _is_blank(text[position], separator):
+            position += _ONE
+        if digit_count and _ends_cell(text[position], separator):
+            index = min(max(exponent + _LARGEST_EXPONENT, 0), 2 * _LARGEST_EXPONENT)
+            value = sign * mantissa * _POWERS_OF_TEN[index]
         else:
-            end = _end_of_missing(text, np.int64(start), separator, point)
+            end = _end_of_missing(text, np.int64(start), separator, decimal_mark)
             if end < 0:
                 return row, np.int64(start), 0
-            value, at = np.nan, np.uint64(end)
+            value, position = np.nan, np.uint64(end)
+
         if column < width:
             out[row, column] = value
         column += 1
-        if at > start:
-            filled = column
-        if text[at] != separator:
-            if filled and (column < width or filled > width):
-                return row, np.int64(start), column
-            row, column, filled = row + (filled > 0), 0, 0
-        at += _ONE
+        if position > start:
+            last_filled = column
+        if text[position] != separator:  # The line ends here.
+            if last_filled:
+                if column < width or last_filled > width:
+                    return row, np.int64(start), column
+                row += 1
+            column = last_filled = 0
+        position += _ONE
     return row, -1, 0
-
-
-@kernel
-def write_rows(values: np.ndarray, separator: np.ndarray) -> np.ndarray:
-    """Finite values under a million, to six significant digits and at most seven decimals."""
-    text, at = np.empty(values.size * (10 + len(separator)), np.uint8), 0
-    for row in values:
-        for column, value in enumerate(row):
-            size, decimals, places = abs(value), 7, 1
-            while decimals and size >= _POWERS[_REACH + 6 - decimals]:
-                decimals -= 1
-            whole = np.uint32(size * _POWERS[_REACH + decimals] + 0.5)
-            while decimals and whole % 10 == 0:
-                whole, decimals = np.uint32(whole // 10), decimals - 1
-            while places <= decimals or whole >= _POWERS[_REACH + places]:
-                places += 1
-            text[at] = _MINUS
-            at += int(value < 0 and whole > 0) + places + int(decimals > 0)
-            back = at - 1
-            for place in range(places):
-                if decimals and place == decimals:
-                    text[back], back = _POINT, back - 1
-                text[back], whole, back = _ZERO + whole % 10, np.uint32(whole // 10), back - 1
-            if column < len(row) - 1:
-                for byte in separator:
-                    text[at], at = byte, at + 1
-        text[at], at = _LF, at + 1
-    return text[:at]
