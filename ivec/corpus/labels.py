@@ -23,7 +23,7 @@ def parse_label(text: str, corpus: CorpusSettings, where: str) -> int | None:
     """Return 0 or 1, or None for a blank. Class names are tried first, as they may be numbers themselves."""
     names = [simplified(name) for name in corpus.class_names]
     text = whole_number(text)
-    if text[:1] != "-" and simplified(text) in names:
+    if not text.startswith("-") and simplified(text) in names:
         return names.index(simplified(text))
     if text in ("0", "1"):
         return int(text)
@@ -39,6 +39,7 @@ def parse_label(text: str, corpus: CorpusSettings, where: str) -> int | None:
 
 
 def checked_score(score: float | None, corpus: CorpusSettings, where: str) -> float | None:
+    """Return the score, or refuse it if it lies outside the questionnaire's range."""
     low, high = corpus.score_range
     if score is not None and not low <= score <= high:
         raise IvecError(
@@ -49,6 +50,7 @@ def checked_score(score: float | None, corpus: CorpusSettings, where: str) -> fl
 
 
 def label_of(score: float | None, corpus: CorpusSettings) -> int | None:
+    """Return the class that the cut-off gives a score."""
     return None if score is None else int(score >= corpus.cutoff)
 
 

@@ -15,10 +15,13 @@ from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.transcripts.cleanup import Mends, participant_segments
 from ivec.corpus.transcripts.reading import join_speaker_files, read_transcript
 from ivec.corpus.transcripts.speakers import find_participant, is_anonymous, require_speaker
+from ivec.corpus.transcripts.turns import Turn
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
 
-_FIRST_SAMPLES, _SCAN_SAMPLES = 2**9, 2**20
+# A recording is scanned for sound in blocks that grow, since the first block nearly always has some.
+_FIRST_BLOCK_SAMPLES = 2**9
+_MAX_BLOCK_SAMPLES = 2**20
 
 
 @dataclass(kw_only=True)
@@ -28,13 +31,12 @@ class Entry:
     name: str
     speaker: str
     audio: AudioSource
-    transcript: StoredFile | None = None
     transcripts: tuple[StoredFile, ...] = ()
-    """Several files are one per speaker."""
+    """If there are several files, each holds one speaker."""
     transcript_speaker: str = ""
-    """What the user says that the transcript calls the participant."""
+    """The user says that the transcript calls the participant by this name."""
     participant_option: str = "corpus.participant or a study's transcript_speaker column"
-    """How the command at hand names the participant, for use in advice."""
+    """Advice names this option, with which the command at hand chooses the participant."""
     official: bool = False
     """The session is one of DAIC-WOZ's own, so the known errata apply to it."""
     label: int | None = None
@@ -44,16 +46,27 @@ class Entry:
 
 
 class Loaded(NamedTuple):
+    """Holds a session, with what was learnt about its files in opening them."""
+
     session: Session
     info: AudioInfo
-    mends: Mends
+    repairs: Mends
 
 
 def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
-    """Open a session's recording and transcript, and find the participant's segments."""
+    """Open a session's recording and transcript, and find the participant's segments.
+
+    Parameters
+    ----------
+    entry
+        The session's files and labels.
+    corpus
+        Its `participant` is the name that transcripts are expected to give the participant.
+    audio
+        Its `channel` applies to a recording for which the entry names none.
+    """
     repairs, participant = Mends(), None
-    files = (entry.transcript,) if entry.transcript else entry.transcripts
-    if entry.transcript_speaker and not files:
+    if entry.transcript_speaker and not entry.transcripts:
         raise IvecError(
             f"{entry.audio} has no transcript in which to find {entry.transcript_speaker!r}. "
             f"Give one, or leave out {entry.participant_option}."
@@ -61,18 +74,9 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
     with open_recording(entry.audio, audio.channel) as recording:
         info = recording.info
         segments: tuple[Segment, ...] = (Segment(0.0, info.duration),)
-        if files:
-            source = " with ".join(map(str, files))
-            names = _participant_names(entry, corpus)
-            transcripts = {
-                file: read_transcript(file, _recording_names(entry), names, info.duration, repairs.notes)
-                for file in files
-            }
-            turns = join_speaker_files(transcripts, names)
-            if entry.transcript_speaker:
-                participant = require_speaker(source, turns, entry.transcript_speaker, entry.participant_option)
-            else:
-                participant = find_participant(source, turns, names, entry.participant_option)
+        if entry.transcripts:
+            source = " with ".join(map(str, entry.transcripts))
+            turns, participant = _turns_and_participant(entry, source, corpus, info.duration, repairs.notes)
             erratum = ERRATA.get(entry.name, Erratum()) if entry.official and participant else Erratum()
             segments = participant_segments(entry.name, source, turns, participant, recording, erratum, repairs)
         check_samples(recording, segments)
@@ -90,6 +94,20 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
         extras=entry.extras,
     )
     return Loaded(session, info, repairs)
+
+
+def _turns_and_participant(
+    entry: Entry, source: str, corpus: CorpusSettings, duration: float, notes: list[str]
+) -> tuple[list[Turn], str | None]:
+    """Read the session's transcripts. The participant is None if they do not say who speaks."""
+    names = _participant_names(entry, corpus)
+    transcripts = {
+        file: read_transcript(file, _recording_names(entry), names, duration, notes) for file in entry.transcripts
+    }
+    turns = join_speaker_files(transcripts, names)
+    if entry.transcript_speaker:
+        return turns, require_speaker(source, turns, entry.transcript_speaker, entry.participant_option)
+    return turns, find_participant(source, turns, names, entry.participant_option)
 
 
 def _recording_names(entry: Entry) -> list[str]:
@@ -112,11 +130,11 @@ def check_samples(recording: Recording, segments: tuple[Segment, ...]) -> None:
     has_sound, rate = False, recording.info.rate
     for segment in segments:
         start, stop = round(segment.start * rate), round(segment.stop * rate)
-        size = _FIRST_SAMPLES
+        size = _FIRST_BLOCK_SAMPLES
         while start < stop:
             has_sound |= bool(np.count_nonzero(recording.read(start, min(start + size, stop))))
             if has_sound and not recording.info.floating:
                 return
-            start, size = start + size, min(8 * size, _SCAN_SAMPLES)
+            start, size = start + size, min(8 * size, _MAX_BLOCK_SAMPLES)
     if not has_sound:
         raise IvecError(f"{recording.source} is silent where speech should be. Check the recording and its channel.")

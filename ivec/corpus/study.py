@@ -17,11 +17,19 @@ from ivec.io.text_tables import Row, Table, is_missing, read_table, simplified
 TABLE_NAME = "sessions.csv"
 
 _COLUMNS = {
-    **{column: [column] for column in ("split", "label", "score", "gender", "channel", "transcript_speaker")},
-    **{column: [column, f"{column}_id"] for column in ("session", "speaker")},
-    **{column: [column, f"{column}_file", f"{column}_path"] for column in ("audio", "transcript")},
+    "session": ["session", "session_id"],
+    "audio": ["audio", "audio_file", "audio_path"],
+    "split": ["split"],
+    "label": ["label"],
+    "score": ["score"],
+    "speaker": ["speaker", "speaker_id"],
+    "gender": ["gender"],
+    "channel": ["channel"],
+    "transcript": ["transcript", "transcript_file", "transcript_path"],
+    "transcript_speaker": ["transcript_speaker"],
 }
-_PEOPLE = ("participant", "subject", "patient", "person", "spk", "spkr", "speakername", "talker")
+# A column with one of these headings, and with repeated values, is probably meant to be the speaker column.
+_PERSON_HEADINGS = ("participant", "subject", "patient", "person", "spk", "spkr", "speakername", "talker")
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["dev", "devel", "development", "val", "valid", "validation"], "dev"),
@@ -31,6 +39,7 @@ _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}
 
 
 def read_study(path: Path, survey: Survey) -> None:
+    """Add each row's session to the survey, or else its problem. A mistake in the header is raised at once."""
     survey.kind = "study"
     table = _read(path)
     if survey.labelled and not {"label", "score"} & set(table.columns):
@@ -84,7 +93,7 @@ def _refuse_misnamed_columns(table: Table) -> None:
         if column in _COLUMNS:
             continue
         name, values = simplified(column), table.values(column)
-        if name.removesuffix("id") in _PEOPLE and 2 < len(set(values)) < len(values):
+        if name.removesuffix("id") in _PERSON_HEADINGS and 2 < len(set(values)) < len(values):
             name = "speaker"
         if similar := get_close_matches(name, absent, n=1, cutoff=0.8):
             raise IvecError(
@@ -156,6 +165,7 @@ def _entry(table: Table, row: Row, survey: Survey) -> Entry:
 
 
 def _note_labels(entries: list[Entry], table: Table, survey: Survey) -> None:
+    """Tell the user where the labels come from, and which of them contradict their scores."""
     cutoff = survey.corpus.cutoff
     if "label" not in table.columns:
         survey.notes.append(f"Labels come from the scores: {cutoff:g} or more is {survey.corpus.class_names[1]!r}.")

@@ -22,7 +22,7 @@ DELIMITERS = "\t,;|"
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # The mark in 1.234 may be a decimal mark or a thousands separator.
 _THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"\t]|"")*+"(?![^\t\n])')
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -32,6 +32,8 @@ ColumnNamer = Callable[[list[str]], list[str] | None]
 
 
 class Row(NamedTuple):
+    """Holds a row's cells by column, and its line number in the file."""
+
     line: int
     cells: dict[str, str]
 
@@ -41,6 +43,8 @@ class Row(NamedTuple):
 
 @dataclass
 class Table:
+    """Holds a table's cells as text, and knows where each row came from."""
+
     file: StoredFile
     columns: list[str]
     """Known columns have the caller's names, and the others have their headings."""
@@ -49,6 +53,7 @@ class Table:
     row_noun: str = "line"
 
     def where(self, row: Row) -> str:
+        """Name a row's place for a message."""
         sheet = f", sheet {self.sheet!r}" if self.sheet else ""
         return f"{self.file}{sheet}, {self.row_noun} {row.line}"
 
@@ -67,10 +72,11 @@ class Table:
 
     @cached_property
     def _decimal_marks(self) -> dict[str, set[str]]:
-        return {column: {_last_mark(row.get(column)) for row in self.rows} - {""} for column in self.columns}
+        return {column: set(map(_last_mark, self.values(column))) - {""} for column in self.columns}
 
 
 def is_missing(text: str) -> bool:
+    """Tell whether a cell is empty, or holds a placeholder such as `NA`."""
     return text.lower() in _MISSING
 
 
@@ -92,6 +98,7 @@ def simplified(name: str) -> str:
 
 
 def read_text(file: StoredFile) -> str:
+    """Read a text file in any of the encodings that `decode` knows."""
     return decode(file, file.read(MAX_BYTES))
 
 
@@ -109,7 +116,17 @@ def decode(file: StoredFile, data: bytes) -> str:
 
 
 def read_table(file: StoredFile, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    """Read the table whose header has the `required` columns. `known` gives each column's accepted headings."""
+    """Read a table from delimited text or a workbook.
+
+    Parameters
+    ----------
+    file
+        The table may stand under a title, and in a workbook on any visible sheet.
+    known
+        The headings that each column may have, by the caller's name for it. Case and punctuation are ignored.
+    required
+        The header is the first row that has all of these columns.
+    """
     column_of = {simplified(heading): column for column, headings in known.items() for heading in headings}
 
     def name_columns(header: list[str]) -> list[str] | None:
@@ -188,6 +205,7 @@ def beginning(text: str) -> str:
 
 
 def _last_mark(text: str) -> str:
+    """Return a number's last point or comma, which is its decimal mark."""
     position = max(text.rfind("."), text.rfind(","))
     return text[position] if position >= 0 else ""
 

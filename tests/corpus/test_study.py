@@ -108,7 +108,7 @@ def test_non_finite_samples_are_found_before_a_run(tmp_path, study):
     samples = sound()
     samples[-5] = np.nan
     write(tmp_path, {"nan.wav": wav(samples, subtype="FLOAT")})
-    with pytest.raises(IvecError, match=r"(?s)non-finite.*--exclude a"):
+    with pytest.raises(IvecError, match=r"Session a: .*non-finite"):
         study("session,audio,label\na,nan.wav,1")
 
 

@@ -29,6 +29,7 @@ class Mends:
     notes: list[str] = field(default_factory=list)
 
     def count(self, sentence: str, times: int) -> None:
+        """Add to a repair's count. A repair that was never made gets no entry."""
         if times:
             self.counts[sentence] += times
 
@@ -44,8 +45,20 @@ def participant_segments(
 ) -> tuple[Segment, ...]:
     """Return the stretches in which the participant speaks alone, in order.
 
-    With no `participant`, the transcript is an automatic one that does not say who speaks. `name` is the session's
-    name and `source` is the transcript's, for messages.
+    Parameters
+    ----------
+    name, source
+        The session's name and the transcript's, for messages.
+    turns
+        The turns of all speakers.
+    participant
+        The `speaker_key` of the participant, or None if the transcript does not say who speaks.
+    recording
+        The transcript's times are checked against it.
+    erratum
+        The known faults of this session, if it is one of DAIC-WOZ's.
+    repairs
+        Each change to the transcript is recorded here.
     """
     duration = recording.info.duration
     forward = [turn for turn in turns if turn.stop > turn.start]

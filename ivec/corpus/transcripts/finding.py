@@ -49,6 +49,7 @@ class _Listing(NamedTuple):
     transcripts: list[tuple[str, str]]
     """Each file that may be a transcript has its name in lower case and its path here, in sorted order."""
     other_stems: set[str]
+    """These are the names of the other files, such as recordings, in lower case and without their suffixes."""
 
 
 def transcripts_beside(audio: Path) -> tuple[StoredFile, ...]:
@@ -59,9 +60,13 @@ def transcripts_beside(audio: Path) -> tuple[StoredFile, ...]:
     """
     listing = _listing(audio.parent)
     endings = dict(_endings(audio, listing))
-    ranks = [[path for path, ending in endings.items() if pattern.fullmatch(ending)] for pattern in _ENDINGS]
-    ranks = [paths for rank in ranks if (paths := [path for path in rank if not _is_openface(path)])]
+    ranks = []
+    for pattern in _ENDINGS:
+        paths = [path for path, ending in endings.items() if pattern.fullmatch(ending) and not _is_openface(path)]
+        if paths:
+            ranks.append(paths)
     speaker_files = _speaker_files(endings, listing)
+    # A lone candidate need not be opened here, unless its suffix is one that other documents have too.
     if len(ranks) == 1 and not speaker_files and not ranks[0][0].lower().endswith(_GENERAL_SUFFIXES):
         return _only(ranks[0])
 
@@ -122,7 +127,7 @@ def _names_speakers(path: str, audio: Path) -> bool | None:
 
 def _is_openface(path: str) -> bool:
     """OpenFace names its table after the video."""
-    if not path.lower().endswith((".csv", ".tsv")) or "_transcript." in path.lower()[-15:]:
+    if not path.lower().endswith((".csv", ".tsv")) or Path(path).stem.lower().endswith("_transcript"):
         return False
     with StoredFile(path).open() as (stream, _):
         return bool(openface_kinds(stream.read(HEAD_BYTES)))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from ivec.corpus.transcripts.turns import Context, Turn, make_turn, speaker_key
+from ivec.corpus.transcripts.turns import ReadingContext, Turn, make_turn, speaker_key
 from ivec.errors import IvecError
 from ivec.io.text_tables import quoted, simplified
 
@@ -41,14 +41,17 @@ _SENTENCE_OPENERS = {
 
 
 def is_speaker_heading(heading: str) -> bool:
+    """Tell whether a column's or tier's name, such as `Speaker Name` or `spk`, says that it holds the speakers."""
     return bool(_SPEAKER_HEADING.fullmatch(simplified(heading)))
 
 
 def is_interviewer(label: str) -> bool:
+    """Tell whether a label names someone who is never scored unless the user asks for them."""
     return bool(_INTERVIEWER.fullmatch(speaker_key(label)))
 
 
 def is_role(label: str) -> bool:
+    """Tell whether a label names a part in an interview, such as `Patient` or `Interviewer 2`."""
     return is_interviewer(label) or bool(_OTHER_ROLE.fullmatch(speaker_key(label)))
 
 
@@ -57,7 +60,7 @@ def is_anonymous(label: str) -> bool:
     return bool(_ANONYMOUS.fullmatch(speaker_key(label)))
 
 
-def is_known_speaker(label: str, context: Context) -> bool:
+def is_known_speaker(label: str, context: ReadingContext) -> bool:
     """Tell whether a label surely names a speaker: it is the participant's name, a role or a numbered speaker."""
     key = speaker_key(label)
     if key in context.participant_keys or _OTHER_ROLE.fullmatch(key) or _NUMBERED_SPEAKER.fullmatch(key):
@@ -65,7 +68,7 @@ def is_known_speaker(label: str, context: Context) -> bool:
     return is_interviewer(label) and len(label.split()) <= 3 and _is_capitalised_or_one_word(label)
 
 
-def are_speakers(labels: Iterable[str], context: Context) -> bool:
+def are_speakers(labels: Iterable[str], context: ReadingContext) -> bool:
     """Tell whether the labels of a column or tier are surely the names of those who speak."""
     counts = Counter(label for label in labels if label)
     known = sum(count for label, count in counts.items() if is_known_speaker(label, context))
@@ -80,10 +83,14 @@ def could_be_speakers(labels: Iterable[str]) -> bool:
     return len(counts) < counts.total() or all(map(_looks_like_name, counts))
 
 
-def are_names(labels: Sequence[str], context: Context) -> bool:
+def are_names(labels: Sequence[str], context: ReadingContext) -> bool:
     """Tell whether texts that no heading calls speakers are speakers all the same, or a few names that recur."""
-    recurring = could_be_speakers(labels) and 2 * len(set(labels)) <= len(labels)
-    return (recurring and all(map(_looks_like_name, labels))) or are_speakers(labels, context)
+    if are_speakers(labels, context):
+        return True
+    distinct = set(labels)
+    if not could_be_speakers(labels) or 2 * len(distinct) > len(labels):
+        return False
+    return all(_looks_like_name(label) or _looks_like_code(label) for label in distinct)
 
 
 def _is_capitalised_or_one_word(label: str) -> bool:
@@ -98,11 +105,17 @@ def _looks_like_name(label: str) -> bool:
     return not label[0].islower() and len(label.split()) <= 5 and _is_capitalised_or_one_word(label)
 
 
+def _looks_like_code(label: str) -> bool:
+    """Annotators also mark speakers with one short word or number, such as `p`, `anna` or `2`."""
+    return bool(re.fullmatch(r"[\w-]+", label)) and speaker_key(label) not in _SENTENCE_OPENERS
+
+
 def names_somebody(turns: Iterable[Turn]) -> bool:
+    """Tell whether any turn has a speaker, other than a placeholder such as `NA` or `unknown`."""
     return any(turn.speaker is not None and turn.speaker not in _NOBODY for turn in turns)
 
 
-def fill_unnamed(turns: list[Turn], context: Context) -> list[Turn]:
+def fill_unnamed(turns: list[Turn], context: ReadingContext) -> list[Turn]:
     """Give each unnamed turn the speaker before it, if the file names a speaker only where the speaker changes."""
     unnamed = [turn for turn in turns if turn.label in _DITTO_MARKS]
     if not unnamed or not names_somebody(turns):
@@ -123,7 +136,7 @@ def fill_unnamed(turns: list[Turn], context: Context) -> list[Turn]:
     return turns
 
 
-def speakers_from_text(turns: list[Turn], context: Context) -> list[Turn]:
+def speakers_from_text(turns: list[Turn], context: ReadingContext) -> list[Turn]:
     """Find speakers in the text of turns that have none: it may be a name alone, or begin with one."""
     prefixed = split_name_prefixes(turns, context)
     if names_somebody(prefixed):
@@ -133,7 +146,7 @@ def speakers_from_text(turns: list[Turn], context: Context) -> list[Turn]:
     return turns
 
 
-def split_name_prefixes(turns: list[Turn], context: Context) -> list[Turn]:
+def split_name_prefixes(turns: list[Turn], context: ReadingContext) -> list[Turn]:
     """Read `Name: text` and `[Name]: text`, if the file as a whole shows that such prefixes are speakers."""
     matches = [_NAME_PREFIX.match(turn.text) for turn in turns]
     labels = _speaker_prefixes(turns, matches, context)
@@ -154,7 +167,9 @@ def name_prefix(text: str) -> str:
     return (match["bracketed"] or match["parenthesised"] or match["plain"]).strip() if match else ""
 
 
-def _speaker_prefixes(turns: Sequence[Turn], matches: Sequence[re.Match[str] | None], context: Context) -> list[str]:
+def _speaker_prefixes(
+    turns: Sequence[Turn], matches: Sequence[re.Match[str] | None], context: ReadingContext
+) -> list[str]:
     """Return each turn's prefix if it is a speaker's name, and otherwise an empty string."""
     prefixes = [name_prefix(turn.text) for turn in turns]
     # Brackets with no colon usually hold a sound, as in "[laughs] yes", unless most turns begin with them.
@@ -180,7 +195,7 @@ def find_participant(source: str, turns: Sequence[Turn], names: Sequence[str], o
 
     The result is None if the transcript names no speakers. `option` is how the user can name the participant.
     """
-    labels = _labels(turns)
+    labels = speaker_labels(turns)
     if not labels:
         return None
     for name in names:
@@ -199,7 +214,7 @@ def find_participant(source: str, turns: Sequence[Turn], names: Sequence[str], o
 
 def require_speaker(source: str, turns: Sequence[Turn], name: str, option: str) -> str:
     """Return the speaker whom the user has named. Nobody else is ever taken instead."""
-    labels = _labels(turns)
+    labels = speaker_labels(turns)
     if not labels:
         raise IvecError(
             f"{source} does not say who speaks, so the turns of {name!r} cannot be found in it. "
@@ -210,7 +225,8 @@ def require_speaker(source: str, turns: Sequence[Turn], name: str, option: str) 
     return speaker_key(name)
 
 
-def _labels(turns: Sequence[Turn]) -> dict[str, str]:
+def speaker_labels(turns: Sequence[Turn]) -> dict[str, str]:
+    """Return each speaker's name as the file spells it, by its `speaker_key`."""
     return {turn.speaker: turn.label for turn in turns if turn.speaker}
 
 

@@ -19,7 +19,7 @@ TOLERANCE_SECONDS = 1.0
 
 _FIRST_LOOK_SECONDS = 100
 _MIN_GAPS = 4
-_MIN_GAPS_ALONE = 16
+_MIN_GAPS_ALONE = 16  # More gaps are needed if the transcript has only the participant.
 _COLLAR_SECONDS = 0.25
 _CLEAR_CONTRAST = 0.6  # This is in standard deviations of the log power.
 _RIVAL_SHARE = 0.7  # A shift is unique if no other peak reaches this share of its contrast.
@@ -29,8 +29,10 @@ _CHUNK_BLOCKS = 1000
 
 
 class TranscriptSync(NamedTuple):
+    """Says whether a transcript fits its audio, and at what shift."""
+
     verdict: Literal["fits", "too few turns", "doubtful", "misfit"]
-    """Doubtful: the audio confirms no times at all. Misfit: the written ones are wrong, but several shifts fit."""
+    """It is doubtful if the audio confirms no times, and a misfit if they are wrong but several shifts fit."""
     shift: float = 0
     """The transcript fits once this many seconds are added to its times."""
 
@@ -56,7 +58,14 @@ def check_sync(
 ) -> TranscriptSync:
     """Compare the turns with the recording's level, first over its opening and then, if need be, over all of it.
 
-    `suspected` is a shift that some copies of this transcript are known to need.
+    Parameters
+    ----------
+    recording
+        The audio that the transcript describes.
+    participant, others
+        The starts and stops, in seconds, of the participant's turns and of everybody else's.
+    suspected
+        A shift that some copies of this transcript are known to need.
     """
     envelope = _Envelope(recording)
     first = max(min(start for start, _ in participant), 0)
@@ -71,6 +80,7 @@ def check_sync(
     if curve is None:
         return TranscriptSync("too few turns")
     peak = contrast.max()
+    # The peak may be flat, so the best lag is the middle of its top.
     top = np.flatnonzero((contrast >= 0.98 * peak) & (np.abs(lags - lags[contrast.argmax()]) < TOLERANCE_SECONDS))
     best = float(lags[top].mean()) if len(top) else 0.0
     # Loud gaps mark the turns as surely as quiet ones: a voice that the transcript leaves out may fill them.

@@ -18,7 +18,7 @@ from ivec.corpus.transcripts.speakers import (
     names_somebody,
     speakers_from_text,
 )
-from ivec.corpus.transcripts.turns import Context, Turn, make_turn, speaker_key
+from ivec.corpus.transcripts.turns import ReadingContext, Turn, make_turn, speaker_key
 from ivec.errors import IvecError
 from ivec.io.text_tables import quoted
 
@@ -30,6 +30,8 @@ _PAUSES = {"", "sil", "silent", "silence", "sp", "pause", "<sil>", "<eps>", "<p:
 
 
 class Tier(NamedTuple):
+    """Holds a named row of intervals. Their speaker is not yet known, and their labels are their `text`."""
+
     name: str
     intervals: list[Turn]
     participant: str = ""
@@ -55,8 +57,9 @@ _LAYER_NAMES = {
     "|overlap|gesture|gaze|emotion|affect|sentiment|code|coding|gloss|translation|pos|lemma|morpheme|tone|pitch"
     "|prosody|intonation|stress|disfluency|disfluencies|misc",
 }
+# The speaker may stand before the layer's name or after it. Finer layers are tried first, as in `ort-mau`.
 _LAYER_PATTERNS = {
-    layer: re.compile(rf"(?:(.*?)[\W_]+)??(?:{names})s?\d*\W*|(?:{names})s?[\W_]+(.*?)\W*", re.IGNORECASE)
+    layer: re.compile(rf"(?:(?P<before>.*?)[\W_]+)??(?:{names})s?\d*\W*|(?:{names})s?[\W_]+(?P<after>.*?)\W*", re.I)
     for layer, names in sorted(_LAYER_NAMES.items(), reverse=True)
 }
 
@@ -73,50 +76,53 @@ def parse_tier_name(name: str) -> tuple[str, Layer]:
         return speaker, parse_tier_name(layer_name)[1]
     for layer, pattern in _LAYER_PATTERNS.items():
         if match := pattern.fullmatch(name):
-            return match[1] or match[2] or "", layer
+            return match["before"] or match["after"] or "", layer
     return name, Layer.UNSPECIFIED
 
 
-def turns_of_tiers(tiers: Sequence[Tier], context: Context) -> list[Turn]:
+def turns_of_tiers(tiers: Sequence[Tier], context: ReadingContext) -> list[Turn]:
     """Return the speakers' turns. Each speaker may have a tier, or one tier's labels may name the speakers."""
     tiers = [tier for tier in tiers if tier.intervals]
     if not tiers:
         return []
     label_tiers = [tier for tier in tiers if _labels_are_speakers(tier, context)]
     by_speaker = _turns_by_speaker([tier for tier in tiers if tier not in label_tiers], context)
-    unowned = by_speaker.pop("", [])
+    unattributed = by_speaker.pop("", [])
     any_known = any(is_known_speaker(speaker, context) for speaker in by_speaker)
 
     if label_tiers and not (any_known and len(by_speaker) > 1):
         label_tiers = [tier for tier in label_tiers if is_speaker_heading(tier.name)] or label_tiers
         if len(label_tiers) > 1:
             raise _unclear([tier.name for tier in label_tiers], context)
-        return _with_words([make_turn(turn.start, turn.stop, turn.text) for turn in label_tiers[0].intervals], unowned)
+        return _with_words(
+            [make_turn(turn.start, turn.stop, turn.text) for turn in label_tiers[0].intervals], unattributed
+        )
     if any_known or len(by_speaker) > 1:
         return [turn for turns in _without_annotations(by_speaker, context) for turn in turns]
 
     # No tier is surely a speaker's, so the file may say only when somebody speaks.
-    if not by_speaker and not unowned:
+    if not by_speaker and not unattributed:
         if len(tiers) > 1:
             raise _unclear([tier.name for tier in tiers], context)
         return tiers[0].intervals
-    turns = [turn._replace(speaker=None) for turn in next(iter(by_speaker.values()), unowned)]
-    if by_speaker and unowned:
+    turns = [turn._replace(speaker=None) for turn in next(iter(by_speaker.values()), unattributed)]
+    if by_speaker and unattributed:
         turns = speakers_from_text(turns, context)
         if not names_somebody(turns):
             raise _unclear([tier.name for tier in tiers], context)
-        return _with_words(turns, unowned)
+        return _with_words(turns, unattributed)
     return turns
 
 
-def _unclear(tier_names: Sequence[str], context: Context) -> IvecError:
+def _unclear(tier_names: Sequence[str], context: ReadingContext) -> IvecError:
     return IvecError(
         f"{context.file} does not show which of its tiers hold the speakers: {quoted(tier_names)}. "
         "Name the speakers' tiers 'Participant' and 'Interviewer', or name a tier of their names 'speaker'."
     )
 
 
-def _labels_are_speakers(tier: Tier, context: Context) -> bool:
+def _labels_are_speakers(tier: Tier, context: ReadingContext) -> bool:
+    """Tell whether a tier's intervals are labelled with who speaks, and not with what they say."""
     if parse_tier_name(tier.name)[1] in (Layer.WORDS, Layer.PHONES):
         return False
     labels = [interval.text for interval in tier.intervals]
@@ -125,7 +131,8 @@ def _labels_are_speakers(tier: Tier, context: Context) -> bool:
     return are_speakers(labels, context) and (len(set(labels)) > 1 or not is_known_speaker(tier.name, context))
 
 
-def _speaker_and_layer(tier: Tier, context: Context) -> tuple[str, Layer]:
+def _speaker_and_layer(tier: Tier, context: ReadingContext) -> tuple[str, Layer]:
+    """Return whose tier it is. ELAN's participant attribute counts unless the tier's own name says more."""
     if speaker_key(tier.name) in context.participant_keys:
         return tier.name, Layer.UTTERANCES
     speaker, layer = parse_tier_name(tier.name)
@@ -136,7 +143,7 @@ def _speaker_and_layer(tier: Tier, context: Context) -> tuple[str, Layer]:
     return speaker, layer
 
 
-def _turns_by_speaker(tiers: Sequence[Tier], context: Context) -> dict[str, list[Turn]]:
+def _turns_by_speaker(tiers: Sequence[Tier], context: ReadingContext) -> dict[str, list[Turn]]:
     """Take each speaker's coarsest tier of speech. Speech that belongs to nobody is under the empty key."""
     candidates = defaultdict(list)
     for tier in tiers:
@@ -178,7 +185,7 @@ def _with_words(turns: Sequence[Turn], words: Sequence[Turn]) -> list[Turn]:
     return worded
 
 
-def _without_annotations(by_speaker: dict[str, list[Turn]], context: Context) -> list[list[Turn]]:
+def _without_annotations(by_speaker: dict[str, list[Turn]], context: ReadingContext) -> list[list[Turn]]:
     """Leave out the tiers with unfamiliar names that annotate the participant's speech instead of taking turns."""
     participant = next((key for key in map(speaker_key, context.participant_names) if key in by_speaker), None)
     if participant is None:
@@ -201,7 +208,7 @@ def _without_annotations(by_speaker: dict[str, list[Turn]], context: Context) ->
     return speakers
 
 
-def _refuse_tier_over_interviewer(by_speaker: dict[str, list[Turn]], context: Context) -> None:
+def _refuse_tier_over_interviewer(by_speaker: dict[str, list[Turn]], context: ReadingContext) -> None:
     """The only tier besides the interviewer's would be taken for the participant, so it must not hold the questions."""
     others = [speaker for speaker in by_speaker if not is_interviewer(speaker)]
     questions = [turn for speaker, turns in by_speaker.items() if is_interviewer(speaker) for turn in turns]

@@ -20,6 +20,8 @@ class NotATranscriptError(IvecError):
 
 
 class Turn(NamedTuple):
+    """One speaker talks from `start` to `stop`, which are seconds from the start of the recording."""
+
     start: float
     stop: float
     speaker: str | None
@@ -33,6 +35,7 @@ class Turn(NamedTuple):
 
 
 def make_turn(start: float, stop: float, label: str | None, text: str = "") -> Turn:
+    """Make a turn from a speaker's name as the file spells it, or from None if the file names nobody."""
     speaker = None if label is None else speaker_key(label)
     return Turn(start, stop, speaker, " ".join(text.split()), label or "")
 
@@ -44,15 +47,17 @@ def speaker_key(label: str) -> str:
 
 
 @dataclass
-class Context:
-    """Holds the file being read, and the facts about its session that settle what the file leaves open."""
+class ReadingContext:
+    """Holds the file being read, and the facts about its session that settle what the file leaves open.
+
+    `read_transcript` describes the fields.
+    """
 
     file: StoredFile
     recording_names: Sequence[str]
     participant_names: Sequence[str] = ()
     duration: float = math.inf
     notes: list[str] = field(default_factory=list)
-    """A reader adds a sentence here for each decision that the user should know of."""
 
     @cached_property
     def participant_keys(self) -> set[str]:
@@ -70,6 +75,7 @@ class Context:
         return None
 
     def unlisted_recording(self, listed_names: Collection[str], place: str) -> IvecError:
+        """Return the error for a file that lists several recordings but not this one. `place` is where it does so."""
         return IvecError(
             f"{self.file} describes {len(listed_names)} recordings ({quoted(listed_names, 3)}), and not exactly one "
             f"is named after this session or its audio file. Write {self.recording_names[0]!r} in {place}."

@@ -5,14 +5,14 @@ from corpus.builders import AUDIO, ROWS, by_name, conversation, one_session, rea
 from ivec.corpus.session_files import open_session
 from ivec.errors import IvecError
 
-LOW_RATE = 4000  # keeps long recordings small
+LOW_RATE = 4000  # A low rate keeps long recordings small.
 
 
 def moved(rows, seconds):
     return [(round(start + seconds, 3), round(stop + seconds, 3), *rest) for start, stop, *rest in rows]
 
 
-def own_spans(rows):
+def participant_spans(rows):
     return [(start, stop) for start, stop, speaker, _ in rows if speaker == "Participant"]
 
 
@@ -22,14 +22,14 @@ def own_spans(rows):
 )
 def test_rows_that_are_not_speech_are_left_out(tmp_path, text):
     corpus = read(one_session(tmp_path, [*ROWS, (6, 7, "Participant", text)]))
-    assert spans(by_name(corpus)["300"]) == own_spans(ROWS)
+    assert spans(by_name(corpus)["300"]) == participant_spans(ROWS)
     assert any(note.startswith("Left out 1 row(s)") for note in corpus.notes)
 
 
 @pytest.mark.parametrize("text", ["", "xxx", "<laughter> yes", '"well', "café", "in scrubbed_entry i think"])
 def test_unusual_speech_is_kept(tmp_path, text):
     corpus = read(one_session(tmp_path, [(0.1, 0.4, "Participant", text), *ROWS]))
-    assert spans(by_name(corpus)["300"]) == [(0.1, 0.4), *own_spans(ROWS)]
+    assert spans(by_name(corpus)["300"]) == [(0.1, 0.4), *participant_spans(ROWS)]
 
 
 def test_overlap_is_cut_and_no_sample_counts_twice(tmp_path):
@@ -53,7 +53,7 @@ def test_rows_of_an_unknown_speaker_are_counted(tmp_path):
 
 def test_a_transcript_without_the_interviewer_is_used(tmp_path):
     session = by_name(read(one_session(tmp_path, ROWS[1:], sound(), name="451")))["451"]
-    assert (spans(session), session.speech_source) == (own_spans(ROWS), "turns")
+    assert (spans(session), session.speech_source) == (participant_spans(ROWS), "turns")
 
 
 def test_a_transcript_without_the_participant_is_refused(tmp_path):
@@ -78,7 +78,7 @@ def test_a_shifted_transcript_is_moved_back(tmp_path, name, shift):
     one_session(tmp_path, moved(true_rows, -shift), sound(true_rows, rate=LOW_RATE), name=name, rate=LOW_RATE)
     corpus = read(tmp_path)
     np.testing.assert_allclose(
-        spans(by_name(corpus)[name]), own_spans(true_rows), atol=0.002 if name != "300" else 0.05
+        spans(by_name(corpus)[name]), participant_spans(true_rows), atol=0.002 if name != "300" else 0.05
     )
     assert any(note.startswith(f"Moved the transcript of {name}") for note in corpus.notes)
 
@@ -90,7 +90,7 @@ def test_an_aligned_or_corrected_transcript_is_never_moved(tmp_path, interviewer
     rows = conversation(turns, seed=turns)
     written = [row for row in rows if marked or row[2] == "Participant"]
     one_session(tmp_path, written, sound(rows, rate=LOW_RATE, interviewer=interviewer), name="318", rate=LOW_RATE)
-    assert spans(by_name(read(tmp_path))["318"]) == own_spans(rows)
+    assert spans(by_name(read(tmp_path))["318"]) == participant_spans(rows)
 
 
 def test_a_shift_that_is_needed_but_ambiguous_is_refused(tmp_path):
@@ -104,7 +104,7 @@ def test_a_transcript_that_the_audio_cannot_confirm_is_pointed_out(tmp_path):
     rows = conversation(30)
     steady = np.random.default_rng(0).normal(0, 0.05, round((rows[-1][1] + 1) * LOW_RATE))
     corpus = read(one_session(tmp_path, rows, steady, rate=LOW_RATE))
-    assert spans(by_name(corpus)["300"]) == own_spans(rows)
+    assert spans(by_name(corpus)["300"]) == participant_spans(rows)
     assert any("neither confirms nor corrects" in note for note in corpus.notes)
 
 

@@ -3,7 +3,7 @@ import math
 from contextlib import suppress
 
 import pytest
-from corpus.builders import spans, write
+from corpus.builders import spans, write, write_zip
 from corpus.transcripts.writers import (
     ANSWERS,
     PARTICIPANT_SPANS,
@@ -58,6 +58,12 @@ def test_the_interviewers_file_alone_is_refused(open_with):
 def test_two_whole_transcripts_are_refused(open_with):
     with pytest.raises(IvecError, match="Give one transcript, or one file for each speaker"):
         open_with({"a.TextGrid": textgrid(SPEAKERS), "b.eaf": eaf(SPEAKERS)})
+
+
+def test_a_word_document_is_named_as_such(tmp_path, open_with):
+    write_zip(tmp_path / "visit.docx", {"word/document.xml": "<document/>"})
+    with pytest.raises(IvecError, match="is a Word document"):
+        open_with((tmp_path / "visit.docx").read_bytes())
 
 
 def test_a_named_speaker_is_never_replaced_by_another(open_with):

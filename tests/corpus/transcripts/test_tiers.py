@@ -48,6 +48,8 @@ TIERS = {
     "the participant alone, with words": ({"Participant": ANSWERS, "words": words_of(ANSWERS)}, None),
     "labels are speakers": ({"turns": labelled_by_speaker(TURNS)}, None),
     "labels are names": ({"speaker": labelled_by_speaker(named("Anna", "Ben")), "text": TURNS}, "Ben"),
+    "labels are codes": ({"turns": labelled_by_speaker(named("i", "p"))}, "p"),
+    "labels are numbers": ({"tier 1": labelled_by_speaker(named("1", "2"))}, "2"),
     "labels and topics": ({"who": labelled_by_speaker(TURNS), "Themen": TOPICS, "words": words_of(TURNS)}, None),
     "labels begin with names": ({"text": [(a, b, who, f"{who}: {text}") for a, b, who, text in TURNS]}, None),
 }

@@ -12,7 +12,7 @@ from ivec.corpus.transcripts.speakers import (
     names_somebody,
     split_name_prefixes,
 )
-from ivec.corpus.transcripts.turns import Context, Turn, make_turn, speaker_key
+from ivec.corpus.transcripts.turns import ReadingContext, Turn, make_turn, speaker_key
 from ivec.errors import IvecError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def is_captions(text: str) -> bool:
     return opening.startswith("WEBVTT") or bool(_CUE_TIMES.search(opening) or _CONSOLE_TIMES.search(opening))
 
 
-def read_captions(text: str, context: Context) -> list[Turn]:
+def read_captions(text: str, context: ReadingContext) -> list[Turn]:
     """Return a turn for each speaker of each cue. A cue that two people share becomes an overlap, which is cut."""
     captions = [caption for caption in _parse(text, context) if caption.text.strip() or caption.voices]
     if any(map(_voices, captions)):
@@ -59,7 +59,7 @@ def _voices(caption: "Caption") -> list[str]:
     return list(dict.fromkeys(caption.voices))
 
 
-def _second_speakers(captions: Sequence["Caption"], turns: Sequence[Turn], context: Context) -> list[Turn]:
+def _second_speakers(captions: Sequence["Caption"], turns: Sequence[Turn], context: ReadingContext) -> list[Turn]:
     """Return a turn for each later line of a cue that begins with the name of another speaker."""
     speakers = {turn.speaker for turn in turns} - {""}
     later_turns = []
@@ -72,7 +72,7 @@ def _second_speakers(captions: Sequence["Caption"], turns: Sequence[Turn], conte
     return later_turns
 
 
-def _parse(text: str, context: Context) -> list["Caption"]:
+def _parse(text: str, context: ReadingContext) -> list["Caption"]:
     import webvtt
     from webvtt.errors import WebVTTError
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ivec.corpus.transcripts.speakers import is_known_speaker, is_speaker_heading
 from ivec.corpus.transcripts.tiers import Layer, Tier, parse_tier_name, turns_of_tiers
-from ivec.corpus.transcripts.turns import Context, Span, Turn, make_turn
+from ivec.corpus.transcripts.turns import ReadingContext, Span, Turn, make_turn
 from ivec.errors import IvecError
 
 
@@ -12,7 +12,8 @@ def is_eaf(text: str) -> bool:
     return "<ANNOTATION_DOCUMENT" in text[:2000]
 
 
-def read_eaf(text: str, context: Context) -> list[Turn]:
+def read_eaf(text: str, context: ReadingContext) -> list[Turn]:
+    """Return the turns on the speakers' tiers."""
     try:
         tiers = _tiers(ElementTree.fromstring(text.lstrip()), context)
     except IvecError:
@@ -22,7 +23,8 @@ def read_eaf(text: str, context: Context) -> list[Turn]:
     return turns_of_tiers(tiers, context)
 
 
-def _tiers(document: ElementTree.Element, context: Context) -> list[Tier]:
+def _tiers(document: ElementTree.Element, context: ReadingContext) -> list[Tier]:
+    """Return the tiers that may hold turns. A tier that only annotates another is left out."""
     spans = _annotation_spans(document, context)
     elements = {element.attrib["TIER_ID"]: element for element in document.iter("TIER")}
     tiers = []
@@ -43,7 +45,7 @@ def _tiers(document: ElementTree.Element, context: Context) -> list[Tier]:
     return tiers
 
 
-def _is_about_speakers(tier: ElementTree.Element, parent: ElementTree.Element, context: Context) -> bool:
+def _is_about_speakers(tier: ElementTree.Element, parent: ElementTree.Element, context: ReadingContext) -> bool:
     """A dependent tier annotates its parent, unless it names the speakers or is another person's."""
     name, participant = tier.attrib["TIER_ID"], tier.get("PARTICIPANT", "")
     if is_speaker_heading(name) or is_known_speaker(name, context):
@@ -63,7 +65,7 @@ def _dependent_transcription(parent: str, tiers: dict[str, ElementTree.Element])
     return {}
 
 
-def _annotation_spans(document: ElementTree.Element, context: Context) -> dict[str, Span]:
+def _annotation_spans(document: ElementTree.Element, context: ReadingContext) -> dict[str, Span]:
     """Return the times in the recording of each annotation that has times, or that refers to one that has."""
     origin = _time_origin(document, context)
     times = {
@@ -82,7 +84,7 @@ def _annotation_spans(document: ElementTree.Element, context: Context) -> dict[s
     return spans
 
 
-def _time_origin(document: ElementTree.Element, context: Context) -> int:
+def _time_origin(document: ElementTree.Element, context: ReadingContext) -> int:
     """Return the millisecond of the recording that ELAN counts as zero. Each linked media file has its own."""
     origins = {
         media.get("MEDIA_URL", ""): int(media.get("TIME_ORIGIN", 0)) for media in document.iter("MEDIA_DESCRIPTOR")

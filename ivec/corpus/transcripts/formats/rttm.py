@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from ivec.corpus.transcripts.turns import Context, Turn, make_turn
+from ivec.corpus.transcripts.turns import ReadingContext, Turn, make_turn
 from ivec.errors import IvecError
 from ivec.io.text_tables import parse_number
 
@@ -16,7 +16,7 @@ def is_rttm(text: str, file_name: str) -> bool:
     return file_name.lower().endswith(".rttm") or ("SPEAKER" in text and bool(_SPEAKER_LINE.search(text)))
 
 
-def read_rttm(text: str, context: Context) -> list[Turn]:
+def read_rttm(text: str, context: ReadingContext) -> list[Turn]:
     """Return this recording's turns. A file of one recording may call it anything."""
     lines = {number: line.split() for number, line in enumerate(text.split("\n"), 1)}
     lines = {number: fields for number, fields in lines.items() if fields and fields[0].upper() == "SPEAKER"}

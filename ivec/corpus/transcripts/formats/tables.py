@@ -19,7 +19,7 @@ from ivec.corpus.transcripts.speakers import (
     is_speaker_heading,
 )
 from ivec.corpus.transcripts.tiers import Layer, Tier, is_pause, parse_tier_name, turns_of_tiers
-from ivec.corpus.transcripts.turns import Context, NotATranscriptError, Span, Turn, make_turn, speaker_key
+from ivec.corpus.transcripts.turns import NotATranscriptError, ReadingContext, Span, Turn, make_turn, speaker_key
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import (
@@ -54,11 +54,11 @@ def name_columns(header: list[str]) -> list[str] | None:
     return columns
 
 
-def read_workbook(data: bytes, context: Context) -> list[Turn]:
+def read_workbook(data: bytes, context: ReadingContext) -> list[Turn]:
     return turns_of_table(choose_sheet(_sheets(context.file, data), context.recording_names), context)
 
 
-def read_delimited(text: str, context: Context) -> list[Turn]:
+def read_delimited(text: str, context: ReadingContext) -> list[Turn]:
     return turns_of_table(_table(context.file, text), context)
 
 
@@ -103,6 +103,7 @@ def _headerless_table(file: StoredFile, text: str, delimiter: str) -> Table | No
     width = max((len(cells) for _, cells in records), default=0)
     cell_columns = [[cells[index] if index < len(cells) else "" for _, cells in records] for index in range(width)]
     forms = [_time_form(cells) for cells in cell_columns]
+    # The start is the first column whose form recurs, and the end is the next column of that form.
     start = next((index for index, form in enumerate(forms[:3]) if form and form in forms[index + 1 :]), None)
     if start is None or all(forms):
         return None
@@ -125,7 +126,7 @@ def _time_form(cells: Sequence[str]) -> str:
     return "whole" if all(cell.isdigit() for cell in cells) else "decimal"
 
 
-def turns_of_table(table: Table, context: Context, *, blank_is_ditto: bool = True) -> list[Turn]:
+def turns_of_table(table: Table, context: ReadingContext, *, blank_is_ditto: bool = True) -> list[Turn]:
     """Return this recording's turns. With `blank_is_ditto`, a speaker may be named only where the speaker changes."""
     table = _rows_of_recording(table, context)
     spans = read_spans(table, context.duration)
@@ -147,10 +148,11 @@ def turns_of_table(table: Table, context: Context, *, blank_is_ditto: bool = Tru
 
 
 def _label_columns(table: Table) -> list[str]:
+    """Return the columns that hold neither times nor words."""
     return [column for column in table.columns if column != "text" and not parse_time_heading(column)]
 
 
-def _rows_of_recording(table: Table, context: Context) -> Table:
+def _rows_of_recording(table: Table, context: ReadingContext) -> Table:
     """Keep this recording's rows, if a column shows that the table covers several."""
     unmatched: tuple[str, list[str]] | None = None
     all_rows = table.rows
@@ -158,7 +160,7 @@ def _rows_of_recording(table: Table, context: Context) -> Table:
         if is_speaker_heading(column) or simplified(column) in _TIER_HEADINGS or _names_layers(table, column):
             continue
         cells = table.values(column)
-        for index in range(1, len(cells)):
+        for index in range(1, len(cells)):  # A recording may be named in its first row only.
             cells[index] = cells[index] or cells[index - 1]
         names = list(dict.fromkeys(cells))
         headed = _is_recording_heading(column)
@@ -169,6 +171,7 @@ def _rows_of_recording(table: Table, context: Context) -> Table:
             table = replace(table, rows=[row for row, cell in zip(table.rows, cells, strict=True) if cell == recording])
         elif headed or _times_restart(table, cells):
             unmatched = unmatched or (column, names)
+    # A column that does not list this recording is harmless only if another has narrowed it to one value.
     if unmatched and (table.rows is all_rows or len(set(table.values(unmatched[0])) - {""}) > 1):
         raise context.unlisted_recording(unmatched[1], f"its column {unmatched[0]!r}")
     return table
@@ -200,7 +203,7 @@ def _times_restart(table: Table, cells: Sequence[str]) -> bool:
     return all(starts[index] < starts[index - 1] for index in boundaries)
 
 
-def _sure_speaker_column(table: Table, columns: Sequence[str], context: Context) -> str | None:
+def _sure_speaker_column(table: Table, columns: Sequence[str], context: ReadingContext) -> str | None:
     """Return the column that its heading or its labels show to hold the speakers."""
     headed = list(filter(is_speaker_heading, columns))
     if len(headed) == len(columns) == 1:
@@ -216,6 +219,7 @@ def _sure_speaker_column(table: Table, columns: Sequence[str], context: Context)
         if headed and (suspects := _suspects(table, varying)) and simplified(headed[0]) != "speaker":
             raise _unclear([*headed, *suspects], context)
         return headed[0] if headed else None
+    # Prefer the column that names the participant, then one that names the interviewer, then the plainest heading.
     candidates = (
         [column for column in candidates if speakers[column] & context.participant_keys]
         or [column for column in candidates if any(map(is_interviewer, speakers[column]))]
@@ -229,7 +233,7 @@ def _sure_speaker_column(table: Table, columns: Sequence[str], context: Context)
     return candidates[0]
 
 
-def _likely_speaker_column(table: Table, columns: Sequence[str], context: Context) -> str | None:
+def _likely_speaker_column(table: Table, columns: Sequence[str], context: ReadingContext) -> str | None:
     """Return the only column that is headed like a person and looks like speakers. Refuse any other such column."""
     suspects = _suspects(table, columns)
     people = [column for column in suspects if _PERSON_HEADING.fullmatch(simplified(column))]
@@ -241,6 +245,7 @@ def _likely_speaker_column(table: Table, columns: Sequence[str], context: Contex
 
 
 def _suspects(table: Table, columns: Sequence[str]) -> list[str]:
+    """Return the columns whose contents could be speakers."""
     return [column for column in columns if could_be_speakers(table.values(column)) and not _is_count(table, column)]
 
 
@@ -255,14 +260,14 @@ def _is_count(table: Table, column: str) -> bool:
     return numbers == sorted(numbers)
 
 
-def _unclear(columns: Sequence[str], context: Context) -> IvecError:
+def _unclear(columns: Sequence[str], context: ReadingContext) -> IvecError:
     return IvecError(
         f"{context.file} does not show which column holds the speakers; it may be {quoted(columns)}. "
         "Give the right one the heading 'speaker', or remove them if none does."
     )
 
 
-def _has_column_per_tier(table: Table, columns: Sequence[str], context: Context) -> bool:
+def _has_column_per_tier(table: Table, columns: Sequence[str], context: ReadingContext) -> bool:
     """ELAN can export a column for each tier, and people lay out a dialogue in the same way."""
     if "text" in table.columns:
         return False
@@ -284,6 +289,7 @@ def _names_layers(table: Table, column: str) -> bool:
 
 
 def _tiers_in_rows(table: Table, spans: Sequence[Span], tier_column: str) -> list[Tier]:
+    """Gather the rows into a tier for each name in a column, and for each speaker if another column names them."""
     people = [column for column in table.columns if is_speaker_heading(column) or simplified(column) == "participant"]
     participant_column = people[0] if people else ""
     text_column = next((column for column in table.columns if simplified(column) in ("text", "label")), "text")

@@ -1,14 +1,15 @@
 """Reads Praat's TextGrid files, in the long, short and chronological text forms.
 
 Praat reads only the free-standing strings and numbers of a file, and skips the labels and comments between them.
-This module does the same, so it accepts the layouts that scripts and editors produce.
+This module does the same, so it accepts the layouts that scripts and editors produce. The libraries praatio and pympi
+read by line, and refuse some files that Praat opens.
 """
 
 import math
 import re
 
 from ivec.corpus.transcripts.tiers import Tier, is_pause, turns_of_tiers
-from ivec.corpus.transcripts.turns import Context, Turn, make_turn
+from ivec.corpus.transcripts.turns import ReadingContext, Turn, make_turn
 from ivec.errors import IvecError
 
 _TOKEN = re.compile(
@@ -47,7 +48,8 @@ def is_textgrid(text: str) -> bool:
     return "ooTextFile" in text[:200] or _CHRONOLOGICAL in text[:200]
 
 
-def read_textgrid(text: str, context: Context) -> list[Turn]:
+def read_textgrid(text: str, context: ReadingContext) -> list[Turn]:
+    """Return the turns on the speakers' tiers."""
     tokens = _Tokens(text)
     try:
         tiers = _chronological_tiers(tokens) if _CHRONOLOGICAL in tokens.string() else _tiers(tokens)

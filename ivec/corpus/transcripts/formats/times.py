@@ -11,6 +11,7 @@ from ivec.corpus.transcripts.turns import Span
 from ivec.errors import IvecError
 from ivec.io.text_tables import Row, Table, quoted, simplified
 
+# A heading is matched in its `simplified` form. It has an optional noun, the role, and an optional unit.
 _HEADING = re.compile(
     r"(?:turn|segment|seg|utterance|utt|time|t)?"
     r"(?:(?P<start>start|begin|beginn|onset|from|[tx]min|anfang|début|inicio)"
@@ -19,10 +20,12 @@ _HEADING = re.compile(
     r"(?P<unit>s|secs?|seconds|ssmsec|(?:h?h)?mmss(?:ms)?|ms|msecs?|millis|milliseconds)?"
 )
 _MILLISECONDS = {"ms", "msec", "msecs", "millis", "milliseconds"}
+# This matches 1:02.5 and 00:01:02,500, also after pandas' "0 days" or a date that spreadsheets and pandas use as zero.
 _CLOCK = re.compile(
     r"\[?(?:(?P<days>\d{1,3}) days?,? |(?:1899-12-3[01]|1900-01-01|1904-01-01|1970-01-01)[ T])?"
     r"(?:(?P<hours>\d{1,3}):)?(?P<minutes>\d{1,4}):(?P<seconds>(?:[0-5]?\d|60)(?:[.,]\d+)?)(?P<morning> AM)?\]?"
 )
+# This matches 62.5s, 1 min 2.5 s and ISO 8601's P0DT0H1M2.5S.
 _WITH_UNITS = re.compile(
     r"(?=.*\d)(?:P(?:(?P<days>\d{1,3})D)?T)?(?:(?P<hours>\d{1,3}) ?h ?)?(?:(?P<minutes>\d{1,4}) ?m(?:in)? ?)?"
     r"(?:(?P<seconds>\d{1,6}(?:[.,]\d+)?) ?s(?:ec)?)?",
@@ -50,6 +53,7 @@ def parse_time_heading(heading: str) -> TimeHeading | None:
 
 
 def has_time_columns(headings: Sequence[str]) -> bool:
+    """Tell whether there is a column of starts, and one of stops or durations."""
     roles = {parsed.role for parsed in map(parse_time_heading, headings) if parsed}
     return "start" in roles and len(roles) > 1
 
@@ -59,7 +63,7 @@ def is_time(text: str) -> bool:
 
 
 def read_spans(table: Table, recording_seconds: float) -> list[Span]:
-    """Return each row's start and stop in seconds."""
+    """Return each row's start and stop in seconds. Plain numbers under a heading with no unit are judged by size."""
     start_column, stop_column = _column(table, "start"), _column(table, "stop")
     end_column = stop_column or _column(table, "duration")
     starts, ends = _times(table, start_column, "start"), _times(table, end_column, "stop")
@@ -89,6 +93,7 @@ def _column(table: Table, role: str) -> str:
 
 
 def _times(table: Table, column: str, role: str) -> list[float]:
+    """Return a column's times in seconds, or as they stand if neither they nor their heading have a unit."""
     per_second = 1000 if _unit(column) in _MILLISECONDS else 1
     cells = table.values(column)
     if all(map(_PLAIN_SECONDS.fullmatch, cells)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ivec.corpus.transcripts.formats.tables import name_columns, turns_of_table
 from ivec.corpus.transcripts.speakers import is_speaker_heading
-from ivec.corpus.transcripts.turns import Context, NotATranscriptError, Turn
+from ivec.corpus.transcripts.turns import NotATranscriptError, ReadingContext, Turn
 from ivec.errors import IvecError
 from ivec.io.text_tables import Row, Table
 
@@ -18,7 +18,7 @@ def is_json(text: str) -> bool:
     return bool(re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text))
 
 
-def read_json(text: str, context: Context) -> list[Turn]:
+def read_json(text: str, context: ReadingContext) -> list[Turn]:
     """Read the segments as the rows of a table, whose headings are their keys."""
     records = []
     for number, segment in enumerate(_segments(text, context), 1):
@@ -35,7 +35,7 @@ def read_json(text: str, context: Context) -> list[Turn]:
     return turns_of_table(Table(context.file, columns, rows, row_noun="segment"), context, blank_is_ditto=False)
 
 
-def _segments(text: str, context: Context) -> list[dict[str, Any]]:
+def _segments(text: str, context: ReadingContext) -> list[dict[str, Any]]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
