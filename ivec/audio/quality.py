@@ -1,5 +1,6 @@
-"""Whether audio is speech that a model can judge: its level, its variation and its bandwidth."""
+"""Measures the level, variation and bandwidth of audio, to tell whether it is speech that a model can score."""
 
+import math
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -14,7 +15,7 @@ MIN_BANDWIDTH_SHARE = 0.6
 
 _SILENCE_DB = -85
 _MIN_VARIATION_DB = 5
-_FRAME_SECONDS = 0.064  # resolves the harmonics of mains hum, which make shorter frames flutter
+_FRAME_SECONDS = 0.064  # This resolves the harmonics of mains hum, which make shorter frames flutter.
 _FRAMES = 256
 _BAND_HZ = 125
 _CLIFF_DB = 20
@@ -22,35 +23,59 @@ _INAUDIBLE_DB = 70
 
 
 class Quality(NamedTuple):
+    """Measurements of a session's speech.
+
+    Attributes
+    ----------
+    seconds
+        The amount of speech.
+    level
+        The mean power, in dB relative to full scale.
+    loud
+        The power of the loud frames, in the same unit.
+    variation
+        The difference in dB between the quiet frames and the loud ones.
+    bandwidth
+        The frequency in Hz above which the audio holds nothing, or half the rate.
+    """
+
     seconds: float
     level: float
-    """The mean power in dB relative to full scale."""
     loud: float
-    """The power of the loud frames, in the same unit."""
     variation: float
-    """In dB, between the quiet frames and the loud ones."""
     bandwidth: float
-    """The frequency in Hz above which the audio holds nothing, or half the rate."""
 
     @classmethod
     def of(cls, segments: Sequence[np.ndarray], rate: int) -> "Quality":
-        frames = _frames(segments, rate)
+        """Measure segments of mono samples at `rate`."""
+        frames = _sampled_frames(segments, rate)
         variances, power = frames.var(axis=1), _band_power(frames, rate)
-        # Rumble below the voice's range wanders by itself, while hum leaves only leakage above it: ask both.
-        totals = _decibels(np.array([power.sum(axis=1), power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ].sum(axis=1)]))
+        # Rumble makes the whole band vary, and leakage from hum makes the voice's band vary. Only speech does both.
+        voice_band = power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ]
+        frame_levels = _decibels(np.array([power.sum(axis=1), voice_band.sum(axis=1)]))
+        quiet_levels, loud_levels = np.percentile(frame_levels, [10, 90], axis=1)
         return cls(
             seconds=sum(map(len, segments)) / rate,
             level=float(_decibels(variances.mean())),
             loud=float(_decibels(np.percentile(variances, 95))),
-            variation=float(np.ptp(np.percentile(totals, [10, 90], axis=1), axis=0).min()),
+            variation=float((loud_levels - quiet_levels).min()),
             bandwidth=_bandwidth(power, rate),
         )
 
     def check(self, name: str, *, expected_bandwidth: float) -> None:
-        """Refuse audio on which a score would mean nothing."""
+        """Refuse audio on which a score would mean nothing.
+
+        Parameters
+        ----------
+        name
+            What the message calls the audio.
+        expected_bandwidth
+            The bandwidth in Hz of the speech on which the model was trained, or 0 to accept any.
+        """
         if self.seconds < MIN_SPEECH_SECONDS:
+            shown = math.floor(round(100 * self.seconds, 6)) / 100  # rounding up could reach the limit
             raise IvecError(
-                f"{name} has too little speech: {self.seconds:.1f} s, where at least {MIN_SPEECH_SECONDS} s are "
+                f"{name} has too little speech: {shown:g} s, where at least {MIN_SPEECH_SECONDS} s are "
                 "needed. Give a longer recording, and check its transcript and channel."
             )
         if self.loud < _SILENCE_DB:
@@ -60,25 +85,26 @@ class Quality(NamedTuple):
         if self.bandwidth < MIN_BANDWIDTH_SHARE * expected_bandwidth:
             raise IvecError(
                 f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {expected_bandwidth:.0f} "
-                "Hz. Use the original recording, or for telephone audio train a model with --set audio.rate=8000."
+                "Hz. Use the original recording, or a model that was trained on narrow-band audio such as this."
             )
 
 
-def _frames(segments: Sequence[np.ndarray], rate: int) -> np.ndarray:
-    """A few frames, spread evenly over the audio."""
+def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> np.ndarray:
+    """Return a few hundred frames, spread evenly over the audio."""
     size = round(_FRAME_SECONDS * rate)
-    whole = [segment for segment in segments if len(segment) >= size]
-    if not whole:
+    usable = [segment for segment in segments if len(segment) >= size]
+    if not usable:
         joined = np.concatenate([*segments, np.zeros(0, np.float32)])
-        whole = [np.pad(joined, (0, max(size - len(joined), 0)))]
-    edges = np.cumsum([0, *(len(segment) - size + 1 for segment in whole)])
+        usable = [np.pad(joined, (0, max(size - len(joined), 0)))]
+    edges = np.cumsum([0, *(len(segment) - size + 1 for segment in usable)])
     starts = np.arange(0, edges[-1], max(edges[-1] // _FRAMES, size // 2))
-    owners = np.searchsorted(edges, starts, side="right") - 1
-    return np.stack([whole[owner][at : at + size] for owner, at in zip(owners, starts - edges[owners], strict=True)])
+    indices = np.searchsorted(edges, starts, side="right") - 1
+    offsets = starts - edges[indices]
+    return np.stack([usable[index][offset : offset + size] for index, offset in zip(indices, offsets, strict=True)])
 
 
 def _band_power(frames: np.ndarray, rate: int) -> np.ndarray:
-    """(frames, bands)"""
+    """Return the power in each band of each frame, with the shape (frames, bands)."""
     size = frames.shape[1]
     spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * np.blackman(size).astype(np.float32))
     edges = np.arange(rate // 2 // _BAND_HZ) * _BAND_HZ * size // rate
@@ -90,9 +116,10 @@ def _decibels(power: np.ndarray) -> np.ndarray:
 
 
 def _bandwidth(power: np.ndarray, rate: int) -> float:
-    """A filter leaves a cliff in the long-term spectrum, which shows even above a floor of rounding noise."""
-    levels = _decibels(np.percentile(power, 90, axis=0))  # not the mean: a few clicks would fill the empty band
-    loudest_above, levels = np.maximum.accumulate(levels[::-1])[::-1].tolist(), levels.tolist()
+    """Find the cliff that a filter leaves in the long-term spectrum. It shows even above rounding noise."""
+    spectrum = _decibels(np.percentile(power, 90, axis=0))  # In a mean, a few clicks would fill the empty band.
+    levels = spectrum.tolist()
+    loudest_above = np.maximum.accumulate(spectrum[::-1])[::-1].tolist()
     for band in range(1500 // _BAND_HZ, len(levels)):
         loudest, below = loudest_above[band], levels[band - 1000 // _BAND_HZ : band - 250 // _BAND_HZ]
         cliff = loudest < median(below) - _CLIFF_DB and loudest - median(levels[band:]) < _CLIFF_DB / 4

@@ -1,57 +1,53 @@
-"""Stretches of a recording as mono float32, from any format that soundfile reads."""
+"""Reads stretches of a recording as mono float32. `headers.py` has the rule by which a file's decoder is chosen."""
 
 import os
-import shlex
 import shutil
 import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, Protocol, cast
 
 import numpy as np
 import soundfile
 
-from ivec.audio.source import AudioSource
+from ivec.audio.headers import BadAudioError, Header, Pcm16Layout, TruncatedError, read_header
+from ivec.audio.source import MAX_HOURS, RATES, AudioInfo, AudioSource, Channel
 from ivec.errors import IvecError
+from ivec.io.files import FileSlice, file_stamp, read_at
 
-MAX_HOURS = 24
-RATES = range(4000, 768001)
-
-Channel = int | Literal["mix"]
-
-_PCM, _EXTENSIBLE = 1, 0xFFFE
-_UNKNOWN_LENGTH = 0x7FFF0000  # programs that stream a WAV put 0 or a number from here up in its header
 _SKIPPED_SAMPLES = 2**18
 _INT16_STEP = np.float32(2**-15)
+_COMPARED_SAMPLES = 1024
+_CANCELLED_SHARE = 0.2
+"""Channels cancel if their sum has less than this share of their power: for two, a correlation below -0.8."""
+
+_whole_files: dict[str, Header] = {}
+"""The headers of the files that this process has found whole, by their stamps. Finding that out can take a while."""
 
 
-class AudioInfo(NamedTuple):
-    rate: int
-    channels: int
-    length: int
-    """In samples per channel."""
-    plain: bool = True
-    """16-bit WAV, whose samples are always finite and within full scale."""
-    floating: bool = False
+class _Decoder(Protocol):
+    info: AudioInfo
+    first_channel: int
+    """The number of channels in the audio tracks before the one that is decoded."""
 
-    @property
-    def duration(self) -> float:
-        return self.length / self.rate
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Return float32 of the shape (samples, channels)."""
 
 
-class _Pcm16:
+class _Pcm16Decoder:
     """The usual kind of WAV. Read directly, it opens faster than through libsndfile and streams out of an archive."""
 
-    def __init__(self, stream: IO[bytes], offset: int, info: AudioInfo) -> None:
-        self.stream, self.offset, self.info = stream, offset, info
+    first_channel = 0
+
+    def __init__(self, stream: IO[bytes], layout: Pcm16Layout) -> None:
+        self._stream, self._offset = stream, layout.offset
+        self.info = AudioInfo(layout.rate, layout.channels, layout.length)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         width = 2 * self.info.channels
-        self.stream.seek(self.offset + start * width)
-        data = self.stream.read((stop - start) * width)
+        data = read_at(self._stream, self._offset + start * width, (stop - start) * width)
         samples = np.frombuffer(data, "<i2", len(data) // width * self.info.channels).astype(np.float32)
         samples *= _INT16_STEP
         return samples.reshape(-1, self.info.channels)
@@ -59,12 +55,14 @@ class _Pcm16:
 
 class _SoundFile(soundfile.SoundFile):
     def seekable(self) -> bool:
-        """False, or soundfile would seek after every read."""
+        """Return False, because soundfile would otherwise seek after every read."""
         return False
 
 
-class _AnyFormat:
-    """Compressed formats are decoded from the front: libsndfile's seeks in MP3 and Vorbis give wrong samples."""
+class _LibsndfileDecoder:
+    """Lossy formats are decoded from the front, because libsndfile's seeks in MP3 and Vorbis give wrong samples."""
+
+    first_channel = 0
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -75,12 +73,20 @@ class _AnyFormat:
         self.info = AudioInfo(sound.samplerate, sound.channels, sound.frames, plain=False, floating=floating)
 
     def _open(self) -> None:
-        descriptor = os.dup(self._file.fileno())  # libsndfile closes it, and reads it without the GIL
+        descriptor = os.dup(self._file.fileno())  # libsndfile closes it, and reads it without the GIL.
         os.lseek(descriptor, 0, os.SEEK_SET)
         self._sound, self._position = _SoundFile(descriptor), 0
 
     def close(self) -> None:
         self._sound.close()
+
+    def check_end(self) -> None:
+        """Refuse a FLAC file whose last sample is missing. Its header counts samples, and not bytes."""
+        if self._sound.format == "FLAC":
+            try:
+                self.read(self.info.length - 1, self.info.length)
+            except soundfile.SoundFileError:
+                raise TruncatedError(f"it ends before the {self.info.duration:.1f} s that it announces") from None
 
     def read(self, start: int, stop: int) -> np.ndarray:
         if self._can_seek and start != self._position:
@@ -89,28 +95,33 @@ class _AnyFormat:
             self.close()
             self._open()
         while self._position < start:
-            self._next(min(start - self._position, _SKIPPED_SAMPLES))
-        return self._next(stop - start)
+            self._read_next(min(start - self._position, _SKIPPED_SAMPLES))
+        return self._read_next(stop - start)
 
-    def _next(self, count: int) -> np.ndarray:
+    def _read_next(self, count: int) -> np.ndarray:
         self._position += count
-        samples = self._sound.read(count, dtype="float32", always_2d=True)
-        if self._sound.format == "MP3":  # its length is an estimate
-            samples = np.pad(samples, ((0, count - len(samples)), (0, 0)))
-        return samples
+        return self._sound.read(count, dtype="float32", always_2d=True)
 
 
 class Recording:
-    """An open recording. Read it from front to back: an archive can go back only by starting again."""
+    """An open recording, as `open_recording` gives it.
 
-    def __init__(self, source: AudioSource, decoder: _Pcm16 | _AnyFormat, channel: Channel) -> None:
+    Read it from front to back where possible: an archive or a lossy file can go back only by starting again.
+
+    Attributes
+    ----------
+    source : AudioSource
+        Where the recording is.
+    info : AudioInfo
+        Its rate, channels and length.
+    """
+
+    def __init__(self, source: AudioSource, decoder: _Decoder, channel: Channel | None) -> None:
         self.source, self.info, self._decoder = source, decoder.info, decoder
-        if source.channel is not None:
-            channel = source.channel
-        elif self.info.channels == 1:
+        if source.channel is None and self.info.channels == 1:
             channel = 0
         self._channel = channel
-        if channel != "mix" and channel >= self.info.channels:
+        if isinstance(channel, int) and not 0 <= channel < self.info.channels:
             raise IvecError(
                 f"{source} has no channel {channel}: it has {self.info.channels}, counted from 0. Choose another."
             )
@@ -123,99 +134,136 @@ class Recording:
             raise IvecError(f"{source} holds no samples. Copy or record it again.")
         if self.info.duration > MAX_HOURS * 3600:
             raise IvecError(
-                f"{source} claims to last {self.info.duration / 3600:.4g} hours, beyond the limit of {MAX_HOURS}. "
-                "Cut it into sessions, or save it again if that length is wrong."
+                f"{source} lasts beyond the limit of {MAX_HOURS} hours. "
+                "Cut it into sessions, or save it again if it is not that long."
             )
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """The samples from `start` up to `stop` or the end."""
+        """Return the samples from `start` up to `stop` or the end, as mono float32."""
         stop = min(stop, self.info.length)
         if stop <= start:
             return np.zeros(0, np.float32)
         block = self._decoder.read(start, stop)
         if len(block) < stop - start:
-            raise IvecError(f"{self.source} ends before the length that its header gives. Copy it again.")
-        if self._channel == "mix":
-            samples = block[:, 0] + block[:, 1] if self.info.channels == 2 else np.einsum("ij->i", block)
-            samples /= np.float32(self.info.channels)
+            raise IvecError(
+                f"{self.source} is damaged or truncated: it ends before the length that its header announces. "
+                "Copy it again."
+            )
+        if isinstance(self._channel, int):
+            samples = np.ascontiguousarray(block[:, self._channel - self._decoder.first_channel])
         else:
-            samples = np.ascontiguousarray(block[:, self._channel])
+            samples = block[:, 0] + block[:, 1] if block.shape[1] == 2 else np.einsum("ij->i", block)
+            samples /= np.float32(block.shape[1])
         if self.info.floating and not (finite := np.isfinite(samples)).all():
-            at = (start + int(finite.argmin())) / self.info.rate
-            raise IvecError(f"{self.source} has non-finite samples (NaN or infinity) at {at:.2f} s. Export it again.")
+            seconds = (start + int(finite.argmin())) / self.info.rate
+            raise IvecError(
+                f"{self.source} has non-finite samples (NaN or infinity) at {seconds:.2f} s. Export it again."
+            )
+        if self._channel == "mix" and (channel := _channel_if_cancelling(block)) is not None:
+            return np.ascontiguousarray(block[:, channel])
         return samples
 
 
+def _channel_if_cancelling(block: np.ndarray) -> int | None:
+    """Return the loudest channel if the channels cancel in their mean, as they do when one is wired in reverse."""
+    compared = block[:: max(len(block) // _COMPARED_SAMPLES, 1)].astype(np.float64)
+    compared -= compared.mean(axis=0)
+    covariance = compared.T @ compared
+    if covariance.sum() < _CANCELLED_SHARE * covariance.trace():
+        return int(covariance.diagonal().argmax())
+    return None
+
+
 @contextmanager
-def open_recording(source: AudioSource, channel: Channel = "mix") -> Iterator[Recording]:
-    """`channel` applies where the source names none and the recording has several."""
+def open_recording(source: AudioSource, channel: Channel | None = "mix") -> Iterator[Recording]:
+    """Open a recording, or refuse it with the cause.
+
+    Parameters
+    ----------
+    source
+        The file, archive member or command.
+    channel
+        What to read where the recording has several channels and `source` names none. A number counts from 0,
+        through all audio tracks. "mix" is the mean of the channels, or the loudest of them where they cancel.
+        None is the plain mean of the first track, which identifies a recording whatever the settings are.
+    """
+    if source.channel is not None:
+        channel = source.channel
     with ExitStack() as stack:
-        stream, size = stack.enter_context(_output(source) if source.command else source.file.open())
         try:
-            decoder: _Pcm16 | _AnyFormat | None = _parse_wav(source, stream, size)
-            if decoder is None:
-                if source.member:  # libsndfile jumps about, which a compressed stream cannot do
-                    stream.seek(0)
-                    unpacked = stack.enter_context(tempfile.TemporaryFile())
-                    shutil.copyfileobj(stream, unpacked)
-                    unpacked.flush()
-                    stream = unpacked
-                decoder = stack.enter_context(closing(_AnyFormat(stream)))
-            yield Recording(source, decoder, channel)
+            yield Recording(source, _open_decoder(source, channel, stack), channel)
+        except BadAudioError as error:
+            raise IvecError(f"{source} {error}") from None
         except soundfile.SoundFileError as error:
-            raise _unreadable(source, getattr(error, "error_string", str(error))) from None
+            cause = getattr(error, "error_string", str(error)).strip(". ")
+            raise IvecError(
+                f"{source} cannot be read as audio ({cause}). Copy it again, or export it as WAV."
+            ) from None
 
 
-def probe(source: AudioSource, channel: Channel = "mix") -> AudioInfo:
+def probe(source: AudioSource, channel: Channel | None = None) -> AudioInfo:
+    """Return a recording's rate, channels and length."""
     with open_recording(source, channel) as recording:
         return recording.info
 
 
-def _unreadable(source: AudioSource, cause: str) -> IvecError:
-    original = Path(source.member or source.path or "input")
-    converted = original.with_name(original.stem + ("-converted.wav" if original.suffix.lower() == ".wav" else ".wav"))
-    command = shlex.join(["ffmpeg", "-i", str(original), "-vn", "-c:a", "pcm_s16le", str(converted)])
-    return IvecError(f"{source} cannot be read as audio ({cause.strip('. ')}). Convert it with: {command}")
+def _open_decoder(source: AudioSource, channel: Channel | None, stack: ExitStack) -> _Decoder:
+    stream, size = stack.enter_context(_command_output(source) if source.command else source.file.open())
+    if source.offset:
+        stream, size = _ark_entry(stream, source.offset, size)
+    # The libraries jump about in a file of its own, so only 16-bit WAV can be read from within an archive.
+    in_archive = bool(source.member or source.offset)
+    if in_archive and read_at(stream, 0, 4) != b"RIFF":
+        stream, in_archive = _unpacked(stream, stack), False
+
+    stamp = None if source.command else f"{file_stamp(source.path)}|{source.member}|{source.offset}"
+    known_header = _whole_files.get(stamp or "")
+    header = known_header or read_header(stream, size, piped=bool(source.command))
+    if header.pcm16:
+        return _Pcm16Decoder(stream, header.pcm16)
+    if in_archive:
+        stream = _unpacked(stream, stack)
+
+    decoder: _Decoder
+    if header.demuxer:
+        from ivec.audio.ffmpeg import FFmpegDecoder  # PyAV is slow to import.
+
+        decoder = stack.enter_context(closing(FFmpegDecoder(stream, size, header, channel, stamp)))
+    else:
+        decoder = stack.enter_context(closing(_LibsndfileDecoder(stream)))
+        if not known_header:
+            decoder.check_end()
+    if decoder.info.length < header.announced_length:
+        raise TruncatedError(f"it holds {decoder.info.length} of the {header.announced_length} samples it announces")
+    if stamp:
+        _whole_files[stamp] = header
+    return decoder
+
+
+def _unpacked(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """Copy a stream to a temporary file, which is unbuffered because libsndfile moves its position too."""
+    file = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    stream.seek(0)
+    shutil.copyfileobj(stream, file)
+    return file
+
+
+def _ark_entry(ark: IO[bytes], offset: int, ark_size: int) -> tuple[IO[bytes], int]:
+    """Return the WAV file that Kaldi's `wav-copy` wrote at `offset` of an archive, and its size."""
+    opening = read_at(ark, min(offset, ark_size), 8)
+    if len(opening) < 8 or not opening.startswith(b"RIFF"):
+        raise BadAudioError("is not the start of a WAV file in that archive. Write wav.scp and the archive again.")
+    stop = min(offset + len(opening) + struct.unpack("<4xI", opening)[0], ark_size)
+    return cast(IO[bytes], FileSlice(ark, offset, stop)), stop - offset
 
 
 @contextmanager
-def _output(source: AudioSource) -> Iterator[tuple[IO[bytes], int]]:
-    with tempfile.TemporaryFile() as output:
-        done = subprocess.run(
+def _command_output(source: AudioSource) -> Iterator[tuple[IO[bytes], int]]:
+    with tempfile.TemporaryFile(buffering=0) as output:
+        process = subprocess.run(
             source.command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
         )
-        if done.returncode:
-            said = " ".join(done.stderr.decode(errors="replace").split())[-300:]
-            raise IvecError(f"{source} failed with status {done.returncode}: {said}. Correct it in wav.scp.")
-        size = output.seek(0, 2)
-        output.seek(0)
-        yield output, size
-
-
-def _parse_wav(source: AudioSource, stream: IO[bytes], size: int) -> _Pcm16 | None:
-    """None for anything but 16-bit WAV. A truncated WAV of any kind is refused; libsndfile would accept it."""
-    riff = stream.read(12)
-    if riff[:4] != b"RIFF" or riff[8:] != b"WAVE":
-        return None
-    layout, offset = b"", 12
-    while len(header := stream.read(8)) == 8:
-        kind, length = struct.unpack("<4sI", header)
-        offset += 8
-        if kind == b"data":
-            break
-        if kind == b"fmt ":
-            layout = stream.read(min(length, 40))
-        offset = stream.seek(offset + length + length % 2)
-    if header[:4] != b"data" or len(header) < 8 or len(layout) < 16:
-        return None
-    encoding, channels, rate, _, width, bits = struct.unpack_from("<HHIIHH", layout)
-    present = size - offset
-    if source.command or not length or (length >= _UNKNOWN_LENGTH and length > present):
-        length = present
-    elif length > present + width:
-        raise IvecError(f"{source} is truncated: it holds {present} of its {length} bytes of audio. Copy it again.")
-    if encoding == _EXTENSIBLE:
-        encoding = int.from_bytes(layout[24:26], "little")
-    if encoding != _PCM or bits != 16 or not channels or width != 2 * channels:
-        return None
-    return _Pcm16(stream, offset, AudioInfo(rate, channels, min(length, present) // width))
+        if process.returncode:
+            complaint = " ".join(process.stderr.decode(errors="replace").split())[-300:]
+            raise IvecError(f"{source} failed with status {process.returncode}: {complaint}. Correct it in wav.scp.")
+        yield output, output.seek(0, os.SEEK_END)

@@ -1,9 +1,10 @@
-"""Where a recording is, and its spelling in Kaldi's wav.scp."""
+"""Where a recording is, what it holds, and how Kaldi's wav.scp spells its place."""
 
 import os
+import re
 import shlex
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ivec.errors import IvecError
 from ivec.io.digests import content_digest
@@ -18,41 +19,86 @@ AUDIO_SUFFIXES = frozenset(
 )
 """The suffixes by which recordings are found in a folder. A file's contents, not its name, say how it is read."""
 
+MAX_HOURS = 24
+RATES = range(4000, 768001)
+
+Channel = int | Literal["mix"]
+
+_ARK_ENTRY = re.compile(r"(.+):([1-9][0-9]{0,17})")
+
+
+class AudioInfo(NamedTuple):
+    """The rate, channels and length of a recording."""
+
+    rate: int
+    channels: int
+    length: int
+    """The number of samples in each channel."""
+    plain: bool = True
+    """Whether this is 16-bit WAV, whose samples are always finite and within full scale."""
+    floating: bool = False
+    """Whether the file stores floating-point samples, which can be NaN or infinite."""
+
+    @property
+    def duration(self) -> float:
+        return self.length / self.rate
+
 
 class AudioSource(NamedTuple):
-    """A file, a member of an archive, or a shell command that prints a recording."""
+    """A file, a member of an archive, or a shell command that prints a recording.
+
+    Parameters
+    ----------
+    path
+        The file or archive.
+    member
+        The recording's name inside a zip or tar archive.
+    command
+        The shell command, in place of a path.
+    channel
+        The channel to read, counted from 0. None leaves the choice to the settings.
+    offset
+        The byte at which the recording begins in a Kaldi archive, as in `wav.ark:2`.
+    """
 
     path: str = ""
     member: str = ""
     command: str = ""
     channel: int | None = None
-    """Counted from 0. None leaves the choice to the settings."""
+    offset: int = 0
 
     def __str__(self) -> str:
-        return f"the command `{self.command}`" if self.command else str(self.file)
+        return f"the command `{self.command}`" if self.command else f"{self.file}{self._offset_suffix}"
+
+    @property
+    def _offset_suffix(self) -> str:
+        return f":{self.offset}" if self.offset else ""
 
     @property
     def file(self) -> StoredFile:
         return StoredFile(self.path, self.member)
 
     def stamp(self) -> str:
-        """A cheap string that changes when the audio's source does."""
+        """Return a cheap string that changes when the audio's source does."""
         if self.command:
             inputs = (os.path.abspath(word) for word in _words(self.command) if os.path.isfile(word))  # noqa: PTH100, PTH113
             return "|".join([self.command, *map(file_stamp, inputs), str(self.channel)])
-        return f"{file_stamp(self.path)}|{self.member}|{self.channel}"
+        return f"{file_stamp(self.path)}{self._offset_suffix}|{self.member}|{self.channel}"
 
     def digest(self) -> str:
-        """A string that changes with the audio's contents, and not when its file is moved or touched."""
+        """Return a string that changes with the audio's contents, and not when its file is moved or touched."""
         if self.command:
             words = (
                 content_digest(StoredFile(word)) if Path(word).is_file() else word for word in _words(self.command)
             )
             return "|".join([*words, str(self.channel)])
-        return f"{content_digest(self.file)}|{self.channel}"
+        return f"{content_digest(self.file)}{self._offset_suffix}|{self.channel}"
 
     def to_scp(self) -> str:
-        """Archive members are spelled as commands that Kaldi can run, and that `from_scp` reads without running."""
+        """Return the entry for wav.scp.
+
+        A member of an archive is spelled as a command that Kaldi can run, and that `from_scp` reads without running.
+        """
         if any(mark in self.path + self.member + self.command for mark in "\r\n"):
             raise IvecError(f"{str(self)!r} has a line break in its name, which wav.scp cannot hold. Rename it.")
         if self.command:
@@ -60,12 +106,17 @@ class AudioSource(NamedTuple):
         if self.member:
             program = "unzip -p" if self.path.lower().endswith(".zip") else "tar -xOf"
             return f"{program} {shlex.join([self.path, self.member])} |"
-        if self.path.endswith("|") or self.path != self.path.strip():
+        if self.offset:
+            return f"{self.path}:{self.offset}"
+        if self.path.endswith("|") or self.path != self.path.strip() or _ARK_ENTRY.fullmatch(self.path):
             return f"cat {shlex.quote(self.path)} |"
         return self.path
 
     @classmethod
     def from_scp(cls, entry: str) -> "AudioSource":
+        """Parse an entry of wav.scp: a path, a Kaldi archive with an offset, or a command that ends in `|`."""
+        if ark_entry := _ARK_ENTRY.fullmatch(entry):
+            return cls(ark_entry[1], offset=int(ark_entry[2]))
         if not entry.endswith("|"):
             return cls(entry)
         command = entry[:-1].strip()

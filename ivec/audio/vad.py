@@ -1,4 +1,4 @@
-"""Voice activity from the waveform's energy, and runs of digital silence."""
+"""Detects voice activity from the waveform's energy, and finds runs of digital silence."""
 
 import numpy as np
 
@@ -7,22 +7,23 @@ DYNAMIC_RANGE_DB = 45
 """What lies further than this below the loud speech is never speech, however quiet the background."""
 
 _SMOOTHING = np.full(3, 1 / 3, np.float32)
-_SHORTEST_BLOCKS = 6  # a lone click, smoothed, lasts three
+_SHORTEST_BLOCKS = 6  # A lone click lasts three blocks once it is smoothed.
 
 
 def block_size(rate: int) -> int:
+    """Return the number of samples in a block, the detector's unit of time."""
     return round(rate * BLOCK_SECONDS)
 
 
 def block_power(samples: np.ndarray, block: int) -> np.ndarray:
-    """The variance of each whole block of samples."""
+    """Return the variance of each whole block of samples."""
     blocks = samples[: len(samples) // block * block].reshape(-1, block)
     sums = blocks @ np.ones(block, np.float32)
     return np.maximum(np.vecdot(blocks, blocks) - sums * sums / block, 0) / block
 
 
 def frame_power(samples: np.ndarray, block: int) -> np.ndarray:
-    """The power over three blocks, about Kaldi's frame, centred on each block. Zero where the block is constant."""
+    """Return the power of three blocks, about Kaldi's frame, around each block, or zero if that block is constant."""
     power = block_power(samples, block)
     if len(power) < len(_SMOOTHING):
         return power
@@ -30,16 +31,17 @@ def frame_power(samples: np.ndarray, block: int) -> np.ndarray:
 
 
 def background_and_peak(power: np.ndarray) -> tuple[float, float]:
-    """The power of the background and of loud speech. Digital silence counts as neither."""
-    heard = np.sort(power[power > 0])
-    if not len(heard):
+    """Return the power of the background and of loud speech. Digital silence counts as neither."""
+    ranked = np.sort(power[power > 0])
+    if not len(ranked):
         return 0.0, 0.0
     # A fixed count of loud blocks still finds the speech in hours of background.
-    return float(heard[len(heard) // 10]), float(heard[-1 - min(len(heard) // 50, 300)])
+    loud_blocks = min(len(ranked) // 50, 300)
+    return float(ranked[len(ranked) // 10]), float(ranked[-1 - loud_blocks])
 
 
 def speech_threshold(power: np.ndarray, share: float) -> float:
-    """The power that lies `share` of the way, in decibels, from the background to loud speech.
+    """Return the power that lies `share` of the way, in decibels, from the background to loud speech.
 
     Kaldi's threshold is partly absolute, so that it moves with the recording's gain. This one does not.
     """
@@ -48,7 +50,7 @@ def speech_threshold(power: np.ndarray, share: float) -> float:
 
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:
-    """Start and stop of each run of True."""
+    """Return the start and stop of each run of True."""
     padded = np.zeros(len(mask) + 2, bool)
     padded[1:-1] = mask
     edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
@@ -56,7 +58,19 @@ def runs(mask: np.ndarray) -> list[tuple[int, int]]:
 
 
 def speech_spans(power: np.ndarray, threshold: float, *, max_pause: float, padding: float) -> list[tuple[int, int]]:
-    """Start and stop, in blocks, of each stretch of speech with its short pauses and a margin."""
+    """Return the start and stop, in blocks, of each stretch of speech.
+
+    Parameters
+    ----------
+    power
+        The power of each block, from `frame_power`.
+    threshold
+        The power above which a block is speech.
+    max_pause
+        Pauses of up to this many seconds stay inside a stretch.
+    padding
+        This many seconds are added before and after each stretch.
+    """
     margin = round(padding / BLOCK_SECONDS)
     bridged = max(round(max_pause / BLOCK_SECONDS), 2 * margin)
     spans: list[list[int]] = []
@@ -73,23 +87,23 @@ def speech_spans(power: np.ndarray, threshold: float, *, max_pause: float, paddi
 
 
 def sounding_spans(samples: np.ndarray, shortest_silence: int) -> list[tuple[int, int]]:
-    """Start and stop of what lies between runs of at least `shortest_silence` exact zeros."""
-    block = shortest_silence // 2  # such a run covers a whole block, so only those blocks need a closer look
+    """Return the start and stop of what lies between runs of at least `shortest_silence` exact zeros."""
+    block = shortest_silence // 2  # Such a run covers a whole block, so only silent blocks need a closer look.
     blocks = samples[: len(samples) // block * block].reshape(-1, block)
     silent = blocks[:, 0] == 0
     if np.count_nonzero(silent):
         silent[silent] = ~blocks[silent].any(axis=1)
     if not np.count_nonzero(silent):
         return [(0, len(samples))]
-    spans, at = [], 0
+    spans, sound_start = [], 0
     for first, last in runs(silent):
         start, stop = first * block, last * block
         start -= _leading_zeros(samples[max(start - block, 0) : start][::-1])
         stop += _leading_zeros(samples[stop : stop + block])
         if stop - start >= shortest_silence:
-            spans.append((at, start))
-            at = stop
-    spans.append((at, len(samples)))
+            spans.append((sound_start, start))
+            sound_start = stop
+    spans.append((sound_start, len(samples)))
     return [(start, stop) for start, stop in spans if stop > start]
 
 

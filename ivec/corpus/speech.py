@@ -1,4 +1,4 @@
-"""From a session to the samples of its participant's speech."""
+"""Reads the samples of the participant's speech from a session's recording."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -8,41 +8,65 @@ import numpy as np
 import soxr
 
 from ivec.audio import vad
-from ivec.audio.reading import AudioInfo, Recording, open_recording
+from ivec.audio.reading import Recording, open_recording
+from ivec.audio.source import AudioInfo
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
 from ivec.errors import IvecError
 
 FRAME_SECONDS = 0.025
 MAX_OVERSHOOT_SECONDS = 0.5
-"""How far a segment may run past the end of its recording, as in Kaldi."""
+"""A segment may run this far past the end of its recording, as in Kaldi."""
 LONGEST_SEGMENT_SECONDS = 120
-"""Longer ones are cut, so that memory never holds much of a recording at its own rate."""
+"""Longer segments are split, so that memory never holds much of a recording at its own rate."""
 
 _KEPT_SAMPLES = 2**23
-_HASHED_SECONDS = 120  # an archive must be unpacked up to the last sample that is read
-_HASHED_WINDOWS, _HASHED_WINDOW = 5, 512
+_HASHED_SECONDS = 120  # An archive must be unpacked up to the last sample that is read.
+_HASHED_WINDOWS = 5
+_HASHED_WINDOW_SAMPLES = 512
 
 
 @dataclass(frozen=True)
 class Speech:
+    """The participant's speech in one session.
+
+    Attributes
+    ----------
+    segments
+        The samples of each segment, as mono float32 in [-1, 1].
+    starts
+        The time in seconds at which each segment begins in the recording.
+    seconds
+        The length of all segments together.
+    left_out
+        The number of segments that were too short for one frame.
+    """
+
     segments: list[np.ndarray]
-    """Mono float32 in [-1, 1]."""
     starts: list[float]
-    """Each segment's time in the recording."""
     seconds: float
     left_out: int
-    """Segments too short for one frame."""
 
 
 def read_speech(session: Session, audio: AudioSettings) -> Speech:
-    """The participant's speech at `audio.rate`. It is cut out first, so no other voice reaches a sample of it."""
+    """Read the participant's speech. It is cut out before it is resampled, so no other voice reaches a sample of it.
+
+    Parameters
+    ----------
+    session
+        Its segments are read. If it needs a VAD, the speech is detected within them.
+    audio
+        The rate to resample to, the channel, and the settings of the VAD.
+    """
     segments, starts, left_out = [], [], 0
     with open_recording(session.audio, audio.channel) as recording:
         info = recording.info
         spans = _sample_spans(session, info)
-        found = _detect(recording, spans, audio) if session.needs_vad else _without_zeros(_read(recording, spans), info)
-        for start, samples in found:
+        if session.needs_vad:
+            stretches = _detect_speech(recording, spans, audio)
+        else:
+            stretches = _without_zeros(_read(recording, spans), info)
+        for start, samples in stretches:
             if info.rate != audio.rate:
                 samples = soxr.resample(samples, info.rate, audio.rate)
             if len(samples) < FRAME_SECONDS * audio.rate:
@@ -53,7 +77,7 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
     if not segments:
         raise IvecError(
             f"{session.audio} has no speech for session {session.name}: it is silent or too short. "
-            "Check the recording, its channel and its transcript, or leave the session out."
+            "Check the recording, its channel and its transcript."
         )
     if not info.plain or info.rate != audio.rate:
         _fit_full_scale(segments)
@@ -61,22 +85,27 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
 
 
 def recording_hash(session: Session) -> str:
-    """The same for the same samples, whatever their file's name, container or transcript."""
-    with open_recording(session.audio) as recording:
+    """Return a hash that is the same for the same samples, whatever their file's name, container or transcript.
+
+    It covers the rate, the length and a few short windows. Models store these hashes, so they must not change.
+    """
+    with open_recording(session.audio, channel=None) as recording:
         info = recording.info
         digest = hashlib.sha256(f"{info.rate} {info.length}".encode())
-        step = max(min(info.length, _HASHED_SECONDS * info.rate) // _HASHED_WINDOWS, _HASHED_WINDOW)
-        heard = 0
+        step = max(min(info.length, _HASHED_SECONDS * info.rate) // _HASHED_WINDOWS, _HASHED_WINDOW_SAMPLES)
+        sounding_windows = 0
         for start in range(0, info.length, step):
-            window = recording.read(start, start + _HASHED_WINDOW)
-            digest.update((window + np.float32(0)).astype("<f4").tobytes())  # the sum turns -0 into 0
-            heard += bool(np.count_nonzero(window))
-            if heard == _HASHED_WINDOWS:
+            window = recording.read(start, start + _HASHED_WINDOW_SAMPLES)
+            digest.update((window + np.float32(0)).astype("<f4").tobytes())  # The sum turns -0 into 0.
+            if window.any():
+                sounding_windows += 1
+            if sounding_windows == _HASHED_WINDOWS:
                 break
     return digest.hexdigest()[:32]
 
 
 def check_within(session: Session, duration: float) -> None:
+    """Refuse a session whose segments run past the end of a recording of `duration` seconds."""
     end = max(segment.stop for segment in session.segments)
     if end > duration + MAX_OVERSHOOT_SECONDS:
         raise IvecError(
@@ -86,13 +115,20 @@ def check_within(session: Session, duration: float) -> None:
 
 
 def _sample_spans(session: Session, info: AudioInfo) -> list[tuple[int, int]]:
+    """Return the start and stop, in samples, of each stretch to read."""
     if session.needs_vad and session.segments == (Segment(0, session.duration),):
-        spans = [(0, info.length)]  # all of it, even if wav.scp now points to a recording of another length
+        spans = [(0, info.length)]  # This holds even if wav.scp now points to a recording of another length.
     else:
         check_within(session, info.duration)
         spans = [(round(start * info.rate), round(stop * info.rate)) for start, stop, _ in session.segments]
-    step = LONGEST_SEGMENT_SECONDS * info.rate
-    return [(at, min(at + step, stop)) for start, stop in spans for at in range(start, max(stop, start + 1), step)]
+    longest = LONGEST_SEGMENT_SECONDS * info.rate
+    short_spans = []
+    for start, stop in spans:
+        while stop - start > longest:
+            short_spans.append((start, start + longest))
+            start += longest
+        short_spans.append((start, stop))
+    return short_spans
 
 
 def _read(recording: Recording, spans: list[tuple[int, int]]) -> Iterator[tuple[int, np.ndarray]]:
@@ -100,29 +136,33 @@ def _read(recording: Recording, spans: list[tuple[int, int]]) -> Iterator[tuple[
 
 
 def _without_zeros(stretches: Iterable[tuple[int, np.ndarray]], info: AudioInfo) -> Iterator[tuple[int, np.ndarray]]:
-    """Scrubbed speech and padding are runs of exact zeros, on which a model would spend a Gaussian."""
+    """Cut out runs of exact zeros, such as scrubbed speech and padding, on which a model would spend a Gaussian."""
     for start, samples in stretches:
         for first, last in vad.sounding_spans(samples, round(FRAME_SECONDS * info.rate)):
             yield start + first, samples[first:last]
 
 
-def _detect(
+def _detect_speech(
     recording: Recording, spans: list[tuple[int, int]], audio: AudioSettings
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """The speech within `spans`. The threshold needs all of them, so a long recording is read twice."""
+    """Yield the speech within `spans`. The threshold depends on all of them, so a long recording is read twice."""
     block = vad.block_size(recording.info.rate)
-    kept = list(_read(recording, spans)) if sum(stop - start for start, stop in spans) <= _KEPT_SAMPLES else []
+    fits_in_memory = sum(stop - start for start, stop in spans) <= _KEPT_SAMPLES
+    kept = list(_read(recording, spans)) if fits_in_memory else []
     powers = [vad.frame_power(samples, block) for _, samples in kept or _read(recording, spans)]
     threshold = vad.speech_threshold(np.concatenate(powers), audio.vad_threshold)
-    for index, ((start, _), power) in enumerate(zip(spans, powers, strict=True)):
+    for index, ((span_start, _), power) in enumerate(zip(spans, powers, strict=True)):
         for first, last in vad.speech_spans(power, threshold, max_pause=audio.vad_max_pause, padding=audio.vad_padding):
-            at, end = start + first * block, start + last * block
-            found = [(at, kept[index][1][at - start : end - start] if kept else recording.read(at, end))]
-            yield from found if power[first:last].all() else _without_zeros(found, recording.info)
+            start, stop = span_start + first * block, span_start + last * block
+            samples = kept[index][1][first * block : last * block] if kept else recording.read(start, stop)
+            if power[first:last].all():  # No block is silent, so there are no zeros to cut out.
+                yield start, samples
+            else:
+                yield from _without_zeros([(start, samples)], recording.info)
 
 
 def _fit_full_scale(segments: list[np.ndarray]) -> None:
-    """Resampling and lossy codecs overshoot a little, which is clipped. Floats on another scale are scaled down."""
+    """Clip the small overshoot of resampling and lossy codecs, and scale down floats that have another scale."""
     peak = max(max(segment.max(), -segment.min()) for segment in segments)
     if peak > 1:
         for segment in segments:

@@ -1,5 +1,6 @@
-"""Files on disk and members of archives, read alike and in place."""
+"""Reads files on disk and members of zip and tar archives alike, without unpacking them."""
 
+import io
 import os
 import struct
 import tarfile
@@ -21,9 +22,18 @@ _ENCRYPTED, _SIZES_FOLLOW = 0x1, 0x8
 
 
 class StoredFile(NamedTuple):
+    """A file on disk, or a member of an archive.
+
+    Parameters
+    ----------
+    path
+        The file or the archive.
+    member
+        The name inside the archive, or "" for a file on disk.
+    """
+
     path: str
     member: str = ""
-    """The name inside the archive at `path`, if it is one."""
 
     def __str__(self) -> str:
         return f"{self.path} ({self.member})" if self.member else self.path
@@ -34,7 +44,7 @@ class StoredFile(NamedTuple):
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], int]]:
-        """The contents and their size. A failure while they are read becomes an IvecError too."""
+        """Yield the open file and its size. A failure while it is read becomes an IvecError too."""
         try:
             with open(self.path, "rb") as file:  # noqa: PTH123 - thousands of clips are opened by name
                 if self.member:
@@ -54,19 +64,54 @@ class StoredFile(NamedTuple):
             raise IvecError(f"{self} is damaged: {error}. Download the archive again.") from None
 
     def read(self, limit: int) -> bytes:
+        """Return the contents, or refuse a file of more than `limit` bytes."""
         with self.open() as (stream, size):
             check_size(self, size, limit)
-            check_size(self, len(data := stream.read(size or limit + 1)), limit)  # a pipe has no size
+            data = stream.read(size or limit + 1)  # A pipe has no size.
+            check_size(self, len(data), limit)
             return data
 
 
+class FileSlice(io.RawIOBase):
+    """The bytes of an open file from `start` up to `stop`, as a read-only file of their own."""
+
+    def __init__(self, file: IO[bytes], start: int, stop: int) -> None:
+        self._file, self._start, self._size, self._position = file, start, stop - start, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        self._position = max(origin + offset, 0)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        remaining = self._size - self._position
+        if remaining <= 0:
+            return b""
+        data = read_at(self._file, self._start + self._position, remaining if size < 0 else min(size, remaining))
+        self._position += len(data)
+        return data
+
+
+def read_at(stream: IO[bytes], offset: int, size: int) -> bytes:
+    """Return `size` bytes from `offset`, or fewer where the file ends."""
+    stream.seek(offset)
+    return stream.read(size)
+
+
 def check_size(file: StoredFile, size: int, limit: int) -> None:
+    """Refuse a file whose `size` is more than `limit` bytes."""
     if size > limit:
         raise IvecError(f"{file} is larger than the limit of {limit >> 20} MB. Check that it is the right file.")
 
 
 def file_stamp(path: str) -> str:
-    """Changes when the file does, appears or goes."""
+    """Return a string that changes when the file is written, appears or disappears."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
@@ -78,12 +123,16 @@ def is_archive(path: str) -> bool:
     return path.lower().endswith(ARCHIVE_SUFFIXES)
 
 
+def is_zip(path: str) -> bool:
+    return path.lower().endswith(".zip")
+
+
 def is_truncated_zip(path: str) -> bool:
     return is_zip(path) and not zipfile.is_zipfile(path)
 
 
 def members(path: str) -> Iterator[str]:
-    """Names of an archive's whole files. Lazy, because a compressed tar can be listed only by reading it."""
+    """Yield the names of an archive's whole files, lazily, because a compressed tar is listed only by reading it."""
     with StoredFile(path).open() as (file, _):
         if is_zip(path):
             yield from (info.filename for info in _zip_directory(file) if not info.is_dir())
@@ -93,16 +142,13 @@ def members(path: str) -> Iterator[str]:
 
 
 def tar_contents(path: str, wanted: Callable[[str], bool], limit: int) -> Iterator[tuple[StoredFile, bytes]]:
-    """The members of a tar whose names are `wanted`, from one pass that goes no further than it is asked to."""
+    """Yield the members of a tar whose names are `wanted`, in one pass that goes no further than it is asked to."""
     with StoredFile(path).open() as (file, _), tarfile.open(fileobj=file) as archive:
         for info in archive:
             if info.isfile() and wanted(info.name):
-                check_size(member := StoredFile(path, info.name), info.size, limit)
+                member = StoredFile(path, info.name)
+                check_size(member, info.size, limit)
                 yield member, cast(IO[bytes], archive.extractfile(info)).read()
-
-
-def is_zip(path: str) -> bool:
-    return path.lower().endswith(".zip")
 
 
 @contextmanager
@@ -124,8 +170,8 @@ def _open_member(file: IO[bytes], stored: StoredFile) -> Iterator[tuple[IO[bytes
             raise IvecError(f"{stored.path} does not hold a whole {stored.member}. Download the archive again.")
         if size > MAX_MEMBER_BYTES:
             raise IvecError(
-                f"{stored} unpacks to {size / 2**30:.1f} GB, beyond the limit of {MAX_MEMBER_BYTES >> 30} GB. "
-                "Unpack the archive, if that size is right."
+                f"{stored} unpacks to a size beyond the limit of {MAX_MEMBER_BYTES >> 30} GB. "
+                "Unpack the archive, if the file is really that large."
             )
         yield stream, size
 
@@ -134,16 +180,16 @@ def _zip_directory(file: IO[bytes]) -> list[zipfile.ZipInfo]:
     try:
         return zipfile.ZipFile(file).infolist()
     except zipfile.BadZipFile:
-        return list(_salvage(file))
+        return list(_members_before_cut(file))
 
 
-def _salvage(file: IO[bytes]) -> Iterator[zipfile.ZipInfo]:
-    """The members before the cut, from their local headers: a truncated zip has lost its directory."""
+def _members_before_cut(file: IO[bytes]) -> Iterator[zipfile.ZipInfo]:
+    """Yield the members before the cut from their local headers, because a truncated zip has lost its directory."""
     end = file.seek(0, os.SEEK_END)
     file.seek(0)
     while info := _read_local_header(file):
         if info.flag_bits & _SIZES_FOLLOW:
-            if not _measure(file, info):
+            if not _skip_streamed_member(file, info):
                 return
         elif file.seek(info.compress_size, os.SEEK_CUR) > end:
             return
@@ -162,8 +208,8 @@ def _read_local_header(file: IO[bytes]) -> zipfile.ZipInfo | None:
     return info
 
 
-def _measure(file: IO[bytes], info: zipfile.ZipInfo) -> bool:
-    """Find the end of a member that was written as a stream, and move past it. False if it has none."""
+def _skip_streamed_member(file: IO[bytes], info: zipfile.ZipInfo) -> bool:
+    """Find the end of a member that was written as a stream, and move past it. Return False if it has none."""
     if info.compress_type != zipfile.ZIP_DEFLATED:
         return False
     start, inflater = file.tell(), zlib.decompressobj(-zlib.MAX_WBITS)
@@ -176,5 +222,5 @@ def _measure(file: IO[bytes], info: zipfile.ZipInfo) -> bool:
         info.CRC = zlib.crc32(unpacked, info.CRC)
     end = file.seek(-len(inflater.unused_data), os.SEEK_CUR)
     info.compress_size = end - start
-    file.seek(end + max(file.read(28).find(b"PK\3\4", 12), 0))  # the trailer takes 12 to 24 bytes
+    file.seek(end + max(file.read(28).find(b"PK\3\4", 12), 0))  # The trailer takes 12 to 24 bytes.
     return True

@@ -33,8 +33,10 @@ def test_five_seconds_of_quiet_or_noisy_speech_pass(samples):
         (0.2 * np.sin(2 * np.pi * 50 * TIME), "steady"),
         (sum(0.1 * np.sin(2 * np.pi * 60 * n * TIME) / n for n in range(1, 20)), "steady"),
         (SPEECH[:RATE], "too little speech"),
+        (SPEECH[: round(1.46 * RATE)], "1.46 s, where at least 1.5 s"),
+        (SPEECH[: round(1.5 * RATE) - 1], "1.49 s, where at least 1.5 s"),
         (SPEECH[:0], "too little speech"),
-        (TELEPHONE, "audio.rate=8000"),
+        (TELEPHONE, "bandwidth of .* narrow-band"),
     ],
 )
 def test_audio_that_cannot_be_judged_is_refused(samples, cause):

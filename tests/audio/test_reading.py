@@ -54,29 +54,56 @@ def test_a_channel_can_be_chosen_and_mono_ignores_the_choice(tmp_path):
     np.testing.assert_allclose(samples_of(AudioSource(str(tmp_path / "mono")), channel=1), TONE, atol=1e-4)
 
 
-@pytest.mark.parametrize("length", [bytes(4), b"\xff" * 4])
-def test_a_streamed_wav_with_a_false_length_is_read_whole(tmp_path, length):
-    data = wav(TONE)
-    write(tmp_path, {"a.wav": data[:40] + length + data[44:]})
-    assert probe(AudioSource(str(tmp_path / "a.wav"))).duration == 2
+@pytest.mark.parametrize("gain", [-1, -0.97, -0.7])
+def test_channels_that_cancel_give_the_louder_one(tmp_path, gain):
+    hiss = np.random.default_rng(0).normal(0, 3e-4, len(TONE)) if gain != -1 else 0
+    write(tmp_path, {"a.wav": wav(np.stack([TONE, gain * TONE + hiss], axis=1), subtype="FLOAT")})
+    source = AudioSource(str(tmp_path / "a.wav"))
+    np.testing.assert_array_equal(samples_of(source), samples_of(source, channel=0))
+    np.testing.assert_allclose(samples_of(source, channel=None), ((1 + gain) * TONE + hiss) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("other", [0 * TONE, TONE[::-1], -0.2 * TONE], ids=["silent", "unrelated", "faint inverse"])
+def test_other_channels_give_their_mean(tmp_path, other):
+    write(tmp_path, {"a.wav": wav(np.stack([TONE, other], axis=1))})
+    np.testing.assert_allclose(samples_of(AudioSource(str(tmp_path / "a.wav"))), (TONE + other) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000, 1200])
+def test_a_wav_whose_size_was_never_written_is_read_whole(tmp_path, subtype, size):
+    data = wav(TONE, subtype=subtype)
+    field = data.index(b"data") + 4
+    write(tmp_path, {"whole": data, "unclosed": data[:field] + size.to_bytes(4, "little") + data[field + 4 :]})
+    whole, unclosed = (samples_of(AudioSource(str(tmp_path / name))) for name in ("whole", "unclosed"))
+    np.testing.assert_array_equal(unclosed, whole)
+
+
+def test_a_long_tag_after_the_samples_is_not_audio(tmp_path):
+    write(tmp_path, {"a.wav": wav(TONE) + b"id3 " + (50_000).to_bytes(4, "little") + b"\xff" * 50_000})
+    assert probe(AudioSource(str(tmp_path / "a.wav"))).length == len(TONE)
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"\0\0\0 ftypM4A " + bytes(100), r"Convert it with: ffmpeg -i '.*my talk.m4a' .*my talk.wav'"),
-        (b"", "cannot be read as audio"),
+        (b"\0\0\0 ftypM4A " + bytes(100), "truncated: it lacks the index"),
+        (b"", "is empty"),
+        (b"#EXTM3U\n#EXTINF:2,\nother.wav\n", "not a sound or video file"),
+        (b"ffconcat version 1.0\nfile other.wav\n", "not a sound or video file"),
+        (np.random.default_rng(0).bytes(100_000), "not a sound or video file"),
+        (wav(TONE) * 2, "several WAV files"),
         (wav(TONE[:0]), "no samples"),
         (wav(TONE)[:9000], "truncated"),
         (wav(TONE, subtype="FLOAT")[:9000], "truncated"),
         (wav(TONE, 10), "rate of 10 Hz"),
         (wav(np.append(TONE, np.inf), subtype="FLOAT"), "non-finite samples .* at 2.00 s"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_bad_audio_is_refused(tmp_path, content, cause):
     with pytest.raises(IvecError, match=cause):
-        samples_of(AudioSource(str(write(tmp_path, {"my talk.m4a": content}) / "my talk.m4a")))
+        samples_of(AudioSource(str(write(tmp_path, {"my talk.m4a": content, "other.wav": wav(TONE)}) / "my talk.m4a")))
 
 
 @pytest.mark.parametrize(("module", "limit"), [(reading, "MAX_HOURS"), (files, "MAX_MEMBER_BYTES")])

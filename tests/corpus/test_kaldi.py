@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from corpus.builders import AUDIO, by_name, read, sound, spans, wav, write, write_zip
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from ivec.corpus.discover import corpus_stamp
 from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.speech import read_speech
+from ivec.corpus.speech import read_speech, recording_hash
 from ivec.errors import IvecError
 from ivec.io.kaldi.trials import Trial, read_trials
 
@@ -23,10 +24,13 @@ SEGMENTS = st.builds(
 )
 SOURCES = st.one_of(
     st.builds(
-        lambda name, channel: AudioSource(f"/audio/{name}", channel=channel), NAMES, st.sampled_from([None, 0, 1])
+        lambda name, channel, offset: AudioSource(f"/audio/{name}", channel=channel, offset=offset),
+        NAMES,
+        st.sampled_from([None, 0, 1]),
+        st.sampled_from([0, 17]),
     ),
-    st.builds(AudioSource, st.sampled_from(["/a b/it's.zip", "/a.tar.gz"]), NAMES, st.just(""), st.none()),
-    st.just(AudioSource("/ends in |")),
+    st.builds(AudioSource, st.sampled_from(["/a b/it's.zip", "/a.tar.gz"]), NAMES, st.just(""), st.none(), st.just(0)),
+    st.sampled_from([AudioSource("/ends in |"), AudioSource("/visit at 10:30")]),
 )
 SESSIONS = st.builds(
     Session,
@@ -105,7 +109,8 @@ def test_edits_by_hand_are_honoured(edited):
     [
         ("segments", "a-00000", "new", "new, which utt2spk lacks"),
         ("segments", "a-00000 a", "a-00000 c", "c, which wav.scp lacks"),
-        ("segments", "2.0 4.0", "4.0 2.0", "runs from 4 to 2"),
+        ("segments", "2.0 4.0", "4.0 2.0", "runs from 4.0 to 2.0"),
+        ("segments", "2.0 4.0", "6.001 -1", "starts at 6.001 s, when its recording is over"),
         ("segments", "2.0", "nan", "for a time"),
         ("spk2utt", "b b-00000 b-00001\n", "", "disagree"),
         ("spk2label", "", "a 1\n", "different labels"),
@@ -167,6 +172,66 @@ def test_two_speakers_in_a_recording_are_two_sessions(recipe):
 def test_bad_kaldi_corpora_are_refused(recipe, files, cause):
     with pytest.raises(IvecError, match=cause):
         read(write(recipe, files))
+
+
+@pytest.fixture
+def call(tmp_path):
+    """Make a corpus of the two sides of one stereo recording, which also exist as mono files."""
+    sides = {"left.wav": wav(sound(seed=1)), "right.wav": wav(sound(seed=2))}
+    write(tmp_path, {**sides, "call.wav": wav(np.stack([sound(seed=1), sound(seed=2)], axis=1))})
+    files = {
+        "wav.scp": "a call.wav\nb call.wav\n",
+        "segments": "a-1 a 2 4\nb-1 b 2 -1\n",
+        "utt2spk": "a-1 a\nb-1 b\n",
+        "spk2label": "a 0\nb 1\n",
+        "reco2file_and_channel": "a call A\nb call B\n",
+    }
+    return write(tmp_path, files)
+
+
+def speech_of(sessions):
+    return [np.concatenate(read_speech(session, AUDIO).segments) for session in sessions]
+
+
+def test_each_side_of_a_call_gets_its_own_channel(call):
+    sessions = read(call).splits["train"]
+    assert [session.audio.channel for session in sessions] == [0, 1]
+    assert [session.audio for session in read_data_dir(call, allow_pipes=False)] == [s.audio for s in sessions]
+    write_data_dir(call / "written", sessions)
+    assert read_data_dir(call / "written", allow_pipes=False) == sessions
+
+    separate = read(write(call, {"wav.scp": "a left.wav\nb right.wav\n"})).splits["train"]
+    assert [session.audio.channel for session in separate] == [None, None]
+    np.testing.assert_equal(speech_of(sessions), speech_of(separate))
+
+
+def test_a_channel_in_reco2channel_overrides_the_side(call):
+    sessions = read(write(call, {"reco2channel": "a 1\nb 0\n"})).splits["train"]
+    assert [session.audio.channel for session in sessions] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("sides", "cause"), [("a call A\nb call C\n", "write b as"), ("a call A\n", "b, which reco2file_and_channel lacks")]
+)
+def test_an_unknown_side_is_refused(call, sides, cause):
+    with pytest.raises(IvecError, match=cause):
+        read(write(call, {"reco2file_and_channel": sides}))
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_recordings_are_read_from_a_kaldi_archive(call, subtype):
+    first, second = wav(sound(seed=1), subtype=subtype), wav(sound(seed=2), subtype=subtype)
+    write(call, {"left.wav": first, "right.wav": second, "wav.ark": b"a " + first + b"b " + second})
+    separate = read(write(call, {"wav.scp": "a left.wav\nb right.wav\n"})).splits["train"]
+    archived = read(write(call, {"wav.scp": f"a wav.ark:2\nb wav.ark:{len(first) + 4}\n"})).splits["train"]
+    np.testing.assert_equal(speech_of(archived), speech_of(separate))
+    assert list(map(recording_hash, archived)) == list(map(recording_hash, separate))
+    assert archived[0].audio.digest() != archived[1].audio.digest()
+
+    with pytest.raises(IvecError, match=r"wav\.ark:\d+ is truncated"):
+        read(write(call, {"wav.ark": b"a " + first + b"b " + second[:-1000]}))
+    with pytest.raises(IvecError, match=r"wav\.ark:3 is not the start of a WAV file"):
+        read(write(call, {"wav.scp": "a wav.ark:3\nb right.wav\n"}))
 
 
 def test_commands_run_only_when_allowed(recipe):

@@ -55,8 +55,8 @@ def test_a_loud_interviewer_changes_no_sample(tmp_path, rate):
 
 def test_a_segment_shorter_than_a_frame_is_counted(tmp_path):
     rows = [(0.1, 0.11, "Participant", ""), (0.2, 0.235, "Participant", ""), *ROWS]
-    found = read_speech(session_of(tmp_path, sound(rows), rows), AUDIO)
-    assert (found.left_out, found.starts) == (1, [0.2, 2, 4.5])
+    participant = read_speech(session_of(tmp_path, sound(rows), rows), AUDIO)
+    assert (participant.left_out, participant.starts) == (1, [0.2, 2, 4.5])
 
 
 @pytest.mark.parametrize("with_turns", [True, False])
@@ -64,20 +64,20 @@ def test_exact_zeros_are_cut_out(tmp_path, with_turns):
     rows = [(1, 65, "Participant", "")]
     samples = sound(rows)
     samples[2 * RATE : 62 * RATE] = samples[63 * RATE : round(63.1 * RATE)] = 0
-    found = read_speech(session_of(tmp_path, samples, rows if with_turns else None), AUDIO)
-    assert found.starts[1:] == pytest.approx([62, 63.1], abs=0.001)
-    assert found.seconds == pytest.approx(3.9, abs=0.001 if with_turns else 0.25)
+    participant = read_speech(session_of(tmp_path, samples, rows if with_turns else None), AUDIO)
+    assert participant.starts[1:] == pytest.approx([62, 63.1], abs=0.001)
+    assert participant.seconds == pytest.approx(3.9, abs=0.001 if with_turns else 0.25)
 
 
 def test_the_vad_finds_the_same_speech_at_any_gain_and_offset(tmp_path):
-    found = [
+    detections = [
         read_speech(session_of(tmp_path, samples, subtype="FLOAT"), AUDIO)
         for samples in (sound(), sound() / 1000, sound() * 32768, sound() + 0.05)
     ]
-    for each in found:
-        assert each.starts == pytest.approx([0.4, 1.9, 4.4], abs=0.03)
-        assert each.seconds == pytest.approx(4.6, abs=0.1)
-        assert max(np.abs(segment).max() for segment in each.segments) <= 1
+    for detected in detections:
+        assert detected.starts == pytest.approx([0.4, 1.9, 4.4], abs=0.03)
+        assert detected.seconds == pytest.approx(4.6, abs=0.1)
+        assert max(np.abs(segment).max() for segment in detected.segments) <= 1
 
 
 def test_a_long_recording_gives_the_same_speech_in_little_memory(tmp_path, monkeypatch):
@@ -95,8 +95,8 @@ def test_a_long_recording_gives_the_same_speech_in_little_memory(tmp_path, monke
 
 
 def test_the_telephone_band_is_a_setting(tmp_path):
-    found = read_speech(session_of(tmp_path, sound(), ROWS), AudioSettings(rate=8000))
-    assert [len(segment) for segment in found.segments] == [16000, 8000]
+    participant = read_speech(session_of(tmp_path, sound(), ROWS), AudioSettings(rate=8000))
+    assert [len(segment) for segment in participant.segments] == [16000, 8000]
 
 
 def test_segments_past_the_end_are_refused(tmp_path):
@@ -110,6 +110,15 @@ def test_the_hash_knows_a_recording_in_any_lossless_container(tmp_path):
     digest = recording_hash(pickle.loads(pickle.dumps(original)))
     assert recording_hash(opened(tmp_path / "b.flac")) == digest
     assert recording_hash(session_of(tmp_path, sound(seed=1))) != digest
+
+
+@pytest.mark.parametrize(
+    ("gains", "expected"), [((1,), "7af001216a39cf1e6b009724acf67ddf"), ((1, -1), "fdbb6459edb852eaf1f99edb70066e88")]
+)
+def test_the_hashes_that_stored_models_hold_do_not_change(tmp_path, gains, expected):
+    ramp = (np.arange(3 * RATE) * 37 % 2001 - 1000).astype(np.int16)
+    session = session_of(tmp_path, np.stack([gain * ramp for gain in gains], axis=1))
+    assert recording_hash(session) == expected
 
 
 def test_a_single_session_has_the_segments_that_its_corpus_gave(tmp_path):
@@ -145,7 +154,8 @@ def test_bad_single_sessions_are_refused(tmp_path, files, cause):
         opened(write(tmp_path, files))
 
 
+@pytest.mark.slow
 def test_scoring_imports_nothing_slow():
     code = "import sys, ivec.corpus.session_files, ivec.corpus.speech, ivec.audio.quality; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"scipy", "sklearn", "pandas", "numba", "librosa"} & set(loaded)
+    assert not {"scipy", "sklearn", "pandas", "numba", "librosa", "av"} & set(loaded)

@@ -1,11 +1,11 @@
-"""A corpus of Kaldi data directories: DIR/train, DIR/dev and DIR/test."""
+"""Reads a corpus of Kaldi data directories: DIR/train, DIR/dev and DIR/test."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ivec.audio.reading import AudioInfo, open_recording
-from ivec.audio.source import AudioSource
+from ivec.audio.reading import open_recording
+from ivec.audio.source import AudioInfo, AudioSource
 from ivec.corpus.kaldi.data_dir import FILES, DataDir, locate
 from ivec.corpus.labels import checked_score, label_of
 from ivec.corpus.loading import check_samples
@@ -18,19 +18,22 @@ from ivec.io.kaldi.trials import read_trials
 
 
 def data_dirs(root: Path) -> dict[str, Path]:
-    """By split. A lone data directory is a training set."""
-    found = {split: root / split for split in SPLITS if _is_data_dir(root / split)}
-    return found or ({"train": root} if _is_data_dir(root) else {})
+    """Return the data directory of each split. A lone data directory is a training set."""
+    folders = {split: root / split for split in SPLITS if _is_data_dir(root / split)}
+    if not folders and _is_data_dir(root):
+        return {"train": root}
+    return folders
 
 
 def read_kaldi(root: Path, survey: Survey) -> None:
+    """Add the sessions of the data directories under `root` to `survey`, and with them every problem."""
     survey.kind = "kaldi"
     trials = root / "dev" / "trials"
     survey.trials = trials if trials.exists() else None
     for split, folder in data_dirs(root).items():
         with survey.attempt():
             directory = DataDir(folder, survey.corpus, per_utterance=survey.trials is not None)
-            names = [name for name in sorted(directory.groups) if survey.wants(name)]
+            names = [name for name in sorted(directory.session_utterances) if survey.wants(name)]
             probed: dict[AudioSource, AudioInfo] = {}
             for name in names:
                 try:
@@ -43,10 +46,12 @@ def read_kaldi(root: Path, survey: Survey) -> None:
 
 
 def kaldi_paths(root: Path) -> Iterator[str | AudioSource]:
+    """Yield every file and recording on which the corpus depends, without opening a recording."""
     yield str(root / "dev" / "trials")
     for folder in data_dirs(root).values():
         yield from (str(folder / name) for name in FILES)
-        yield from (locate(AudioSource.from_scp(entry), folder) for entry in read_records(folder / "wav.scp").values())
+        for entry in read_records(folder / "wav.scp").values():
+            yield locate(AudioSource.from_scp(entry), folder)
 
 
 def _is_data_dir(folder: Path) -> bool:
@@ -54,13 +59,15 @@ def _is_data_dir(folder: Path) -> bool:
 
 
 def _session(directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo], survey: Survey) -> Session:
+    """Return a session that was checked against its recording. `probed` has the recordings that were opened."""
     source = directory.audio(name)
     if source in probed:
-        session = directory.session(name, probed[source].duration)
+        session = directory.session(name, probed[source])
     else:
-        with open_recording(source, survey.audio.channel) as recording:
+        side = directory.side(name)
+        with open_recording(source, survey.audio.channel if side is None else side) as recording:
             probed[source] = recording.info
-            session = directory.session(name, recording.info.duration)
+            session = directory.session(name, recording.info)
             check_within(session, session.duration)
             check_samples(recording, session.segments)
     check_within(session, session.duration)

@@ -1,4 +1,4 @@
-"""One Kaldi data directory as sessions, whether Kaldi's scripts, a person or `write_data_dir` made it."""
+"""Reads one Kaldi data directory as sessions, whether Kaldi's scripts, a person or `write_data_dir` made it."""
 
 import json
 import math
@@ -6,11 +6,11 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from ivec.audio.reading import probe
-from ivec.audio.source import AudioSource
+from ivec.audio.source import AudioInfo, AudioSource
 from ivec.corpus.labels import parse_gender, parse_label
 from ivec.corpus.session import Segment, Session, SpeechSource
 from ivec.corpus.settings import CorpusSettings
@@ -18,63 +18,95 @@ from ivec.errors import IvecError, listed
 from ivec.io.kaldi.records import read_records
 from ivec.io.text_tables import parse_number
 
-Fact = TypeVar("Fact")
+Value = TypeVar("Value")
 
 _LEVELS = ("reco", "spk", "utt")
-_FACTS = ("label", "score", "gender")
+_ATTRIBUTES = ("label", "score", "gender")
 FILES = (
-    *("wav.scp", "segments", "text", "utt2spk", "spk2utt", "reco2dur", "reco2speech", "reco2channel", "reco2extras"),
-    *(f"{level}2{fact}" for level in _LEVELS for fact in _FACTS),
+    *("wav.scp", "segments", "text", "utt2spk", "spk2utt", "reco2dur", "reco2file_and_channel"),
+    *("reco2speech", "reco2channel", "reco2extras"),
+    *(f"{level}2{attribute}" for level in _LEVELS for attribute in _ATTRIBUTES),
 )
+"""The files of a data directory that are read."""
+
+_SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 _SPEECH: dict[str, tuple[SpeechSource, bool]] = {
     "turns": ("turns", False),
     "turns vad": ("turns", True),
     "unattributed": ("unattributed", False),
     "unattributed vad": ("unattributed", True),
 }
+"""For each value of `reco2speech`, the source of the segments and whether they need a VAD."""
 _TO_THE_END = -1
 
 
+class SessionUtterances(NamedTuple):
+    """The ids of a session's recording and of its utterances."""
+
+    recording: str
+    utterances: list[str]
+
+
 def locate(source: AudioSource, folder: Path) -> AudioSource:
-    """Kaldi resolves a relative path from the recipe's folder, which is the current one or above the data."""
+    """Make a path of `wav.scp` absolute.
+
+    Kaldi resolves a relative path from the recipe's folder, which is the current one or lies above the data.
+    """
     if source.command or source.path.startswith("/"):
         return source
     bases = [folder.absolute(), *folder.absolute().parents[:3], Path.cwd()]
     candidates = [str(base / source.path) for base in bases]
-    found = {os.path.realpath(path): path for path in reversed(candidates) if os.path.isfile(path)}  # noqa: PTH113
-    if len(found) > 1:
-        raise IvecError(f"{folder / 'wav.scp'}: {source.path} could be {' or '.join(found)}. Write the whole path.")
-    return source._replace(path=next(iter(found.values()), candidates[-1]))
+    existing = {os.path.realpath(path): path for path in reversed(candidates) if os.path.isfile(path)}  # noqa: PTH113
+    if len(existing) > 1:
+        raise IvecError(f"{folder / 'wav.scp'}: {source.path} could be {' or '.join(existing)}. Write the whole path.")
+    return source._replace(path=next(iter(existing.values()), candidates[-1]))
 
 
 class DataDir:
-    """A session is one speaker's utterances in one recording or, with `per_utterance`, a single utterance."""
+    """A Kaldi data directory whose files agree with each other.
+
+    Parameters
+    ----------
+    folder
+        The directory.
+    corpus
+        The settings that name the classes and allow shell commands.
+    per_utterance
+        Whether each utterance is a session, as in speaker verification. Otherwise a session is all of one speaker's
+        utterances in one recording.
+
+    Attributes
+    ----------
+    session_utterances : dict of str to SessionUtterances
+        Each session's recording and utterances, by the session's name.
+    """
 
     def __init__(self, folder: Path, corpus: CorpusSettings, *, per_utterance: bool = False) -> None:
         self.folder, self._corpus, self._per_utterance = folder, corpus, per_utterance
         self._files = {name: read_records(folder / name, required=name in ("wav.scp", "utt2spk")) for name in FILES}
-        self._place = str(folder)
-        self._ours = bool(self._files["reco2speech"])
+        self._folder_name = str(folder)
+        self._written_by_ivec = bool(self._files["reco2speech"])
         self._segmented = (folder / "segments").exists()
         self._speakers = self._files["utt2spk"]
         self._segments = {utterance: line.split() for utterance, line in self._files["segments"].items()}
-        self._sources = {fact: [lv for lv in _LEVELS if self._files[f"{lv}2{fact}"]] for fact in _FACTS}
         if not corpus.allow_pipes:
             self._refuse_commands()
         recordings = self._recordings()
         self._check_speakers(recordings)
-        self.groups = self._group(recordings)
-        """Each session's recording and utterances, by its name."""
-        if not self.groups:
+        self.session_utterances = self._group(recordings)
+        if not self.session_utterances:
             raise IvecError(f"{folder} holds no utterances. Restore its wav.scp, segments and utt2spk.")
 
     def audio(self, name: str) -> AudioSource:
-        recording, utterances = self.groups[name]
+        """Return a session's recording, with the channel that `segments` or `reco2channel` gives it."""
+        recording, utterances = self.session_utterances[name]
         entry = self._files["wav.scp"][recording]
         if not entry:
             raise IvecError(f"{self.folder / 'wav.scp'} gives no path for {recording}. Add it.")
         source = locate(AudioSource.from_scp(entry), self.folder)
-        channels = {fields[3] for u in utterances if len(fields := self._segments.get(u, [])) == 4}
+        channels: set[str] = set()
+        for utterance in utterances:
+            channels.update(self._segments.get(utterance, [])[3:])
         if recording in self._files["reco2channel"]:
             channels.add(self._files["reco2channel"][recording])
         if not channels:
@@ -85,12 +117,30 @@ class DataDir:
             )
         return source._replace(channel=int(channel))
 
-    def session(self, name: str, duration: float | None = None) -> Session:
-        recording, utterances = self.groups[name]
+    def side(self, name: str) -> int | None:
+        """Return the channel of the side of a call, A or B, that `reco2file_and_channel` gives a session."""
+        sides, recording = self._files["reco2file_and_channel"], self.session_utterances[name].recording
+        if recording not in sides:
+            if sides and not self._written_by_ivec:
+                self._require([recording], "wav.scp", "reco2file_and_channel")
+            return None
+        fields = sides[recording].upper().split()
+        if len(fields) != 2 or fields[1] not in _SIDES:
+            raise IvecError(f"{self.folder / 'reco2file_and_channel'}: write {recording} as: recording file A (or B)")
+        return _SIDES[fields[1]]
+
+    def session(self, name: str, info: AudioInfo | None = None) -> Session:
+        """Return a session. Without the `info` of its recording, that is opened only if the files do not suffice."""
+        recording, utterances = self.session_utterances[name]
         speaker, audio = self._speakers[utterances[0]], self.audio(name)
-        if duration is None:
-            written = self._files["reco2dur"].get(recording)
-            duration = probe(audio).duration if written is None else self._seconds(written, "reco2dur", recording)
+        if audio.channel is None and (side := self.side(name)) is not None:
+            info = info or probe(audio, side)
+            if info.channels > 1:  # Otherwise wav.scp has picked the side already, as `sph2pipe -c` does.
+                audio = audio._replace(channel=side)
+        if info is None and recording in self._files["reco2dur"]:
+            duration = self._seconds(self._files["reco2dur"][recording], "reco2dur", recording)
+        else:
+            duration = (info or probe(audio)).duration
         source, needs_vad = self._speech(recording)
         keys = {"reco": [recording], "spk": [speaker], "utt": utterances}
         return Session(
@@ -101,9 +151,9 @@ class DataDir:
             segments=tuple(sorted([self._segment(utterance, duration) for utterance in utterances])),
             speech_source=source,
             needs_vad=needs_vad,
-            label=self._fact("label", keys, self._label),
-            score=self._fact("score", keys, parse_number),
-            gender=self._fact("gender", keys, parse_gender),
+            label=self._attribute("label", keys, self._label),
+            score=self._attribute("score", keys, parse_number),
+            gender=self._attribute("gender", keys, parse_gender),
             extras=self._extras(recording),
         )
 
@@ -116,14 +166,16 @@ class DataDir:
             )
 
     def _recordings(self) -> dict[str, str]:
-        """Each utterance's recording."""
+        """Return each utterance's recording."""
         scp = self._files["wav.scp"]
         for utterance, fields in self._segments.items():
             if len(fields) not in (3, 4):
                 raise IvecError(f"{self.folder / 'segments'}: write {utterance} as: utterance recording start end")
-        listing = "segments" if self._segmented else "wav.scp"
-        recordings = {u: fields[0] for u, fields in self._segments.items()} if self._segmented else {k: k for k in scp}
-        if self._ours and self._segmented:
+        if self._segmented:
+            listing, recordings = "segments", {utterance: fields[0] for utterance, fields in self._segments.items()}
+        else:
+            listing, recordings = "wav.scp", {recording: recording for recording in scp}
+        if self._written_by_ivec and self._segmented:
             # What was written here and is now missing from one file was deleted on purpose.
             written, spoken = self._files["reco2speech"], self._files["text"]
             recordings = {
@@ -149,30 +201,33 @@ class DataDir:
     def _check_speakers(self, utterances: Collection[str]) -> None:
         if bad := [utterance for utterance in utterances if len(self._speakers[utterance].split()) != 1]:
             raise IvecError(f"{self.folder / 'utt2spk'} needs exactly one speaker for {listed(bad, 5)}. Correct it.")
-        inverse = {u: speaker for speaker, spoken in self._files["spk2utt"].items() for u in spoken.split()}
-        if inverse and (bad := [u for u in utterances if inverse.get(u) != self._speakers[u]]):
+        listed_speakers: dict[str, str] = {}
+        for speaker, spoken in self._files["spk2utt"].items():
+            listed_speakers.update(dict.fromkeys(spoken.split(), speaker))
+        bad = [utterance for utterance in utterances if listed_speakers.get(utterance) != self._speakers[utterance]]
+        if listed_speakers and bad:
             raise IvecError(
                 f"{self.folder / 'spk2utt'} and utt2spk disagree on {listed(bad, 5)}. "
                 "Correct utt2spk if need be, and delete spk2utt."
             )
 
-    def _group(self, recordings: dict[str, str]) -> dict[str, tuple[str, list[str]]]:
-        if self._per_utterance and not self._ours:
-            return {utterance: (recording, [utterance]) for utterance, recording in recordings.items()}
-        voices: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    def _group(self, recordings: dict[str, str]) -> dict[str, SessionUtterances]:
+        if self._per_utterance and not self._written_by_ivec:
+            return {utterance: SessionUtterances(recording, [utterance]) for utterance, recording in recordings.items()}
+        by_recording: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for utterance, recording in recordings.items():
-            voices[recording].setdefault(self._speakers[utterance], []).append(utterance)
-        groups = {
-            self._unescaped(recording if len(spoken) == 1 else f"{recording}-{speaker}"): (recording, utterances)
-            for recording, spoken in voices.items()
-            for speaker, utterances in spoken.items()
-        }
-        if len(groups) < sum(map(len, voices.values())):
-            raise IvecError(f"{self.folder / 'wav.scp'}: two sessions would have one name. Rename the recordings.")
-        return groups
+            by_recording[recording].setdefault(self._speakers[utterance], []).append(utterance)
+        sessions = {}
+        for recording, by_speaker in by_recording.items():
+            for speaker, utterances in by_speaker.items():
+                name = self._unescaped(recording if len(by_speaker) == 1 else f"{recording}-{speaker}")
+                if name in sessions:
+                    raise IvecError(f"{self.folder / 'wav.scp'}: two sessions would be named {name}. Rename one.")
+                sessions[name] = SessionUtterances(recording, utterances)
+        return sessions
 
     def _unescaped(self, text: str) -> str:
-        return unquote(text, errors="surrogateescape") if self._ours and "%" in text else text
+        return unquote(text, errors="surrogateescape") if self._written_by_ivec and "%" in text else text
 
     def _seconds(self, text: str, file: str, key: str) -> float:
         try:
@@ -188,9 +243,16 @@ class DataDir:
         fields = self._segments[utterance]
         start, stop = self._seconds(fields[1], "segments", utterance), self._seconds(fields[2], "segments", utterance)
         if stop == _TO_THE_END:
+            if start >= duration:
+                raise IvecError(
+                    f"{self.folder / 'segments'}: {utterance} starts at {fields[1]} s, when its recording is over. "
+                    "Correct it."
+                )
             stop = duration
         if not 0 <= start < stop:
-            raise IvecError(f"{self.folder / 'segments'}: {utterance} runs from {start:g} to {stop:g} s. Correct it.")
+            raise IvecError(
+                f"{self.folder / 'segments'}: {utterance} runs from {fields[1]} to {fields[2]} s. Correct it."
+            )
         return Segment(start, stop, self._unescaped(self._files["text"].get(utterance, "")))
 
     def _speech(self, recording: str) -> tuple[SpeechSource, bool]:
@@ -202,24 +264,25 @@ class DataDir:
         return _SPEECH[written]
 
     def _label(self, text: str, where: str) -> int | None:
-        return parse_label(text, CorpusSettings() if self._ours else self._corpus, where)
+        return parse_label(text, CorpusSettings() if self._written_by_ivec else self._corpus, where)
 
-    def _fact(self, fact: str, keys: dict[str, list[str]], parse: Callable[[str, str], Fact | None]) -> Fact | None:
-        """A fact may be given per recording, speaker or utterance, but must be the same wherever it is given."""
-        if not self._sources[fact]:
-            return None
-        found: dict[Fact, str] = {}
-        for level in self._sources[fact]:
-            file = f"{level}2{fact}"
+    def _attribute(
+        self, attribute: str, keys: dict[str, list[str]], parse: Callable[[str, str], Value | None]
+    ) -> Value | None:
+        """Return a label, score or gender. It may be given per recording, speaker or utterance, but must agree."""
+        places: dict[Value, str] = {}
+        for level in _LEVELS:
+            file = f"{level}2{attribute}"
+            if not (records := self._files[file]):
+                continue
             for key in keys[level]:
-                text = self._files[file].get(key)
-                if text is not None and (value := parse(text, f"{self._place}/{file}, {key}")) is not None:
-                    found[value] = f"{file} ({key})"
-        if len(found) > 1:
+                if key in records and (value := parse(records[key], f"{self._folder_name}/{file}, {key}")) is not None:
+                    places[value] = f"{file} ({key})"
+        if len(places) > 1:
             raise IvecError(
-                f"{self.folder}: {' and '.join(found.values())} give one session different {fact}s. Keep one."
+                f"{self.folder}: {' and '.join(places.values())} give one session different {attribute}s. Keep one."
             )
-        return next(iter(found), None)
+        return next(iter(places), None)
 
     def _extras(self, recording: str) -> dict[str, str]:
         if recording not in self._files["reco2extras"]:

@@ -1,4 +1,4 @@
-"""Sessions to a Kaldi data directory and back."""
+"""Writes sessions as a Kaldi data directory, and reads them back."""
 
 import json
 import re
@@ -18,12 +18,22 @@ _FILES = (
     *("reco2speech", "reco2channel", "reco2label", "reco2score", "reco2gender", "reco2extras"),
 )
 _PLAIN_ID = re.compile(r"[\w.-]+", re.ASCII)
-# What Kaldi's validator forbids in `text`, spaces that a reader would strip, and the escape itself.
+# This matches what Kaldi's validator forbids in `text`, spaces that a reader would strip, and the escape itself.
 _UNSAFE_TEXT = re.compile(r"[^ -~]|%|<(?=/?s>)|#(?=0)|^ | \Z")
 
 
 def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
-    """A recording per session and an utterance per segment. What Kaldi has no file for goes into `reco2*` files."""
+    """Write a recording for each session and an utterance for each segment.
+
+    What Kaldi has no file for, such as a session's label, goes into further files named `reco2*`.
+
+    Parameters
+    ----------
+    folder
+        The data directory, which is made if need be.
+    sessions
+        The sessions, in any order.
+    """
     sessions = sorted(sessions, key=lambda session: session.name)
     speakers = [kaldi_id(session.speaker) for session in sessions]
     # Utterances sort as their speakers do only if the separator sorts before every character of a speaker's id.
@@ -34,7 +44,7 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
         recording = kaldi_id(session.name)
         if recording in files["wav.scp"] or not session.segments:
             raise IvecError(f"Session {session.name} is repeated or has no segments, so {folder} cannot hold it.")
-        for name, value in _recording_facts(session).items():
+        for name, value in _recording_records(session).items():
             if value is not None:
                 files[name][recording] = str(value)
         genders[speaker].add(session.gender)
@@ -43,10 +53,10 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
             utterance = f"{prefix}{separator}{number:05d}"
             files["segments"][utterance] = f"{recording} {float(start)!r} {float(stop)!r}"
             files["utt2spk"][utterance] = speaker
-            files["text"][utterance] = text and _UNSAFE_TEXT.sub(_escape_text, text)
+            files["text"][utterance] = _UNSAFE_TEXT.sub(_escape_text, text) if text else ""
     files["spk2utt"] = by_speaker(files["utt2spk"])
-    if all(given in ({"f"}, {"m"}) for given in genders.values()):  # Kaldi wants every speaker's gender, or no file
-        files["spk2gender"] = {speaker: str(*given) for speaker, given in genders.items()}
+    if all(given in ({"f"}, {"m"}) for given in genders.values()):  # Kaldi wants every speaker's gender, or no file.
+        files["spk2gender"] = {speaker: str(given.pop()) for speaker, given in genders.items()}
         files["reco2gender"] = {}
     folder.mkdir(parents=True, exist_ok=True)
     for name, records in files.items():
@@ -54,12 +64,20 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
 
 
 def read_data_dir(folder: Path, *, allow_pipes: bool) -> list[Session]:
-    """The sessions, sorted by name."""
+    """Return the sessions of a data directory, sorted by name.
+
+    Parameters
+    ----------
+    folder
+        The data directory.
+    allow_pipes
+        Whether `wav.scp` may hold shell commands.
+    """
     directory = DataDir(folder, CorpusSettings(allow_pipes=allow_pipes))
-    return [directory.session(name) for name in sorted(directory.groups)]
+    return [directory.session(name) for name in sorted(directory.session_utterances)]
 
 
-def _recording_facts(session: Session) -> dict[str, object]:
+def _recording_records(session: Session) -> dict[str, object]:
     return {
         "wav.scp": session.audio.to_scp(),
         "reco2dur": float(session.duration),
@@ -73,6 +91,7 @@ def _recording_facts(session: Session) -> dict[str, object]:
 
 
 def kaldi_id(name: str) -> str:
+    """Return a name with every character that does not suit a Kaldi id written as %XX."""
     return name if _PLAIN_ID.fullmatch(name) else quote(name, safe="", errors="surrogateescape")
 
 

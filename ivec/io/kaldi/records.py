@@ -1,4 +1,4 @@
-"""Kaldi's text files: one record a line, key first."""
+"""Reads and writes Kaldi's text files, which have one record on each line, with its key first."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -9,7 +9,7 @@ from ivec.io.text_tables import MAX_BYTES
 
 
 def read_lines(path: Path) -> list[str]:
-    """Kaldi's files are bytes, so a path in any encoding passes through unchanged."""
+    """Return a file's lines. Kaldi's files are bytes, so a path in any encoding passes through unchanged."""
     data = StoredFile(str(path)).read(MAX_BYTES)
     if b"\0" in data:
         raise IvecError(f"{path} is not plain text, as Kaldi's files must be. Save it as UTF-8.")
@@ -18,7 +18,15 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_records(path: Path, *, required: bool = False) -> dict[str, str]:
-    """The rest of each line by its key. The lines may be in any order."""
+    """Return the rest of each line by its key. The lines may be in any order.
+
+    Parameters
+    ----------
+    path
+        A file such as `utt2spk`.
+    required
+        Whether a missing file is refused. Otherwise it has no records.
+    """
     if not required and not path.exists():
         return {}
     lines = [fields for line in read_lines(path) if (fields := line.split(None, 1))]
@@ -30,15 +38,15 @@ def read_records(path: Path, *, required: bool = False) -> dict[str, str]:
 
 
 def by_speaker(speakers: dict[str, str]) -> dict[str, str]:
-    """From utt2spk to spk2utt."""
-    keys = defaultdict(list)
-    for key in sorted(speakers):
-        keys[speakers[key]].append(key)
-    return {speaker: " ".join(own) for speaker, own in keys.items()}
+    """Turn the records of `utt2spk` into those of `spk2utt`."""
+    spoken = defaultdict(list)
+    for utterance in sorted(speakers):
+        spoken[speakers[utterance]].append(utterance)
+    return {speaker: " ".join(utterances) for speaker, utterances in spoken.items()}
 
 
 def write_records(path: Path, records: dict[str, str]) -> None:
-    """Sorted as in the C locale. With no records there is no file."""
+    """Write the records sorted as in the C locale. If there are none, remove the file."""
     if not records:
         path.unlink(missing_ok=True)
         return
