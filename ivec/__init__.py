@@ -1,4 +1,8 @@
-"""A fast i-vector / PLDA toolkit."""
+"""A fast i-vector / PLDA toolkit.
+
+`DiagonalGMM`, `IVectorExtractor`, `PLDA` and the other models are scikit-learn estimators. `Archive`, `write_archive`
+and `load_kaldi` exchange data and models with Kaldi, and `load` opens a model that the recipe trained.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -41,7 +45,8 @@ __all__ = [
     "write_archive",
 ]
 
-_ELSEWHERE = {
+# Every public name that is not listed here is an estimator.
+_MODULE_OF = {
     "Archive": "ivec.io.kaldi.archives",
     "IvecError": "ivec.errors",
     "load": "ivec.systems.model_file",
@@ -51,10 +56,10 @@ _ELSEWHERE = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use: scikit-learn alone would double the time of `score-session`."""
+    """Import a public name on first use, since scikit-learn alone would double the time of `score-session`."""
     if name not in __all__:
         raise AttributeError(f"module 'ivec' has no attribute '{name}'")
-    return getattr(import_module(_ELSEWHERE.get(name, "ivec.models.estimators")), name)
+    return getattr(import_module(_MODULE_OF.get(name, "ivec.models.estimators")), name)
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,15 @@
-"""Baum-Welch statistics of splices. They are too large to keep, so each pass remakes them from sparse posteriors."""
+"""The Baum-Welch statistics of splices (Nasir et al., 2016, section 4.5).
+
+With the posterior γ_tc of Gaussian c for frame x_t, a splice has the zeroth- and first-order statistics
+
+    N_c = Σ_t γ_tc,        F_c = Σ_t γ_tc (x_t - m_c).
+
+They are too large to keep for a whole corpus, so each pass computes them again from the sparse posteriors.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import iadd
+from math import ceil
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,19 +21,23 @@ from ivec.parallel import for_slices, map_shards, thread_map
 
 CHUNK_SPLICES = 64
 COMPONENTS_PER_TASK = 64
+_CHUNKS_PER_TASK = 4
 
 
 class Chunk(Protocol):
-    """At most CHUNK_SPLICES splices, whose frames are loaded only when needed."""
+    """A run of at most CHUNK_SPLICES splices, whose frames are loaded only when they are needed."""
 
     @property
     def spans(self) -> np.ndarray:
-        """(splices, 2): the first frame of each, and the one after its last."""
+        """The first frame of each splice and the frame after its last, of shape (splices, 2)."""
 
-    def load(self) -> tuple[np.ndarray, FramePosteriors]: ...
+    def load(self) -> tuple[np.ndarray, FramePosteriors]:
+        """Return the frames that `spans` refers to, and their posteriors."""
 
 
 class MemoryChunk(NamedTuple):
+    """A chunk whose frames are in memory already."""
+
     spans: np.ndarray
     frames: np.ndarray
     alignment: FramePosteriors
@@ -37,15 +47,17 @@ class MemoryChunk(NamedTuple):
 
 
 def cut_spans(spans: np.ndarray) -> list[np.ndarray]:
-    return [spans[at : at + CHUNK_SPLICES] for at in range(0, len(spans), CHUNK_SPLICES)]
+    """Cut the spans of splices into those of chunks."""
+    return [spans[start : start + CHUNK_SPLICES] for start in range(0, len(spans), CHUNK_SPLICES)]
 
 
 def memory_chunks(frames: np.ndarray, alignment: FramePosteriors, spans: np.ndarray) -> list[MemoryChunk]:
+    """Return the chunks of one session's splices."""
     return [MemoryChunk(part, frames, alignment) for part in cut_spans(spans)]
 
 
 @kernel
-def _scatter(
+def _splice_stats(
     frames: np.ndarray,
     alignment: FramePosteriors,
     spans: np.ndarray,
@@ -54,9 +66,11 @@ def _scatter(
     counts: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Write N into `counts` and F into `out` for each splice, from the row `first` on."""
     starts, components, posteriors = alignment
     dims = frames.shape[1]
-    frame = np.zeros(-(-(dims + 1) // 8) * 8, np.float32)  # whole vectors; the last lane counts
+    # A frame is padded to whole SIMD vectors. Its last lane is 1, and so sums to the count.
+    frame = np.zeros(8 * ceil((dims + 1) / 8), np.float32)
     frame[-1] = 1
     sums = np.zeros((len(means), len(frame)), np.float32)
     for splice in range(len(spans)):
@@ -84,7 +98,7 @@ def _scatter(
 
 @kernel
 def _gather(rows: np.ndarray, scales: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """The rows whose scale is not zero, scaled."""
+    """Copy the rows whose scale is not zero into `out`, scaled, and return them."""
     filled = 0
     for row in range(len(scales)):
         if scales[row]:
@@ -132,22 +146,30 @@ def _correlate(first_order: np.ndarray, scales: np.ndarray, vectors: np.ndarray,
 
 
 class BaumWelchStats(NamedTuple):
+    """The statistics of one batch of splices."""
+
     counts: np.ndarray
-    """(splices, components): N."""
+    """N, of shape (splices, components)."""
     first_order: np.ndarray
-    """(components, splices or more, dims): F, about the model's means. Undefined where the count is zero."""
+    """F, of shape (components, splices or more, dims). It is undefined where the count is zero."""
     scales: np.ndarray
-    """(components, splices): a factor on F in the products below, zero where the count is."""
+    """A factor on F in the products below, of shape (components, splices). It is zero where the count is."""
+
+    def of_components(self, components: slice) -> "BaumWelchStats":
+        return BaumWelchStats(self.counts[:, components], self.first_order[components], self.scales[components])
 
     def project(self, matrices: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
-        """(splices, rank): the sum over components of F times the component's (dims, rank) matrix, added to `onto`."""
+        """Return Σ_c F_c M_c for each splice, where M_c has the shape (dims, rank). The sum is added to `onto`."""
 
         def project(first: int) -> np.ndarray:
             part = slice(first, first + COMPONENTS_PER_TASK)
             return _project(self.first_order[part], self.scales[part], matrices[part])
 
         parts = thread_map(project, range(0, len(matrices), COMPONENTS_PER_TASK))
-        return reduce(iadd, parts, next(parts) if onto is None else onto)
+        total = next(parts) if onto is None else onto
+        for part in parts:
+            total += part
+        return total
 
     def correlate(self, vectors: np.ndarray, out: np.ndarray) -> None:
         """Add to each component's (dims, rank) matrix the sum over splices of F times the splice's vector."""
@@ -159,47 +181,46 @@ class BaumWelchStats(NamedTuple):
 
 
 def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[BaumWelchStats]:
-    """The statistics of all splices, in order. Each batch overwrites the one before."""
-    room = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
-    counts, first_order = (
-        np.empty((room, len(means)), np.float32),
-        np.empty((len(means), room, means.shape[1]), np.float32),
-    )
+    """Yield the statistics of all splices about `means`, in order. Each batch overwrites the one before."""
+    capacity = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
+    counts = np.empty((capacity, len(means)), np.float32)
+    first_order = np.empty((len(means), capacity, means.shape[1]), np.float32)
     means = means.astype(np.float32)
 
-    def fill(placed: tuple[Chunk, int]) -> None:
-        chunk, at = placed
-        _scatter(*chunk.load(), chunk.spans, means, at, counts, first_order)
+    def fill(chunk_and_row: tuple[Chunk, int]) -> None:
+        chunk, first_row = chunk_and_row
+        _splice_stats(*chunk.load(), chunk.spans, means, first_row, counts, first_order)
 
-    placed: list[tuple[Chunk, int]] = []
+    pending: list[tuple[Chunk, int]] = []
     filled = 0
     for index, chunk in enumerate(chunks):
-        placed.append((chunk, filled))
+        pending.append((chunk, filled))
         filled += len(chunk.spans)
-        if index + 1 == len(chunks) or filled + len(chunks[index + 1].spans) > room:
-            list(thread_map(fill, placed))
+        if index + 1 == len(chunks) or filled + len(chunks[index + 1].spans) > capacity:
+            list(thread_map(fill, pending))
             yield BaumWelchStats(counts[:filled], first_order, (counts[:filled].T > 0).astype(np.float32, order="C"))
-            placed, filled = [], 0
+            pending, filled = [], 0
 
 
 @dataclass(frozen=True)
-class Totals:
-    """Per component, over all splices. They depend on the alignment alone, so one pass serves every iteration."""
+class ComponentStats:
+    """The statistics of each Gaussian over all splices. One pass computes them for every EM iteration."""
 
     splices: int
     counts: np.ndarray
     means: np.ndarray
     scatter: np.ndarray
-    """(components, dims, dims): S, about `means`."""
+    """The second-order statistics S about `means`, of shape (components, dims, dims)."""
 
 
 @kernel
 def _add_moments(
-    frames: np.ndarray, alignment: FramePosteriors, cover: np.ndarray, means: np.ndarray, out: np.ndarray
+    frames: np.ndarray, alignment: FramePosteriors, splices_per_frame: np.ndarray, means: np.ndarray, out: np.ndarray
 ) -> None:
-    """Each component's weighted sum of [x, 1][x, 1]ᵀ, as one matrix product over the frames that it has."""
+    """Add each Gaussian's weighted sum of [x, 1][x, 1]ᵀ, as one matrix product over its frames."""
     starts, components, posteriors = alignment
     dims = frames.shape[1]
+    # A counting sort groups the entries by their Gaussian.
     ends = np.zeros(len(means) + 1, np.int64)
     for entry in range(starts[0], starts[-1]):
         ends[components[entry] + 1] += 1
@@ -209,7 +230,7 @@ def _add_moments(
     for row in range(len(frames)):
         for entry in range(starts[row], starts[row + 1]):
             at = ends[components[entry]]
-            rows[at], roots[at] = row, np.sqrt(posteriors[entry] * cover[row])
+            rows[at], roots[at] = row, np.sqrt(posteriors[entry] * splices_per_frame[row])
             ends[components[entry]] += 1
     start = 0
     for component in range(len(means)):
@@ -227,30 +248,31 @@ def _add_moments(
         start += count
 
 
-def _moments(means: np.ndarray, chunks: Sequence[Chunk]) -> np.ndarray:
+def _chunk_moments(means: np.ndarray, chunks: Sequence[Chunk]) -> np.ndarray:
     moments = np.zeros((len(means), means.shape[1] + 1, means.shape[1] + 1), np.float32)
     for chunk in chunks:
         frames, alignment = chunk.load()
         start, stop = chunk.spans.min(), chunk.spans.max()
         # A frame counts once for each splice that holds it.
-        opened, closed = (np.bincount(edge - start, minlength=stop - start + 1) for edge in chunk.spans.T)
-        cover = np.cumsum(opened - closed).astype(np.float32)
-        _add_moments(
-            frames[start:stop], alignment._replace(starts=alignment.starts[start : stop + 1]), cover, means, moments
-        )
+        opened = np.bincount(chunk.spans[:, 0] - start, minlength=stop - start + 1)
+        closed = np.bincount(chunk.spans[:, 1] - start, minlength=stop - start + 1)
+        splices_per_frame = np.cumsum(opened - closed).astype(np.float32)
+        alignment = alignment._replace(starts=alignment.starts[start : stop + 1])
+        _add_moments(frames[start:stop], alignment, splices_per_frame, means, moments)
     return moments
 
 
-def totals(chunks: Sequence[Chunk], centres: np.ndarray) -> Totals:
-    """`centres` are rough means, such as the UBM's; sums about them are safe in float32."""
+def component_stats(chunks: Sequence[Chunk], centres: np.ndarray) -> ComponentStats:
+    """Sum over all splices. `centres` are rough means, such as the UBM's, about which float32 is exact enough."""
     centres = centres.astype(np.float32)
     moments = np.zeros((len(centres), centres.shape[1] + 1, centres.shape[1] + 1))
-    for part in map_shards(_moments, centres, [chunks[at : at + 4] for at in range(0, len(chunks), 4)]):
+    tasks = [chunks[start : start + _CHUNKS_PER_TASK] for start in range(0, len(chunks), _CHUNKS_PER_TASK)]
+    for part in map_shards(_chunk_moments, centres, tasks):
         moments += part
     counts, sums = moments[:, -1, -1], moments[:, -1, :-1]
     shifts = sums / np.maximum(counts, 1e-10)[:, None]
     scatter = moments[:, :-1, :-1] - sums[:, :, None] * shifts[:, None, :]
-    # A margin for float32's rounding, which could leave a constant or repeated dimension a negative variance.
+    # Without this margin, rounding could give a constant or repeated dimension a negative variance.
     diagonal = np.arange(centres.shape[1])
     scatter[:, diagonal, diagonal] += 2e-5 * moments[:, diagonal, diagonal]
-    return Totals(sum(len(chunk.spans) for chunk in chunks), counts.copy(), centres + shifts, scatter)
+    return ComponentStats(sum(len(chunk.spans) for chunk in chunks), counts.copy(), centres + shifts, scatter)

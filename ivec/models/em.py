@@ -1,4 +1,4 @@
-"""The loop of expectation-maximisation, which logs its objective and goes on from its last finished iteration."""
+"""The loop of expectation-maximisation (EM), which logs its objective and can resume after an interruption."""
 
 import time
 from collections.abc import Callable
@@ -13,23 +13,41 @@ Model = TypeVar("Model")
 
 def run_em(
     title: str,
-    kind: type[Model],
+    model_class: type[Model],
     initialise: Callable[[], Model],
     iterate: Callable[[Model, int], tuple[Model, float]],
     iterations: int,
     checkpoint: Path | None = None,
 ) -> tuple[Model, list[float]]:
-    """Return the trained model, and the objective before each iteration.
+    """Initialise a model and improve it by EM.
 
-    With `checkpoint`, the model is saved in that file between iterations, and a later call goes on from there.
+    Parameters
+    ----------
+    title : str
+        The name of the model in the progress bar and the log.
+    model_class : type
+        The dataclass that the checkpoint holds.
+    initialise : callable
+        Returns the first model.
+    iterate : callable
+        Takes a model and the iteration's number from 0. Returns the next model and the given one's objective.
+    iterations : int
+    checkpoint : Path, optional
+        The model is saved in this file between iterations, and a later call resumes from there.
+
+    Returns
+    -------
+    model
+    objectives : list of float
+        The objective before each iteration.
     """
     objectives: list[float] = []
     model = None
     if checkpoint and checkpoint.exists():
         with hdf5.reading(checkpoint) as file:
-            model, objectives = hdf5.get(file, "content", kind), hdf5.get(file, "objectives", list[float])
+            model, objectives = hdf5.get(file, "content", model_class), hdf5.get(file, "objectives", list[float])
         log.info("%s: going on after iteration %d", title, len(objectives))
-    remaining = range(-1 if model is None else len(objectives), iterations)  # -1 is the initialisation
+    remaining = range(-1 if model is None else len(objectives), iterations)  # Step -1 is the initialisation.
     for iteration in track(remaining, title, len(remaining)):
         started = time.perf_counter()
         if model is None:

@@ -6,6 +6,12 @@ With counts N_c and first-order statistics F_c = Σ_t γ_tc (x_t - m_c), the pos
     precision  L = I + Σ_c N_c T_cᵀ Σ_c⁻¹ T_c,      mean  L⁻¹ b,  where  b = Σ_c T_cᵀ Σ_c⁻¹ F_c,
 
 and the splice's log-likelihood exceeds that at w = 0 by (bᵀ L⁻¹ b - log |L|) / 2. The mean is the i-vector.
+In supervectors, the model is M = m + T v, equation 2 of Nasir et al. (2016), who write v for w.
+
+References
+----------
+N. Dehak, P. Kenny, R. Dehak, P. Dumouchel and P. Ouellet, "Front-end factor analysis for speaker verification",
+IEEE Transactions on Audio, Speech, and Language Processing 19, 2011.
 """
 
 import threading
@@ -23,38 +29,50 @@ from ivec.models.sizes import BATCH_SPLICES
 from ivec.parallel import for_slices, serial_blas
 
 SPLICES_PER_TASK = 16
-FRUGAL_COMPONENTS = 256
+LOW_MEMORY_COMPONENTS = 256
 
-_deriving = threading.Lock()
+_terms_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Extractor:
+    """The parameters of the total-variability model. `Inference` extracts i-vectors with them.
+
+    Attributes
+    ----------
+    means : ndarray of shape (components, dims)
+        The supervector m.
+    loadings : float32 ndarray of shape (components, dims, rank)
+        The total-variability matrix T.
+    precisions : float32 ndarray of shape (components, dims, dims)
+        The inverses of the residual covariances Σ.
+    """
+
     means: np.ndarray
-    """(components, dims): m."""
     loadings: np.ndarray
-    """(components, dims, rank), float32: T."""
     precisions: np.ndarray
-    """(components, dims, dims), float32: the inverses of the residual covariances Σ."""
 
     @property
     def rank(self) -> int:
         return self.loadings.shape[2]
 
 
-class Posteriors(NamedTuple):
+class IVectorPosteriors(NamedTuple):
+    """The posterior of w for each splice of one batch."""
+
     batch: BaumWelchStats
     ivectors: np.ndarray
     gains: np.ndarray
     """Each splice's log-likelihood, less that at w = 0."""
     second_moments: np.ndarray
-    """E[w wᵀ] of each splice, as a stack of tiles, where they were asked for; otherwise L - I."""
+    """E[w wᵀ] of each splice, as a stack of tiles. It holds L - I if the moments were not asked for."""
 
 
 @kernel
 def _quadratic_terms(
     loadings: np.ndarray, precisions: np.ndarray, start: int, stop: int, weighted: np.ndarray, stack: np.ndarray
 ) -> None:
+    """Write Σ⁻¹T into `weighted` and TᵀΣ⁻¹T into `stack`, for the components from `start` to `stop`."""
     product = np.empty((loadings.shape[2], loadings.shape[2]), np.float32)
     for component in range(start, stop):
         np.dot(precisions[component], loadings[component], weighted[component])
@@ -64,7 +82,7 @@ def _quadratic_terms(
 
 @kernel
 def _solve(stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int, stop: int, moments: bool) -> None:
-    """Turns each b into its i-vector and, with `moments`, each L - I into E[w wᵀ]."""
+    """Turn each b into its i-vector and, with `moments`, each L - I into E[w wᵀ]."""
     rank = vectors.shape[1]
     matrix = np.empty((rank, rank), np.float32)
     for splice in range(start, stop):
@@ -86,7 +104,7 @@ def _solve(stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int
 
 
 class _Terms(NamedTuple):
-    """What follows from an extractor for some of its components."""
+    """The products of T and Σ⁻¹ that every splice needs, for some of the components."""
 
     components: slice
     weighted: np.ndarray
@@ -95,15 +113,16 @@ class _Terms(NamedTuple):
     """TᵀΣ⁻¹T, as a stack of tiles."""
 
 
-def _derive(extractor: Extractor, most: int) -> Iterator[_Terms]:
-    """In blocks of that many components. Each overwrites the one before."""
+def _derive_terms(extractor: Extractor, block_size: int) -> Iterator[_Terms]:
+    """Yield the terms of `block_size` components at a time. Each block overwrites the one before."""
     size, rank = len(extractor.means), extractor.rank
-    weighted, room = np.empty_like(extractor.loadings[:most]), zero_stack(min(most, size), rank).ravel()
+    weighted = np.empty_like(extractor.loadings[:block_size])
+    buffer = zero_stack(min(block_size, size), rank).ravel()
 
     def block(components: slice) -> _Terms:
         loadings, precisions = extractor.loadings[components], extractor.precisions[components]
         shape = stack_shape(len(loadings), rank)
-        stack = room[: np.prod(shape)].reshape(shape)
+        stack = buffer[: np.prod(shape)].reshape(shape)
         for_slices(
             lambda part: _quadratic_terms(loadings, precisions, part.start, part.stop, weighted, stack),
             len(loadings),
@@ -111,52 +130,59 @@ def _derive(extractor: Extractor, most: int) -> Iterator[_Terms]:
         )
         return _Terms(components, weighted[: len(loadings)], stack)
 
-    return (block(slice(start, start + most)) for start in range(0, size, most))
+    return (block(slice(start, start + block_size)) for start in range(0, size, block_size))
 
 
 class Inference:
-    """An extractor with its derived terms, which are five times its size at rank 400.
+    """Computes the posteriors of i-vectors under an extractor.
 
-    With `low_memory`, they are kept only from the second batch on. One session is one batch, and would spend longer
-    getting the memory than using it.
+    It keeps the products of T and Σ⁻¹ that every splice needs, which are five times the extractor's size at rank 400.
+
+    Parameters
+    ----------
+    extractor : Extractor
+    low_memory : bool
+        Keep those products only from the second batch on. One session is one batch, and would spend longer allocating
+        the memory than using it.
     """
 
     def __init__(self, extractor: Extractor, *, low_memory: bool = False) -> None:
-        self.extractor, self._frugal = extractor, low_memory
-        self._kept: list[_Terms] = []
+        self.extractor, self._low_memory = extractor, low_memory
+        self._cached_terms: list[_Terms] = []
 
     def _terms(self) -> Iterable[_Terms]:
-        with _deriving:
-            if self._frugal:
-                self._frugal = False
-                return _derive(self.extractor, FRUGAL_COMPONENTS)
-            self._kept = self._kept or list(_derive(self.extractor, len(self.extractor.means)))
-            return self._kept
+        with _terms_lock:
+            if self._low_memory:
+                self._low_memory = False
+                return _derive_terms(self.extractor, LOW_MEMORY_COMPONENTS)
+            if not self._cached_terms:
+                self._cached_terms = list(_derive_terms(self.extractor, len(self.extractor.means)))
+            return self._cached_terms
 
-    def _posteriors(self, batch: BaumWelchStats, room: np.ndarray, moments: bool) -> Posteriors:
+    def _posteriors(self, batch: BaumWelchStats, buffer: np.ndarray, moments: bool) -> IVectorPosteriors:
         shape = stack_shape(len(batch.counts), self.extractor.rank)
-        stack = room[: np.prod(shape)].reshape(shape)
+        stack = buffer[: np.prod(shape)].reshape(shape)
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
         vectors, gains = np.zeros((len(batch.counts), self.extractor.rank), np.float32), np.empty(len(batch.counts))
         for components, weighted, quadratic in self._terms():
-            own = BaumWelchStats(batch.counts[:, components], batch.first_order[components], batch.scales[components])
-            add_weighted_sums(own.counts, quadratic, stack)
-            own.project(weighted, onto=vectors)
+            stats = batch.of_components(components)
+            add_weighted_sums(stats.counts, quadratic, stack)  # This sums L - I.
+            stats.project(weighted, onto=vectors)  # This sums b.
         for_slices(
             lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK
         )
-        return Posteriors(batch, vectors, gains, stack)
+        return IVectorPosteriors(batch, vectors, gains, stack)
 
-    def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[Posteriors]:
-        """Batch by batch; each overwrites the statistics and moments of the one before."""
+    def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[IVectorPosteriors]:
+        """Yield the posteriors batch by batch. Each overwrites the statistics and moments of the one before."""
         splices = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
-        room = zero_stack(splices, self.extractor.rank).ravel()
+        buffer = zero_stack(splices, self.extractor.rank).ravel()
         with serial_blas:
             for batch in batches(chunks, self.extractor.means):
-                yield self._posteriors(batch, room, moments)
+                yield self._posteriors(batch, buffer, moments)
 
     def distributions(self, chunks: Sequence[Chunk]) -> tuple[np.ndarray, np.ndarray]:
-        """The i-vectors, and their posterior covariances L⁻¹ as (splices, rank, rank)."""
+        """Return the i-vectors, and their posterior covariances L⁻¹ of shape (splices, rank, rank)."""
         splices, rank = sum(len(chunk.spans) for chunk in chunks), self.extractor.rank
         means, covariances = np.empty((splices, rank)), np.empty((splices, rank, rank))
         lower, done = np.zeros((rank, rank), np.float32), 0
@@ -168,4 +194,5 @@ class Inference:
         return means, covariances
 
     def ivectors(self, chunks: Sequence[Chunk]) -> np.ndarray:
+        """Return the i-vector L⁻¹ b of each splice, as an array of shape (splices, rank)."""
         return np.concatenate([posteriors.ivectors for posteriors in self.posteriors(chunks)])

@@ -1,4 +1,8 @@
-"""A GMM with full covariances. As in Kaldi, its diagonal part picks the few Gaussians that each frame is scored on."""
+"""A GMM with full covariances, and its training by EM.
+
+EM is that of `gmm.py`, with Σ_c = Σ_t γ_tc (x_t - μ_c)(x_t - μ_c)ᵀ / N_c in place of the variances. As in Kaldi's
+sid/train_full_ubm.sh, the diagonals of the covariances select the few Gaussians on which each frame is scored.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,13 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivec.models import defaults
 from ivec.models._kernels.compiler import kernel
-from ivec.models.alignment import FramePosteriors, Scorer, shortlist
-from ivec.models.baum_welch import MemoryChunk, Totals, totals
-from ivec.models.gmm import SHORTLIST, Gmm, align_shards, shards
+from ivec.models.alignment import SHORTLIST, FramePosteriors, align_shards, prune, shards, shortlist
+from ivec.models.baum_welch import ComponentStats, MemoryChunk, component_stats
+from ivec.models.em import run_em
+from ivec.models.gmm import Gmm
 from ivec.parallel import serial_blas, thread_map
 
-TRAINING_FLOOR = 1e-4
+TRAINING_FLOOR = 1e-4  # The E-step drops smaller posteriors.
 _GATHERED_FRAMES = 256
 
 
@@ -25,10 +31,11 @@ class _Densities(NamedTuple):
 
 
 @kernel
-def _log_densities(frames: np.ndarray, listed: np.ndarray, densities: _Densities) -> np.ndarray:
-    """For each entry of the shortlists, by one matrix product per Gaussian over the frames that list it."""
+def _log_densities(frames: np.ndarray, shortlists: np.ndarray, densities: _Densities) -> np.ndarray:
+    """Score each entry of the shortlists, by one matrix product per Gaussian over the frames that list it."""
     means, roots, constants = densities
-    dims, size, entries = frames.shape[1], listed.shape[1], listed.ravel()
+    dims, size, entries = frames.shape[1], shortlists.shape[1], shortlists.ravel()
+    # A counting sort groups the entries by their Gaussian.
     ends = np.zeros(len(means) + 1, np.int64)
     for component in entries:
         ends[component + 1] += 1
@@ -56,18 +63,28 @@ def _log_densities(frames: np.ndarray, listed: np.ndarray, densities: _Densities
                 for dim in range(dims):
                     square += whitened[index, dim] * whitened[index, dim]
                 out[places[start + index]] = constants[component] - square / 2
-    return out.reshape(listed.shape)
+    return out.reshape(shortlists.shape)
 
 
 @dataclass(frozen=True)
 class FullGmm:
+    """The parameters of a GMM with full covariances.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (components,)
+    means : ndarray of shape (components, dims)
+    precisions : ndarray of shape (components, dims, dims)
+        The inverses of the covariances.
+    """
+
     weights: np.ndarray
     means: np.ndarray
     precisions: np.ndarray
-    """(components, dims, dims): the inverses of the covariances."""
 
     @classmethod
     def of(cls, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "FullGmm":
+        """Make the model from covariances in place of precisions."""
         with serial_blas:
             precisions = np.linalg.inv(covariances)
         return cls(weights, means, (precisions + precisions.transpose(0, 2, 1)) / 2)
@@ -76,75 +93,89 @@ class FullGmm:
         with serial_blas:
             return np.linalg.inv(self.precisions.astype(np.float64))
 
+    @cached_property
     def diagonal(self) -> Gmm:
-        """Return the GMM that keeps only the diagonals of the covariances."""
+        """The GMM that keeps only the diagonals of the covariances."""
         return Gmm(self.weights, self.means, self.covariances().diagonal(axis1=1, axis2=2).copy())
 
     @cached_property
-    def _scorers(self) -> tuple[Scorer, _Densities]:
+    def _densities(self) -> _Densities:
         with serial_blas:
             roots = np.linalg.cholesky(self.precisions.astype(np.float64))
-        volumes = np.log(np.einsum("cdd->cd", roots) / np.sqrt(2 * np.pi)).sum(axis=1)
-        terms = self.means, roots, np.log(self.weights) + volumes
-        return (
-            Scorer.of(self.weights, self.means, np.einsum("cdd->cd", self.covariances())),
-            _Densities(*(np.ascontiguousarray(term, np.float32) for term in terms)),
-        )
+        log_normalisers = np.log(roots.diagonal(axis1=1, axis2=2) / np.sqrt(2 * np.pi)).sum(axis=1)
+        terms = self.means, roots, np.log(self.weights) + log_normalisers
+        return _Densities(*(np.ascontiguousarray(term, np.float32) for term in terms))
 
     def shortlists(self, frames: np.ndarray) -> np.ndarray:
-        listed = shortlist(frames, self._scorers[0], min(SHORTLIST, len(self.weights)))
-        return np.minimum(listed, len(self.weights) - 1)  # a frame that overflows may list the scorer's padding
+        """Return the Gaussians that the diagonal GMM ranks highest for each frame."""
+        components = shortlist(frames, self.diagonal.packed, min(SHORTLIST, len(self.weights)))
+        return np.minimum(components, len(self.weights) - 1)  # A frame that overflows may list the padding.
 
     def posteriors(
-        self, frames: np.ndarray, floor: float, listed: np.ndarray | None = None
+        self, shard: np.ndarray, floor: float, shortlists: np.ndarray | None = None
     ) -> tuple[FramePosteriors, np.ndarray]:
-        """As `alignment.align`, for one shard: posteriors and log-likelihoods over each frame's shortlist."""
-        frames = np.ascontiguousarray(frames, np.float32)
-        listed = self.shortlists(frames) if listed is None else listed
-        scores = _log_densities(frames, listed, self._scorers[1])
-        best = scores.max(axis=1, keepdims=True)
-        shares = np.exp(np.maximum(scores - best, -60))  # smaller numbers are slow, and add nothing
-        total = shares.sum(axis=1, keepdims=True)
-        kept = shares >= np.minimum(np.float32(floor) * total, 1)
-        shares *= kept
-        shares /= shares.sum(axis=1, keepdims=True)
-        starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-        return FramePosteriors(starts, listed[kept], shares[kept]), (best + np.log(total))[:, 0]
+        """Return the posteriors and log-likelihoods of one shard of frames, over each frame's shortlist."""
+        shard = np.ascontiguousarray(shard, np.float32)
+        if shortlists is None:
+            shortlists = self.shortlists(shard)
+        return prune(_log_densities(shard, shortlists, self._densities), shortlists, floor)
 
     def align(self, frames: np.ndarray, min_posterior: float, step: int = 1) -> FramePosteriors:
-        """As `Gmm.align`."""
+        """Return each frame's posteriors, as `Gmm.align` does."""
         return align_shards(lambda shard: self.posteriors(shard, min_posterior)[0], frames, step)
 
 
-def accumulate(gmm: FullGmm, frames: np.ndarray, shortlists: list[np.ndarray] | None = None) -> tuple[Totals, float]:
-    """The E-step, on float32 frames, and the log-likelihood per frame. `shortlists` has an array per shard."""
-    parts = shards(frames)
+def train_full_gmm(
+    start: Gmm, frames: np.ndarray, iterations: int = defaults.GMM_ITERATIONS
+) -> tuple[FullGmm, list[float]]:
+    """Give a diagonal GMM full covariances, and train it by EM. Each frame's shortlist is chosen once.
 
-    def aligned(index: int) -> tuple[MemoryChunk, float]:
-        alignment, log_likelihoods = gmm.posteriors(
-            parts[index], TRAINING_FLOOR, shortlists[index] if shortlists else None
-        )
-        chunk = MemoryChunk(np.array([[0, len(parts[index])]]), parts[index], alignment)
-        return chunk, log_likelihoods.sum(dtype=np.float64)
+    Parameters
+    ----------
+    start : Gmm
+        A diagonal GMM that was trained on the same frames.
+    frames : float32 ndarray of shape (frames, dims)
+    iterations : int
 
-    chunks, log_likelihoods = zip(*thread_map(aligned, range(len(parts))), strict=True)
-    return totals(chunks, gmm.means), float(sum(log_likelihoods) / len(frames))
-
-
-def train_full_gmm(start: Gmm, frames: np.ndarray, iterations: int) -> tuple[FullGmm, list[float]]:
-    """The model, and the log-likelihood per frame before each iteration of EM. Shortlists are chosen once.
-
-    Each Gaussian also gets as many imagined frames as there are dimensions, spread as in `start`. They keep its
-    covariance invertible, however few frames it has.
+    Returns
+    -------
+    gmm : FullGmm
+    objectives : list of float
+        The log-likelihood per frame before each iteration.
     """
-    dims = frames.shape[1]
-    diagonal = start.variances[:, :, None] * np.eye(dims)
-    gmm, objectives = FullGmm.of(start.weights, start.means, diagonal), []
-    shortlists = list(thread_map(gmm.shortlists, shards(frames)))
-    for _ in range(iterations):
-        found, objective = accumulate(gmm, frames, shortlists)
-        objectives.append(objective)
-        counts = np.maximum(found.counts, 1e-3)
-        covariances = (found.scatter + dims * diagonal) / (counts + dims)[:, None, None]
-        gmm = FullGmm.of(counts / counts.sum(), found.means, covariances)
-    return gmm, objectives
+    prior_covariances = start.variances[:, :, None] * np.eye(frames.shape[1])
+    initial = FullGmm.of(start.weights, start.means, prior_covariances)
+    shortlists = list(thread_map(initial.shortlists, shards(frames)))
+
+    def iterate(gmm: FullGmm, _iteration: int) -> tuple[FullGmm, float]:
+        stats, log_likelihood = e_step(gmm, frames, shortlists)
+        return m_step(stats, prior_covariances), log_likelihood
+
+    return run_em("Full-covariance UBM", FullGmm, lambda: initial, iterate, iterations)
+
+
+def e_step(
+    gmm: FullGmm, frames: np.ndarray, shortlists: list[np.ndarray] | None = None
+) -> tuple[ComponentStats, float]:
+    """Return the statistics of float32 frames and their mean log-likelihood. `shortlists` has an array per shard."""
+    frame_shards = shards(frames)
+
+    def align_shard(index: int) -> tuple[MemoryChunk, float]:
+        shard = frame_shards[index]
+        alignment, log_likelihoods = gmm.posteriors(shard, TRAINING_FLOOR, shortlists[index] if shortlists else None)
+        return MemoryChunk(np.array([[0, len(shard)]]), shard, alignment), log_likelihoods.sum(dtype=np.float64)
+
+    chunks, log_likelihoods = zip(*thread_map(align_shard, range(len(frame_shards))), strict=True)
+    return component_stats(chunks, gmm.means), float(sum(log_likelihoods) / len(frames))
+
+
+def m_step(stats: ComponentStats, prior_covariances: np.ndarray) -> FullGmm:
+    """Return the GMM for the statistics.
+
+    Each covariance is MAP-smoothed towards its prior, with a prior count of one frame per dimension. That keeps it
+    invertible, however few frames its Gaussian has.
+    """
+    prior_count = stats.means.shape[1]
+    counts = np.maximum(stats.counts, 1e-3)
+    covariances = (stats.scatter + prior_count * prior_covariances) / (counts + prior_count)[:, None, None]
+    return FullGmm.of(counts / counts.sum(), stats.means, covariances)

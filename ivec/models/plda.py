@@ -1,4 +1,4 @@
-"""Gaussian PLDA in its two-covariance form.
+"""Gaussian PLDA in its two-covariance form, the classifier of Nasir et al. (2016), section 6.3.
 
 A class has a centre y ~ N(μ, B), and its vectors are x ~ N(y, W). In the coordinates u = A (x - μ), where
 A W Aᵀ = I and A B Aᵀ = diag(ψ), the dimensions are independent. Given n vectors of a class with mean ū,
@@ -8,50 +8,71 @@ A W Aᵀ = I and A B Aᵀ = diag(ψ), the dimensions are independent. Given n ve
 and one more vector of that class has the same mean and a variance larger by one. That density is the class's
 log-likelihood; less the same with n = 0, it is the verification score. EM re-estimates B and W from the posterior of
 each y. The means of k classes span k - 1 directions at most, so two classes give a B of rank one.
+
+References
+----------
+S. Ioffe, "Probabilistic linear discriminant analysis", ECCV 2006.
+A. Sizov, K. A. Lee and T. Kinnunen, "Unifying probabilistic linear discriminant analysis variants in biometric
+authentication", S+SSPR 2014.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ivec.errors import IvecError
+from ivec.models import defaults
 from ivec.models.vectors import ClassStats, paired_products, shrunk
 
 
 @dataclass(frozen=True)
 class TwoCovariancePlda:
+    """The parameters of a PLDA model, in the coordinates where both covariances are diagonal.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (dims,)
+        The mean μ.
+    transform : ndarray of shape (dims, dims)
+        The matrix A.
+    between : ndarray of shape (dims,)
+        The between-class variances ψ, largest first.
+    """
+
     mean: np.ndarray
     transform: np.ndarray
-    """A."""
     between: np.ndarray
-    """ψ, largest first."""
 
     @classmethod
     def of(
         cls, mean: np.ndarray, between: np.ndarray, within: np.ndarray, rank: int | None = None
     ) -> "TwoCovariancePlda":
+        """Diagonalise B and W together. With `rank`, only that many directions of B are kept."""
         whitening = np.linalg.inv(np.linalg.cholesky(within))
         values, axes = np.linalg.eigh(whitening @ between @ whitening.T)
         values = np.maximum(values[::-1], 0)
-        values[len(values) if rank is None else rank :] = 0
+        if rank is not None:
+            values[rank:] = 0
         return cls(mean, axes[:, ::-1].T @ whitening, values)
 
     def covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """B and W."""
-        back = np.linalg.inv(self.transform)
-        return (back * self.between) @ back.T, back @ back.T
+        """Return B and W."""
+        inverse = np.linalg.inv(self.transform)
+        return (inverse * self.between) @ inverse.T, inverse @ inverse.T
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
+        """Return u = A (x - μ) for each vector x."""
         return (vectors - self.mean) @ self.transform.T
 
-    def _centres(self, projected: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior means and variances of y."""
+    def centre_posteriors(self, projected: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the posterior mean and variances of y for each class, from its ū and n."""
         variances = self.between / (counts[:, None] * self.between + 1)
         return counts[:, None] * variances * projected, variances
 
     def _terms(self, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Per class, the coefficients of [u, u², 1] in a vector's log-density."""
-        centres, variances = self._centres(self.project(means), counts)
+        """Return, for each class, the coefficients of [u, u², 1] in a vector's log-density."""
+        centres, variances = self.centre_posteriors(self.project(means), counts)
         variances += 1
         constants = -0.5 * (np.log(2 * np.pi * variances) + centres**2 / variances).sum(axis=1)
         return np.column_stack([centres / variances, -0.5 / variances, constants])
@@ -61,31 +82,35 @@ class TwoCovariancePlda:
         return np.column_stack([projected, projected**2, np.ones(len(vectors))])
 
     def log_likelihoods(self, vectors: np.ndarray, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """(vectors, classes), for classes known by the mean and number of their vectors, in the coordinates u."""
+        """Return the log-density of each vector's u under each class, as an array of shape (vectors, classes).
+
+        A class is given by the mean and the number of its vectors.
+        """
         return self._powers(vectors) @ self._terms(means, counts).T
 
     def trial_scores(
         self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, trials: np.ndarray
     ) -> np.ndarray:
-        """The log-likelihood ratio of each (class, vector) pair in `trials`: the same class against another."""
+        """Return the log-likelihood ratio of each (class, vector) pair in `trials`: the same class against another."""
         return paired_products(*self.factors(means, counts, vectors), trials)
 
     def factors(self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each class and one for each vector, whose dot product is that pair's log-likelihood ratio."""
+        """Return a row for each class and one for each vector, whose dot product is their log-likelihood ratio."""
         return self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1)), self._powers(vectors)
 
     def rescaled(self, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Kaldi's last step before scoring: each mean of `counts` vectors goes to its expected distance from μ."""
+        """Move each mean of `counts` vectors to its expected distance from μ, as Kaldi does before it scores."""
         squares = np.mean(self.project(means) ** 2 / (self.between + 1 / counts[:, None]), axis=1, keepdims=True)
         return self.mean + (means - self.mean) / np.sqrt(np.where(squares > 0, squares, 1))
 
     def smoothed(self, share: float) -> "TwoCovariancePlda":
-        """Move a share of B towards a multiple of the identity: few classes leave most of its directions unseen."""
+        """Move a share of B towards a multiple of the identity, since few classes leave most directions unseen."""
         between, within = self.covariances()
         return TwoCovariancePlda.of(self.mean, shrunk(between, share), within)
 
 
 def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
+    """Refuse more between-class directions than the classes span. `what` begins the message."""
     if not 1 <= wanted <= min(classes - 1, dims):
         raise IvecError(
             f"{what} of {wanted} does not fit {classes} classes of {dims} dimensions: "
@@ -94,31 +119,73 @@ def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
 
 
 def train_plda(
-    classes: ClassStats, *, iterations: int = 10, rank: int | None = None
+    classes: ClassStats, *, iterations: int = defaults.PLDA_ITERATIONS, rank: int | None = None
 ) -> tuple[TwoCovariancePlda, list[float]]:
-    """The model, and the objective per vector before each iteration. `rank` limits that of B."""
+    """Start from the sample covariances between and within the classes, and refine them by EM.
+
+    Parameters
+    ----------
+    classes : ClassStats
+        The statistics of the training vectors.
+    iterations : int
+    rank : int, optional
+        A limit on the rank of B.
+
+    Returns
+    -------
+    plda : TwoCovariancePlda
+    objectives : list of float
+        The log-likelihood per vector before each iteration, with the prior on W.
+    """
     size, dims = classes.means.shape
     classes.check_classes("PLDA")
     if rank is not None:
         check_directions("A PLDA rank", rank, size, dims)
-    counts, (scatter, imagined) = classes.counts, classes.padded_scatter()
     mean = classes.means.mean(axis=0)
     offsets = classes.means - mean
     plda = TwoCovariancePlda.of(mean, offsets.T @ offsets / size, classes.within(), rank)
     objectives = []
     for _ in range(iterations):
-        projected, back = plda.project(classes.means), np.linalg.inv(plda.transform)
-        spread = plda.between + 1 / counts[:, None]
-        log_likelihood = (counts.sum() + imagined) * np.linalg.slogdet(plda.transform)[1] - 0.5 * (
-            np.sum(plda.transform @ scatter * plda.transform)
-            + np.sum(np.log(counts[:, None] * spread) + projected**2 / spread)
-            + counts.sum() * dims * np.log(2 * np.pi)
-        )
-        objectives.append(float(log_likelihood / counts.sum()))
-        centres, variances = plda._centres(projected, counts)
-        residuals = projected - centres
-        between = (centres.T @ centres + np.diag(variances.sum(axis=0))) / size
-        within = (residuals.T * counts) @ residuals + np.diag(counts @ variances)
-        within = (scatter + back @ within @ back.T) / (counts.sum() + imagined)
-        plda = TwoCovariancePlda.of(mean, back @ between @ back.T, within, rank)
+        objectives.append(_objective(plda, classes))
+        plda = m_step(plda, e_step(plda, classes), classes, rank)
     return plda, objectives
+
+
+class PldaStats(NamedTuple):
+    """The result of the E-step: expected scatter matrices, in the coordinates u."""
+
+    centre_scatter: np.ndarray
+    """The sum of E[y yᵀ] over the classes."""
+    residual_scatter: np.ndarray
+    """The sum of n E[(ū - y)(ū - y)ᵀ] over the classes."""
+
+
+def e_step(plda: TwoCovariancePlda, classes: ClassStats) -> PldaStats:
+    """Take expectations under the posterior of each class's centre y."""
+    projected = plda.project(classes.means)
+    centres, variances = plda.centre_posteriors(projected, classes.counts)
+    residuals = projected - centres
+    return PldaStats(
+        centre_scatter=centres.T @ centres + np.diag(variances.sum(axis=0)),
+        residual_scatter=(residuals.T * classes.counts) @ residuals + np.diag(classes.counts @ variances),
+    )
+
+
+def m_step(plda: TwoCovariancePlda, stats: PldaStats, classes: ClassStats, rank: int | None) -> TwoCovariancePlda:
+    """Estimate B and W in the original coordinates, and diagonalise them again."""
+    inverse = np.linalg.inv(plda.transform)
+    scatter, prior_count = classes.smoothed_scatter()
+    between = inverse @ (stats.centre_scatter / len(classes.counts)) @ inverse.T
+    within = (scatter + inverse @ stats.residual_scatter @ inverse.T) / (classes.counts.sum() + prior_count)
+    return TwoCovariancePlda.of(plda.mean, between, within, rank)
+
+
+def _objective(plda: TwoCovariancePlda, classes: ClassStats) -> float:
+    scatter, prior_count = classes.smoothed_scatter()
+    counts, total_count = classes.counts[:, None], classes.counts.sum()
+    mean_variances = plda.between + 1 / counts
+    within_term = np.sum(plda.transform @ scatter * plda.transform)
+    between_term = np.sum(np.log(counts * mean_variances) + plda.project(classes.means) ** 2 / mean_variances)
+    constant = total_count * len(plda.mean) * np.log(2 * np.pi)
+    log_jacobian = (total_count + prior_count) * np.linalg.slogdet(plda.transform)[1]
+    return float((log_jacobian - 0.5 * (within_term + between_term + constant)) / total_count)

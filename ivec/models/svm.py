@@ -1,4 +1,7 @@
-"""Support vector machines: scikit-learn fits them, and plain arrays score."""
+"""The support vector machines of Nasir et al. (2016), section 6.2.
+
+scikit-learn fits them. They are kept as plain arrays, so that scoring needs neither scikit-learn nor a pickle.
+"""
 
 from dataclasses import dataclass
 from math import ceil
@@ -8,41 +11,43 @@ import numpy as np
 from ivec.models.calibration import LinearModel
 from ivec.parallel import thread_map
 
-SGD_UPDATES, MOST_EPOCHS = 40_000, 50
+SGD_UPDATES = 40_000
+MAX_EPOCHS = 50
 _KERNELS = {"linear": "linear", "polynomial": "poly", "rbf": "rbf"}
 
 
 def sgd_epochs(rows: int) -> int:
-    return min(ceil(SGD_UPDATES / rows), MOST_EPOCHS)
+    """Return the number of passes over the rows that gives about SGD_UPDATES updates."""
+    return min(ceil(SGD_UPDATES / rows), MAX_EPOCHS)
 
 
 def fit_sgd(
     vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, seeds: list[int], **options: float | str
 ) -> LinearModel:
-    """A linear SVM for each seed. Their mean margin is itself a line. `options` are those of `SGDClassifier`."""
-    from sklearn import config_context  # slow to import
+    """Fit a linear SVM for each seed, and return their mean. `options` are those of `SGDClassifier`."""
+    from sklearn import config_context  # This import is slow.
     from sklearn.linear_model import SGDClassifier
 
-    def run(seed: int) -> np.ndarray:
+    def fit_one(seed: int) -> np.ndarray:
         svm = SGDClassifier(max_iter=sgd_epochs(len(vectors)), tol=None, random_state=seed, **options)
         with config_context(assume_finite=True, skip_parameter_validation=True):
             svm.fit(vectors, labels, sample_weight=weights)
         return np.append(svm.coef_, svm.intercept_)
 
-    mean = np.array(list(thread_map(run, seeds)), np.float64).mean(axis=0)
+    mean = np.array(list(thread_map(fit_one, seeds)), np.float64).mean(axis=0)
     return LinearModel(mean[:-1], float(mean[-1]))
 
 
 @dataclass(frozen=True)
 class KernelSvm:
-    """Its kernel is x·y, (γ x·y + 1)^degree or exp(-γ |x - y|²)."""
+    """An SVM whose kernel is x·y, (γ x·y + 1)^degree or exp(-γ |x - y|²). Call it for the margins of vectors."""
 
     kernel: str
     gamma: float
     degree: int
     support: np.ndarray
     margin: LinearModel
-    """Of the kernel's value at each support vector."""
+    """The margin as a function of the kernel's value at each support vector."""
 
     def __post_init__(self) -> None:
         if self.kernel not in _KERNELS or self.support.ndim != 2 or self.margin.slopes.shape != self.support.shape[:1]:
@@ -60,22 +65,23 @@ class KernelSvm:
         gamma: float = 1.0,
         degree: int = 3,
     ) -> "KernelSvm":
-        """`gamma`, and a linear kernel's `cost`, are divided by the dimensions, so that one grid suits any number."""
-        from sklearn.svm import SVC  # slow to import
+        """Fit the SVM. `gamma` and a linear kernel's `cost` are per dimension, so that one grid suits any features."""
+        from sklearn.svm import SVC  # This import is slow.
 
         dims = vectors.shape[1]
-        cost, gamma = cost / dims if kernel == "linear" else cost, gamma / dims
+        gamma = gamma / dims
+        if kernel == "linear":
+            cost = cost / dims
         svm = SVC(C=cost, kernel=_KERNELS[kernel], gamma=gamma, degree=degree, coef0=1, random_state=0)
         svm.fit(vectors, labels, weights)
-        return cls(
-            kernel, gamma, degree, svm.support_vectors_, LinearModel(svm.dual_coef_[0], float(svm.intercept_[0]))
-        )
+        margin = LinearModel(svm.dual_coef_[0], float(svm.intercept_[0]))
+        return cls(kernel, gamma, degree, svm.support_vectors_, margin)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         values = vectors @ self.support.T
         if self.kernel == "polynomial":
             values = (self.gamma * values + 1) ** self.degree
         elif self.kernel == "rbf":
-            lengths = np.square(vectors, dtype=np.float64).sum(axis=1)[:, None] + np.square(self.support).sum(axis=1)
-            values = np.exp(self.gamma * (2 * values - lengths))
+            squares = np.square(vectors, dtype=np.float64).sum(axis=1)[:, None] + np.square(self.support).sum(axis=1)
+            values = np.exp(self.gamma * (2 * values - squares))
         return self.margin(values)

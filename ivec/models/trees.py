@@ -1,4 +1,7 @@
-"""Random-forest regression: scikit-learn grows the trees, and plain arrays score."""
+"""The random-forest regression of Nasir et al. (2016), section 8.
+
+scikit-learn grows the trees. They are kept as plain arrays, so that scoring needs neither scikit-learn nor a pickle.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,11 +14,11 @@ from ivec.parallel import thread_map
 
 @dataclass(frozen=True)
 class Forest:
-    """The nodes of all trees, each before its children."""
+    """A random forest, as arrays over the nodes of all its trees. Every node comes before its children."""
 
     roots: np.ndarray
     children: np.ndarray
-    """(nodes, 2): where to go if the column is at most the threshold, and if it is above. A leaf names itself."""
+    """Each node's successors for a value up to its threshold and for one above it. A leaf leads to itself."""
     columns: np.ndarray
     thresholds: np.ndarray
     values: np.ndarray
@@ -27,20 +30,21 @@ class Forest:
             or any(array.shape != (count,) for array in (self.columns, self.thresholds, self.values))
             or any(array.dtype.kind != "i" or array.min() < 0 for array in indices)
             or max(self.roots.max(), self.children.max()) >= count
-            or (self.children < np.arange(count)[:, None]).any()  # so that every walk ends
+            or (self.children < np.arange(count)[:, None]).any()  # This ensures that every path ends.
         ):
             raise ValueError("its trees do not fit together")
 
     @classmethod
     def of(cls, estimators: Iterable[Any]) -> "Forest":
-        """From scikit-learn's regression trees."""
+        """Convert scikit-learn's regression trees."""
         trees = [estimator.tree_ for estimator in estimators]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children = [
-            root
-            + np.where(tree.children_left < 0, np.arange(tree.node_count), [tree.children_left, tree.children_right])
-            for root, tree in zip(roots, trees, strict=True)
-        ]
+        children = []
+        for root, tree in zip(roots, trees, strict=True):
+            is_leaf = tree.children_left < 0
+            children.append(
+                root + np.where(is_leaf, np.arange(tree.node_count), [tree.children_left, tree.children_right])
+            )
         return cls(
             roots,
             np.hstack(children).T.astype(np.int32, order="C"),
@@ -53,26 +57,27 @@ class Forest:
     def fit(
         cls, vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray, seeds: list[int], draws: int, **options: Any
     ) -> "Forest":
-        """A tree for each seed, on rows drawn by their weights. `options` are those of `DecisionTreeRegressor`."""
-        from sklearn.tree import DecisionTreeRegressor  # slow to import
+        """Grow a tree for each seed, on `draws` rows drawn by weight. `options` go to `DecisionTreeRegressor`."""
+        from sklearn.tree import DecisionTreeRegressor  # This import is slow.
 
         def grow(seed: int) -> Any:
             counts = np.random.default_rng(seed).multinomial(draws, weights / weights.sum())
             tree = DecisionTreeRegressor(random_state=seed, **options)
             return tree.fit(columns, targets, counts.astype(float), check_input=False)
 
-        columns = np.asfortranarray(vectors, np.float32)  # a split reads one dimension of many rows
+        columns = np.asfortranarray(vectors, np.float32)  # A split reads one dimension of many rows.
         return cls.of(thread_map(grow, seeds))
 
     def by_tree(self, vectors: np.ndarray) -> np.ndarray:
-        """(rows, trees)."""
+        """Return every tree's estimate for every vector, as an array of shape (rows, trees)."""
         nodes = np.tile(self.roots.astype(np.intp), len(vectors))
-        walking = np.arange(len(nodes))
-        while len(walking):
-            here = nodes[walking]
-            above = vectors[walking // len(self.roots), self.columns[here]] > self.thresholds[here]
-            nodes[walking] = there = self.children[here, above.astype(np.intp)]
-            walking = walking[there != here]
+        active = np.arange(len(nodes))  # These pairs of a row and a tree have not reached a leaf yet.
+        while len(active):
+            current = nodes[active]
+            above = vectors[active // len(self.roots), self.columns[current]] > self.thresholds[current]
+            following = self.children[current, above.astype(np.intp)]
+            nodes[active] = following
+            active = active[following != current]
         return self.values[nodes].reshape(len(vectors), -1)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

@@ -1,4 +1,10 @@
-"""Sufficient statistics of labelled vectors, and whitening with length normalisation."""
+"""Sufficient statistics of labelled vectors, and the whitening and length normalisation that precede G-PLDA.
+
+References
+----------
+D. Garcia-Romero and C. Y. Espy-Wilson, "Analysis of i-vector length normalization in speaker recognition systems",
+Interspeech 2011. Nasir et al. (2016) follow it in section 6.3.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,25 +12,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.errors import IvecError
+from ivec.models import defaults
+
+_PAIRS_PER_BLOCK = 1024
 
 
 @dataclass(frozen=True)
 class ClassStats:
-    """All that a Gaussian back end needs of its vectors, in memory that does not grow with their number."""
+    """All that a Gaussian back end needs of its vectors, in memory that does not grow with their number.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (classes,)
+    means : ndarray of shape (classes, dims)
+    scatter : ndarray of shape (dims, dims)
+        The within-class scatter: the sum of the outer products of each vector less its class's mean.
+    """
 
     counts: np.ndarray
     means: np.ndarray
     scatter: np.ndarray
-    """The sum of outer products of each vector less its group's mean."""
 
     @classmethod
     def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "ClassStats":
-        """`groups` holds each vector's group, from 0; none may be empty."""
+        """Summarise vectors. `groups` holds each vector's class, numbered from 0, and no class may be empty."""
         vectors = np.asarray(vectors, np.float64)
         singles = cls(np.ones(len(vectors)), vectors, np.zeros((vectors.shape[1], vectors.shape[1])))
         return singles.merged(groups)
 
     def merged(self, groups: np.ndarray) -> "ClassStats":
+        """Merge classes. `groups` holds the new class of each present one."""
         counts = np.bincount(groups, self.counts)
         means = np.zeros((len(counts), self.means.shape[1]))
         np.add.at(means, groups, self.means * (self.counts / counts[groups])[:, None])
@@ -33,6 +50,7 @@ class ClassStats:
 
     @classmethod
     def joined(cls, parts: Iterable["ClassStats"]) -> "ClassStats":
+        """Concatenate the statistics of different classes."""
         counts, means, scatter = [], [], np.zeros(())
         for part in parts:
             counts.append(part.counts)
@@ -41,37 +59,40 @@ class ClassStats:
         return cls(np.concatenate(counts), np.concatenate(means), scatter)
 
     def pooled(self) -> "ClassStats":
+        """Merge all classes into one."""
         return self.merged(np.zeros(len(self.counts), int))
 
     def check_classes(self, model: str) -> None:
+        """Refuse data from which the named model cannot learn how vectors vary between and within classes."""
         if len(self.counts) < 2 or self.counts.max() < 2:
             raise IvecError(
                 f"{model} needs two classes or more, one of them with two vectors or more; it was given "
                 f"{len(self.counts)} class(es) and {self.counts.sum():.0f} vector(s). Add data."
             )
 
-    def padded_scatter(self) -> tuple[np.ndarray, float]:
-        """The scatter with that of some imagined vectors added, and their number.
+    def smoothed_scatter(self) -> tuple[np.ndarray, float]:
+        """Return the within-class scatter plus an isotropic prior, which makes it invertible, and the prior's count.
 
-        Theirs is round, which keeps the sum invertible. They fade fast once there are more vectors than dimensions.
+        The prior fades quickly once there are more vectors than dimensions.
         """
-        dims, freedom = len(self.scatter), self.counts.sum() - len(self.counts)
-        imagined = dims * max(dims / freedom, 0.01) ** 2
-        return self.scatter + imagined * shrunk(self.scatter / freedom, 1), imagined
+        dims, degrees_of_freedom = len(self.scatter), self.counts.sum() - len(self.counts)
+        prior_count = dims * max(dims / degrees_of_freedom, 0.01) ** 2
+        return self.scatter + prior_count * shrunk(self.scatter / degrees_of_freedom, 1), prior_count
 
     def within(self) -> np.ndarray:
-        """The covariance within a group, which is always invertible."""
-        scatter, imagined = self.padded_scatter()
-        return scatter / (self.counts.sum() - len(self.counts) + imagined)
+        """Return the within-class covariance, which is always invertible."""
+        scatter, prior_count = self.smoothed_scatter()
+        return scatter / (self.counts.sum() - len(self.counts) + prior_count)
 
 
 def shrunk(covariance: np.ndarray, share: float) -> np.ndarray:
     """Move a share of the covariance to a multiple of the identity with the same trace."""
-    return (1 - share) * covariance + share * (np.trace(covariance) / len(covariance) or 1) * np.eye(len(covariance))
+    mean_variance = np.trace(covariance) / len(covariance) or 1
+    return (1 - share) * covariance + share * mean_variance * np.eye(len(covariance))
 
 
 def inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """The symmetric matrix that whitens."""
+    """Return the symmetric matrix that whitens vectors with this covariance."""
     values, axes = np.linalg.eigh(covariance)
     return (axes / np.sqrt(values)) @ axes.T
 
@@ -82,20 +103,21 @@ def length_normalise(vectors: np.ndarray) -> np.ndarray:
 
 
 def paired_products(left: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The dot product of left[i] and right[j] for each pair (i, j), a few pairs at a time."""
-    parts = np.array_split(pairs, len(pairs) // 1024 + 1)
+    """Return the dot product of left[i] and right[j] for each pair (i, j), in little memory."""
+    parts = np.array_split(pairs, len(pairs) // _PAIRS_PER_BLOCK + 1)
     return np.concatenate([np.einsum("ij,ij->i", left[part[:, 0]], right[part[:, 1]]) for part in parts])
 
 
 @dataclass(frozen=True)
 class Normaliser:
-    """Centres, whitens and length-normalises."""
+    """Centres, whitens and length-normalises vectors."""
 
     mean: np.ndarray
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: ClassStats, shrinkage: float = 1e-4) -> "Normaliser":
+    def fit(cls, vectors: ClassStats, shrinkage: float = defaults.WHITENING_SHRINKAGE) -> "Normaliser":
+        """Learn the mean and covariance of all vectors. `shrinkage` moves the latter towards the identity."""
         total = vectors.pooled()
         return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))
 

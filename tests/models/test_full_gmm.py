@@ -40,7 +40,7 @@ def test_posteriors_follow_the_formula_on_the_best_twenty_diagonals(size, dims):
 
 def test_equal_gaussians_are_each_listed_once():
     gmm = Gmm(np.full(70, 1 / 70), np.zeros((70, 2)), np.ones((70, 2)))
-    assert sorted(shortlist(np.ones((1, 2)), gmm.scorer, 20)[0]) == list(range(20))
+    assert sorted(shortlist(np.ones((1, 2)), gmm.packed, 20)[0]) == list(range(20))
 
 
 def test_training_reaches_scikit_learns_model_on_any_number_of_threads():
@@ -49,7 +49,7 @@ def test_training_reaches_scikit_learns_model_on_any_number_of_threads():
     for threads in (1, 3):
         with parallel.using(threads):
             fitted.append(ivec.FullGMM(3, n_iter=10).fit(frames))
-    np.testing.assert_array_equal(*(one.precisions_ for one in fitted))
+    np.testing.assert_array_equal(*(model.precisions_ for model in fitted))
     ours = fitted[0]
     assert np.diff(ours.objectives_).min() > -1e-5
     peer = GaussianMixture(3, means_init=ours.means_, tol=1e-6, random_state=0).fit(frames.astype(float))
@@ -87,8 +87,8 @@ def test_map_adaptation_follows_reynolds(full):
     new = ubm.adapt(frames, relevance=10, parts=["means", "covariances", "weights"])
     np.testing.assert_allclose(new.means_, means, atol=1e-3)
     np.testing.assert_allclose(new.weights_, weights / weights.sum(), atol=1e-4)
-    found, expected = (new.covariances_, covariances) if full else (new.variances_, np.einsum("cdd->cd", covariances))
-    np.testing.assert_allclose(found, expected, atol=3e-3)
+    actual, expected = (new.covariances_, covariances) if full else (new.variances_, np.einsum("cdd->cd", covariances))
+    np.testing.assert_allclose(actual, expected, atol=3e-3)
     np.testing.assert_array_equal(ubm.means_, gmm.means)
     np.testing.assert_array_equal(ubm.adapt(frames).weights_, gmm.weights)
     with pytest.raises(ivec.IvecError, match="one or more of means"):

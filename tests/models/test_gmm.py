@@ -5,7 +5,7 @@ from sklearn.mixture import GaussianMixture
 
 import ivec
 from ivec import parallel
-from ivec.models.gmm import Gmm, accumulate, update
+from ivec.models.gmm import Gmm, e_step, m_step
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_one_step_equals_scikit_learns(offset):
         8, covariance_type="diag", max_iter=1, reg_covar=0, init_params="random_from_data",
         weights_init=start.weights, means_init=start.means, precisions_init=1 / start.variances,
     ).fit(data.astype(float))  # fmt: skip
-    statistics = accumulate(start, data)
-    ours = update(start, statistics, np.zeros(5), rng)
+    statistics = e_step(start, data)
+    ours = m_step(start, statistics, np.zeros(5), rng)
     assert statistics.log_likelihood == pytest.approx(peer.lower_bound_, abs=1e-3)
     np.testing.assert_allclose(ours.weights, peer.weights_, rtol=1e-3)
     np.testing.assert_allclose(ours.means, peer.means_, atol=2e-3)
@@ -87,7 +87,7 @@ def test_planted_gaussians_are_recovered():
 def test_a_gaussian_without_frames_is_replaced():
     rng = np.random.default_rng(3)
     gmm = Gmm(np.full(3, 1 / 3), np.array([[-1.0], [1], [500]]), np.ones((3, 1)))
-    updated = update(gmm, accumulate(gmm, rng.normal(size=(3000, 1)).astype(np.float32)), np.zeros(1), rng)
+    updated = m_step(gmm, e_step(gmm, rng.normal(size=(3000, 1)).astype(np.float32)), np.zeros(1), rng)
     assert np.abs(updated.means).max() < 4
     assert updated.weights.min() > 0.2
 

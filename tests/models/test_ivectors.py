@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 import ivec
 from ivec import parallel
 from ivec.models._kernels import tiles
-from ivec.models.baum_welch import totals
+from ivec.models.baum_welch import component_stats
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.sizes import check_memory
 from ivec.models.total_variability import PRIOR_FRAMES, TotalVariabilityTrainer
@@ -46,23 +46,23 @@ def test_ivectors_follow_the_formula(size, dims, rank, utterances):
 
 
 @pytest.mark.parametrize("size", [3, 256, 300, 600])
-def test_frugal_inference_gives_the_same_ivectors_before_and_after_it_keeps_its_terms(size):
+def test_low_memory_inference_gives_the_same_ivectors_before_and_after_it_keeps_its_terms(size):
     gmm, extractor, frames, spans, _ = problem(size, 4, 15, 9)
     chunks, low_memory = chunks_of(gmm, frames, spans), Inference(extractor, low_memory=True)
     for _ in range(3):
         np.testing.assert_array_equal(low_memory.ivectors(chunks), Inference(extractor).ivectors(chunks))
 
 
-def test_totals_count_a_frame_once_for_each_splice_that_holds_it():
+def test_component_stats_count_a_frame_once_for_each_splice_that_holds_it():
     gmm, _, frames, _, _ = problem(4, 3, 2, 100)
     spans = np.array([(start, start + 40) for start in range(10, 2900, 20)])
-    found = totals(chunks_of(gmm, frames, spans), gmm.means)
+    actual = component_stats(chunks_of(gmm, frames, spans), gmm.means)
     rows = np.concatenate([np.arange(*span) for span in spans])
     for component, weights in enumerate(dense(gmm.align(frames, 0.025), 4)[rows].T):
-        assert found.counts[component] == pytest.approx(weights.sum(), rel=1e-5)
-        np.testing.assert_allclose(found.means[component], np.average(frames[rows], 0, weights), atol=1e-4)
+        assert actual.counts[component] == pytest.approx(weights.sum(), rel=1e-5)
+        np.testing.assert_allclose(actual.means[component], np.average(frames[rows], 0, weights), atol=1e-4)
         covariance = np.cov(frames[rows].T, aweights=weights, bias=True)
-        np.testing.assert_allclose(found.scatter[component] / weights.sum(), covariance, atol=1e-4)
+        np.testing.assert_allclose(actual.scatter[component] / weights.sum(), covariance, atol=1e-4)
 
 
 def test_one_iteration_follows_the_formula():
@@ -77,7 +77,7 @@ def test_one_iteration_follows_the_formula():
     moments = covariances + means[:, :, None] * means[:, None, :]
     correlations = np.einsum("ucd,ur->cdr", first_order, means)
     loadings = correlations @ np.linalg.inv(np.einsum("uc,urs->crs", counts, moments))
-    pooled = sum(np.cov(frames.T, aweights=own, bias=True) * own.sum() for own in weights.T) / len(frames)
+    pooled = sum(np.cov(frames.T, aweights=column, bias=True) * column.sum() for column in weights.T) / len(frames)
     pooled += np.diag(1e-2 * np.diag(pooled))
     offsets = frames[:, None] - old.means
     scatter = np.einsum("tc,tcd,tce->cde", weights, offsets, offsets) + PRIOR_FRAMES * pooled
@@ -97,7 +97,7 @@ def test_one_iteration_follows_the_formula():
 def test_the_objective_never_falls(seed, rank, utterances):
     gmm, _, frames, spans, _ = problem(8, 5, 4, utterances, seed=seed)
     trainer = TotalVariabilityTrainer(chunks_of(gmm, frames, spans), gmm.means)
-    extractor, objectives = trainer.start(rank, seed), []
+    extractor, objectives = trainer.initialise(rank, seed), []
     for _ in range(10):
         extractor, objective = trainer.iterate(extractor)
         objectives.append(objective)
@@ -113,9 +113,9 @@ def test_a_planted_model_is_recovered():
     fitted = ivec.IVectorExtractor(ubm, rank=3, n_iter=5, normalise=False).fit(utterances)
     assert subspace_angles(fitted.loadings_.reshape(-1, 3), planted.loadings.reshape(-1, 3)).max() < 0.06
     np.testing.assert_allclose(fitted.covariances_, np.linalg.inv(planted.precisions), atol=0.08)
-    found = fitted.transform(utterances)
-    assert np.mean((found @ np.linalg.lstsq(found, ivectors)[0] - ivectors) ** 2) < 0.05
-    np.testing.assert_allclose(np.cov(found.T), np.eye(3), atol=0.06)
+    actual = fitted.transform(utterances)
+    assert np.mean((actual @ np.linalg.lstsq(actual, ivectors)[0] - ivectors) ** 2) < 0.05
+    np.testing.assert_allclose(np.cov(actual.T), np.eye(3), atol=0.06)
 
 
 def test_unused_gaussians_and_constant_columns_do_no_harm():
@@ -124,7 +124,7 @@ def test_unused_gaussians_and_constant_columns_do_no_harm():
     frames[:, 3], frames[:, 2] = 7, frames[:, 1]
     chunks = chunks_of(gmm, frames, spans)
     trainer = TotalVariabilityTrainer(chunks, gmm.means)
-    extractor, objective = trainer.iterate(trainer.iterate(trainer.start(4, 0))[0])
+    extractor, objective = trainer.iterate(trainer.iterate(trainer.initialise(4, 0))[0])
     assert np.isfinite(objective)
     assert 0.3 < Inference(extractor).ivectors(chunks).std() < 1.1
 
@@ -134,12 +134,12 @@ def test_the_estimators_chain_in_scikit_learn_for_any_number_of_threads():
     utterances, labels = [frames[a:b] for a, b in spans], ivectors[:, 0] > 0
     chain = make_pipeline(ivec.IVectorExtractor(ivec.DiagonalGMM(8), rank=4), ivec.PLDA())
     assert cross_val_score(chain, utterances, labels, cv=3).mean() > 0.8
-    found = []
+    actual = []
     for threads in (1, 3):
         with parallel.using(threads):
-            found.append(chain[0].fit_transform(utterances))
-    np.testing.assert_array_equal(*found)
-    np.testing.assert_allclose(np.linalg.norm(found[0], axis=1), 2)
+            actual.append(chain[0].fit_transform(utterances))
+    np.testing.assert_array_equal(*actual)
+    np.testing.assert_allclose(np.linalg.norm(actual[0], axis=1), 2)
 
 
 @pytest.mark.parametrize(

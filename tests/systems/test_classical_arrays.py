@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from ivec.frontends.base import Stream
 from ivec.models.calibration import LinearModel
-from ivec.models.selection import FARTHEST, Standardiser, mutual_information
+from ivec.models.selection import MAX_DEVIATIONS, Standardiser, mutual_information
 from ivec.models.summaries import trimmed_mean, window_deviations, window_means, window_parabolas
 from ivec.models.svm import KernelSvm, fit_sgd, sgd_epochs
 from ivec.models.trees import Forest
@@ -85,7 +85,7 @@ def test_standardiser():
     every = Standardiser.fit(vectors, WEIGHTS)
     expected = StandardScaler().fit(vectors[:, 1:], sample_weight=WEIGHTS).transform(vectors[:, 1:])
     assert np.allclose(every(vectors)[:, 1:], expected, atol=1e-5)
-    assert every(np.full((1, 7), 1e9)).tolist() == [[0, *[FARTHEST] * 6]]
+    assert every(np.full((1, 7), 1e9)).tolist() == [[0, *[MAX_DEVIATIONS] * 6]]
     assert every.best(np.array([9, 0, 1, 0, 2, 1, 1.0]), 3).columns.tolist() == [2, 4, 5]
 
 

@@ -16,7 +16,7 @@ from ivec.io.kaldi.objects import ALL, Malformed, encoded, opened, refuse_stream
 
 _LOCATION = re.compile(r"(?P<file>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^][]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
-_OVERSHOOT_ROWS = 3  # as in Kaldi, where ranges are worked out from times
+_OVERSHOOT_ROWS = 3  # Kaldi allows this, since it works out ranges from times.
 
 
 def write_archive(
@@ -26,8 +26,26 @@ def write_archive(
     *,
     listed_as: Path | None = None,
 ) -> None:
-    """Write matrices or vectors as float32, one at a time. The scp names `listed_as`, or else `ark`."""
-    listed, keys = os.fsencode(listed_as or ark), set()
+    """Write matrices or vectors as a binary Kaldi archive of float32, one at a time.
+
+    Parameters
+    ----------
+    ark : path
+        The archive to write.
+    scp : path
+        Its index.
+    items : mapping, or iterable of pairs
+        A key with no spaces, and an array, for each entry.
+    listed_as : path, optional
+        The name of the archive in the index, if it is to be moved. The default is `ark`.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> ivec.write_archive("ivector.ark", "ivector.scp", {"utt1": np.ones(100)})
+    """
+    ark_name = os.fsencode(listed_as or ark)
+    keys = set()
     with Path(ark).open("wb") as data, Path(scp).open("wb") as index:
         for key, array in items.items() if isinstance(items, Mapping) else items:
             if not isinstance(key, str) or key.split() != [key] or not key.isprintable() or key in keys:
@@ -36,7 +54,7 @@ def write_archive(
                 raise IvecError(f"{key} has the shape {np.shape(array)}. Give a vector or a matrix for {ark}.")
             keys.add(key)
             data.write(key.encode() + b" ")
-            index.write(b"%s %s:%d\n" % (key.encode(), listed, data.tell()))
+            index.write(b"%s %s:%d\n" % (key.encode(), ark_name, data.tell()))
             data.write(encoded(np.asarray(array)))
 
 
@@ -48,17 +66,35 @@ class _Entry(NamedTuple):
 
 
 class Archive(Mapping[str, np.ndarray]):
-    """The matrices or vectors of an scp file, or of an ark file under any other name, by key and in the file's order.
+    """The matrices or vectors of a Kaldi archive, as a read-only mapping in the order of the file.
 
-    It holds no data and no open file, so it can be shared by threads and sent to other processes. Values are float64
-    where they are stored so or as text, and otherwise float32.
+    Entries may be binary, text or compressed. Values are float64 where they are stored so or as text, and otherwise
+    float32. An archive holds no data and no open file, so threads can share it and other processes can receive it.
+
+    Parameters
+    ----------
+    path : path
+        An scp file, or an ark file under any other suffix. A pipe, here or in the scp file, is refused and never run.
+
+    Attributes
+    ----------
+    path : Path
+        The absolute path.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> ivec.write_archive("example.ark", "example.scp", {"utt1": np.zeros((300, 39))})
+    >>> ivec.Archive("example.scp")["utt1"].shape
+    (300, 39)
     """
 
     def __init__(self, path: Path | str) -> None:
         refuse_stream(str(path).strip(), "The path")
         self.path = Path(path).absolute()
         self._entries: dict[str, _Entry] = {}
-        for key, entry in (_listed if self.path.suffix.lower() == ".scp" else _scanned)(self.path):
+        entries = _scp_entries(self.path) if self.path.suffix.lower() == ".scp" else _ark_entries(self.path)
+        for key, entry in entries:
             if self._entries.setdefault(key, entry) != entry:
                 raise IvecError(f"{self.path} has two entries named {key}. Remove or rename one.")
 
@@ -93,16 +129,18 @@ class Archive(Mapping[str, np.ndarray]):
         return f"{content_digest(StoredFile(str(file)))}|{place}"
 
     def stamp(self, key: str) -> str:
-        """Changes when the entry's file does, or its place in that file."""
+        """Return a string that changes when the entry's file does, or its place in that file."""
         file, *place = self._entry(key)
         return f"{file_stamp(str(file))}|{place}"
 
 
 class MissingKey(IvecError, KeyError):
+    """A KeyError, as a mapping must raise, whose message is shown without quotation marks."""
+
     __str__ = IvecError.__str__
 
 
-def _scanned(ark: Path) -> Iterator[tuple[str, _Entry]]:
+def _ark_entries(ark: Path) -> Iterator[tuple[str, _Entry]]:
     with opened(ark, "a Kaldi archive of matrices or vectors") as reader:
         while key := reader.word():
             offset = reader.file.tell()
@@ -111,12 +149,12 @@ def _scanned(ark: Path) -> Iterator[tuple[str, _Entry]]:
             yield key, _Entry(ark, offset)
 
 
-def _listed(scp: Path) -> Iterator[tuple[str, _Entry]]:
+def _scp_entries(scp: Path) -> Iterator[tuple[str, _Entry]]:
     @cache
-    def located(name: str) -> Path:
+    def locate(name: str) -> Path:
         """Kaldi's relative paths start from the recipe's folder, which is usually above the scp file."""
-        places = [folder / name for folder in (Path.cwd(), *scp.parents)]
-        return next(filter(os.path.isfile, places), places[0])
+        candidates = [folder / name for folder in (Path.cwd(), *scp.parents)]
+        return next(filter(os.path.isfile, candidates), candidates[0])
 
     with opened(scp, "a Kaldi scp file") as reader:
         text = reader.file.read().decode("utf-8-sig", "surrogateescape")
@@ -125,17 +163,18 @@ def _listed(scp: Path) -> Iterator[tuple[str, _Entry]]:
         for number, line in enumerate(text.splitlines(), 1):
             if not (fields := line.strip().split(maxsplit=1)):
                 continue
-            if len(fields) < 2 or not (found := _LOCATION.fullmatch(fields[1])):
+            if len(fields) < 2 or not (match := _LOCATION.fullmatch(fields[1])):
                 raise Malformed(f"line {number} is not a key and a file")
-            refuse_stream(found["file"], f"Line {number} of {scp}")
-            ranges = [] if found["ranges"] is None else found["ranges"].split(",", 1)
-            slices = [_slice(one, number) for one in ranges]
-            yield fields[0], _Entry(located(found["file"]), int(found["offset"] or 0), *slices)
+            refuse_stream(match["file"], f"Line {number} of {scp}")
+            ranges = [] if match["ranges"] is None else match["ranges"].split(",", 1)
+            slices = [_slice(text_range, number) for text_range in ranges]
+            yield fields[0], _Entry(locate(match["file"]), int(match["offset"] or 0), *slices)
 
 
 def _slice(inclusive: str, line: int) -> slice:
+    """Turn a range of an scp file, which includes its last index, into a slice."""
     if inclusive == ":":
         return ALL
-    if not (found := _RANGE.fullmatch(inclusive)) or int(found[1]) > int(found[2]):
+    if not (match := _RANGE.fullmatch(inclusive)) or int(match[1]) > int(match[2]):
         raise Malformed(f"the range on line {line} is not [first:last] or [first:last,first:last]")
-    return slice(int(found[1]), int(found[2]) + 1)
+    return slice(int(match[1]), int(match[2]) + 1)

@@ -6,31 +6,42 @@ from sklearn.preprocessing import StandardScaler
 
 from ivec.io.kaldi import models
 from ivec.io.kaldi.objects import opened
+from ivec.models import defaults
 from ivec.models.estimators import LDA, PLDA, DiagonalGMM, FullGMM, IVectorExtractor
-from ivec.models.full_gmm import FullGmm
-from ivec.models.gmm import Gmm
-
-
-def _mixture(model: Gmm | FullGmm) -> DiagonalGMM | FullGMM:
-    if isinstance(model, FullGmm):
-        return FullGMM.of(model)
-    return DiagonalGMM.of(model)
 
 
 def load_kaldi(path: Path | str) -> DiagonalGMM | FullGMM | IVectorExtractor | PLDA | LDA | StandardScaler:
-    """The fitted estimator for a file of Kaldi's, which is told by its content, or the extractor of a folder.
+    """Read a model that Kaldi trained, binary or text, as a fitted estimator.
 
-    A vector, such as mean.vec, gives a scaler that subtracts it. A matrix, such as transform.mat, gives an `LDA`.
+    Parameters
+    ----------
+    path : path
+        A model file, whose kind is told by its content, or a folder that holds final.ie.
+
+    Returns
+    -------
+    estimator
+        `DiagonalGMM` for final.dubm, `FullGMM` for final.ubm, `PLDA` for plda, `LDA` for a matrix such as
+        transform.mat, and a `StandardScaler` that subtracts a vector such as mean.vec. For final.ie it is an
+        `IVectorExtractor`, with the final.ubm beside it or else the final.dubm.
+
+    Examples
+    --------
+    >>> import ivec
+    >>> extractor = ivec.load_kaldi("exp/extractor")
+    >>> ivectors = extractor.transform(ivec.Archive("feats.ark").values())
     """
     path = Path(path)
-    match "<IvectorExtractor>" if path.is_dir() else _first_token(path):
+    token = "<IvectorExtractor>" if path.is_dir() else _first_token(path)
+    match token:
         case "<DiagGMM>":
-            return _mixture(models.read_diagonal_gmm(path))
+            return DiagonalGMM.of(models.read_diagonal_gmm(path))
         case "<FullGMM>":
-            return _mixture(models.read_full_gmm(path))
+            return FullGMM.of(models.read_full_gmm(path))
         case "<IvectorExtractor>":
-            aligner, extractor = models.read_aligner_and_extractor(path, 0.025)
-            return IVectorExtractor.of(_mixture(aligner.full_ubm or aligner.ubm), extractor)
+            aligner, extractor = models.read_aligner_and_extractor(path, defaults.MIN_POSTERIOR)
+            ubm = FullGMM.of(aligner.full_ubm) if aligner.full_ubm else DiagonalGMM.of(aligner.ubm)
+            return IVectorExtractor.of(ubm, extractor)
         case "<Plda>":
             return PLDA.of(models.read_plda(path), rescale=True)
     array = models.read_array(path)

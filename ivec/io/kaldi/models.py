@@ -1,4 +1,4 @@
-"""Kaldi's trained models, binary or text, as this toolkit's arrays."""
+"""Readers of Kaldi's trained models, binary or text, into the classes of `ivec.models`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ivec.errors import IvecError
-from ivec.io.kaldi.objects import Malformed, Reader, opened
+from ivec.io.kaldi.objects import KaldiReader, Malformed, opened
 from ivec.models.aligner import Aligner
 from ivec.models.extractor import Extractor
 from ivec.models.full_gmm import FullGmm
@@ -16,11 +16,12 @@ from ivec.models.plda import TwoCovariancePlda
 from ivec.models.sizes import MAX_GAUSSIANS
 from ivec.parallel import serial_blas
 
-_LEAST_WEIGHT = 1e-30  # Kaldi allows a weight of zero
+_MIN_WEIGHT = 1e-30  # Kaldi allows a weight of zero, which has no logarithm.
 
 
 @contextmanager
-def _model(path: Path, name: str, expected: str) -> Iterator[Reader]:
+def _model(path: Path, name: str, expected: str) -> Iterator[KaldiReader]:
+    """Open a file whose content lies between the tokens <name> and </name>."""
     with opened(Path(path), expected) as reader, serial_blas, np.errstate(all="ignore"):
         reader.start(0)
         reader.expect(f"<{name}>")
@@ -37,26 +38,26 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float64)
 
 
-def _array(reader: Reader, *shape: int | None) -> np.ndarray:
-    """None stands for any size but zero."""
+def _array(reader: KaldiReader, *shape: int | None) -> np.ndarray:
+    """Read an array of the given shape, in which None stands for any size but zero."""
     array = reader.array()
     if (
         array.ndim != len(shape)
         or not array.size
-        or any(a not in (None, b) for a, b in zip(shape, array.shape, strict=True))
+        or any(expected not in (None, size) for expected, size in zip(shape, array.shape, strict=True))
     ):
         raise Malformed(f"an array of shape {array.shape} does not fit the rest")
     return _finite(array)
 
 
-def _precisions(reader: Reader, count: int, dims: int) -> np.ndarray:
+def _precisions(reader: KaldiReader, count: int, dims: int) -> np.ndarray:
     precisions = _finite(np.array([reader.symmetric(dims) for _ in range(count)]))
-    np.linalg.cholesky(precisions)
+    np.linalg.cholesky(precisions)  # This raises unless every matrix is positive definite.
     return precisions
 
 
-def _weights(reader: Reader) -> np.ndarray:
-    if (token := reader.word()) == "<GCONSTS>":  # optional, and derived from the rest
+def _weights(reader: KaldiReader) -> np.ndarray:
+    if (token := reader.word()) == "<GCONSTS>":  # These are optional, and follow from the rest.
         reader.skip_array()
         token = reader.word()
     if token != "<WEIGHTS>":
@@ -66,10 +67,11 @@ def _weights(reader: Reader) -> np.ndarray:
         raise Malformed("its weights are not positive")
     if len(weights) > MAX_GAUSSIANS:
         raise Malformed(f"it has {len(weights)} Gaussians, and the limit is {MAX_GAUSSIANS}")
-    return np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
+    return np.maximum(weights / weights.sum(), _MIN_WEIGHT)
 
 
 def read_diagonal_gmm(path: Path) -> Gmm:
+    """Read a file such as final.dubm. The GMM prunes its posteriors as Kaldi's gmm-global-get-post does."""
     with _model(path, "DiagGMM", "a Kaldi diagonal GMM, such as final.dubm") as reader:
         weights = _weights(reader)
         reader.expect("<MEANS_INVVARS>")
@@ -82,6 +84,7 @@ def read_diagonal_gmm(path: Path) -> Gmm:
 
 
 def read_full_gmm(path: Path) -> FullGmm:
+    """Read a file such as final.ubm."""
     with _model(path, "FullGMM", "a Kaldi full-covariance GMM, such as final.ubm") as reader:
         weights = _weights(reader)
         reader.expect("<MEANS_INVCOVARS>")
@@ -92,7 +95,11 @@ def read_full_gmm(path: Path) -> FullGmm:
 
 
 def read_extractor(path: Path) -> Extractor:
-    """Kaldi has no means, but a prior about (offset, 0, ..., 0), which it takes off its i-vectors: the same model."""
+    """Read a file such as final.ie.
+
+    Kaldi stores no means. Its prior is centred on (offset, 0, ..., 0), which it subtracts from its i-vectors. That is
+    our model, with means of the offset times the first column of T.
+    """
     with _model(path, "IvectorExtractor", "a Kaldi i-vector extractor, such as final.ie") as reader:
         reader.expect("<w>")
         if reader.array().size:
@@ -108,18 +115,19 @@ def read_extractor(path: Path) -> Extractor:
         first = _array(reader, None, None)
         if components * first.size > reader.size:
             raise Malformed("it ends too soon")
-        loadings, leading = np.empty((components, *first.shape), np.float32), np.empty((components, len(first)))
+        loadings = np.empty((components, *first.shape), np.float32)
+        first_columns = np.empty((components, len(first)))
         for component in range(components):
             matrix = _array(reader, *first.shape) if component else first
-            loadings[component], leading[component] = matrix, matrix[:, 0]
+            loadings[component], first_columns[component] = matrix, matrix[:, 0]
         reader.expect("<SigmaInv>")
         precisions = _precisions(reader, components, len(first)).astype(np.float32)
         reader.expect("<IvectorOffset>")
-        return Extractor(_finite(leading * reader.number()), loadings, precisions)
+        return Extractor(_finite(first_columns * reader.number()), loadings, precisions)
 
 
 def read_plda(path: Path) -> TwoCovariancePlda:
-    """For the scores of `ivector-plda-scoring`, pass both sides of a trial through the model's `rescaled`."""
+    """Read a PLDA. For the scores of ivector-plda-scoring, pass both sides of a trial through its `rescaled`."""
     with _model(path, "Plda", "a Kaldi PLDA") as reader:
         mean = _array(reader, None)
         transform, between = _array(reader, len(mean), len(mean)), _array(reader, len(mean))
@@ -129,7 +137,7 @@ def read_plda(path: Path) -> TwoCovariancePlda:
 
 
 def read_array(path: Path) -> np.ndarray:
-    """A file of one vector or matrix, such as mean.vec or transform.mat."""
+    """Read a file of one vector or matrix, such as mean.vec or transform.mat."""
     with opened(Path(path), "a Kaldi GMM, extractor, PLDA, vector or matrix") as reader:
         reader.start(0)
         if not (array := reader.array()).size:
@@ -138,9 +146,13 @@ def read_array(path: Path) -> np.ndarray:
 
 
 def read_ubm_and_extractor(path: Path) -> tuple[Gmm | FullGmm, Extractor]:
-    """From a folder or the extractor in it. The UBM is final.ubm, as in Kaldi's sid recipes, or else final.dubm."""
+    """Read an extractor, or the final.ie of a folder, and the UBM beside it.
+
+    The UBM is final.ubm, as in Kaldi's sid recipes, or else final.dubm.
+    """
     path = Path(path) / "final.ie" if Path(path).is_dir() else Path(path)
-    extractor, full, diagonal = read_extractor(path), path.with_name("final.ubm"), path.with_name("final.dubm")
+    extractor = read_extractor(path)
+    full, diagonal = path.with_name("final.ubm"), path.with_name("final.dubm")
     if not (full.exists() or diagonal.exists()):
         raise IvecError(f"{path} has no UBM beside it. Put there the final.ubm or final.dubm that it was trained with.")
     ubm = read_full_gmm(full) if full.exists() else read_diagonal_gmm(diagonal)
@@ -157,4 +169,4 @@ def read_aligner_and_extractor(folder: Path, min_posterior: float) -> tuple[Alig
     ubm, extractor = read_ubm_and_extractor(folder)
     if isinstance(ubm, Gmm):
         return Aligner(ubm, min_posterior), extractor
-    return Aligner(ubm.diagonal(), min_posterior, full_ubm=ubm), extractor
+    return Aligner(ubm.diagonal, min_posterior, full_ubm=ubm), extractor

@@ -4,6 +4,7 @@ Kaldi's own reader runs a name that ends in a pipe sign, and allocates whatever 
 files only, and checks every size against the bytes that are left.
 """
 
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -17,15 +18,16 @@ from ivec.errors import IvecError
 
 BINARY = b"\0B"
 ALL = slice(None)
-_LONGEST_WORD = 4096
+_MAX_WORD_BYTES = 4096
 _TEXT_BLOCK = 8192
 _FLOATS: dict[str, np.dtype] = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
 _COMPRESSED: dict[str, np.dtype] = {"CM": np.dtype("u1"), "CM2": np.dtype("<u2"), "CM3": np.dtype("u1")}
-_PERCENTILE_CODES = (0, 64, 192, 255)  # the bytes of CM that stand for a column's 0th, 25th, 75th and 100th percentile
+# In the format CM, these bytes stand for a column's 0th, 25th, 75th and 100th percentile.
+_PERCENTILE_CODES = (0, 64, 192, 255)
 
 
 class Malformed(Exception):
-    """What is wrong with the bytes; `opened` adds the file and the remedy."""
+    """Says what is wrong with the bytes. `opened` adds the name of the file and the remedy."""
 
 
 class _Header(NamedTuple):
@@ -33,12 +35,13 @@ class _Header(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     size: int
-    """Of the data that follow, in bytes."""
-    least: float = 0.0
+    """The number of bytes of data that follow."""
+    minimum: float = 0.0
     span: float = 0.0
 
 
 def refuse_stream(name: str, where: str) -> None:
+    """Refuse a name that Kaldi would run as a command or read as standard input. `where` begins the message."""
     if name == "-" or name.startswith("|") or name.endswith("|"):
         raise IvecError(
             f"{where} names a command or a standard stream, '{name}', and those are never run or read. "
@@ -47,14 +50,14 @@ def refuse_stream(name: str, where: str) -> None:
 
 
 @contextmanager
-def opened(path: Path, expected: str) -> Iterator["Reader"]:
-    """`expected` completes "cannot be read as"."""
+def opened(path: Path, expected: str) -> Iterator["KaldiReader"]:
+    """Open a file, and turn any failure to read it into an IvecError. `expected` says what it should hold."""
     refuse_stream(str(path).strip(), "The path")
     try:
         if not path.is_file():
             raise IvecError(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}. Check the path.")
         with path.open("rb") as file:
-            yield Reader(file)
+            yield KaldiReader(file)
     except OSError as error:
         raise IvecError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
     except Malformed as error:
@@ -63,7 +66,9 @@ def opened(path: Path, expected: str) -> Iterator["Reader"]:
         ) from None
 
 
-class Reader:
+class KaldiReader:
+    """Reads one Kaldi object after another from an open file."""
+
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.size, self.binary = file, os.fstat(file.fileno()).st_size, False
 
@@ -74,75 +79,85 @@ class Reader:
         if not self.binary:
             self.file.seek(min(offset, self.size))
 
-    def _need(self, size: int) -> None:
+    def _require(self, size: int) -> None:
         if size > self.size - self.file.tell():
             raise Malformed("it ends too soon")
 
-    def _take(self, size: int) -> bytes:
-        self._need(size)
+    def _read(self, size: int) -> bytes:
+        self._require(size)
         return self.file.read(size)
 
     def word(self) -> str:
-        """The next token or key, with the space that follows it consumed. Empty at the end of the file."""
+        """Read the next token or key, and the space after it. At the end of the file, the result is empty."""
         word = bytearray()
         while (byte := self.file.read(1)) and not (word and byte.isspace()):
             word += byte.strip()
-            if byte == b"\0" or len(word) > _LONGEST_WORD:
+            if byte == b"\0" or len(word) > _MAX_WORD_BYTES:
                 raise Malformed(f"there is no name at byte {self.file.tell() - len(word)}")
         return word.decode("utf-8-sig", "replace")
 
     def expect(self, token: str) -> None:
-        if (found := self.word()) != token:
-            raise Malformed(f"it has {found[:30]!r} in place of {token}" if found else "it ends too soon")
+        if (word := self.word()) != token:
+            raise Malformed(f"it has {word[:30]!r} in place of {token}" if word else "it ends too soon")
 
     def count(self) -> int:
+        """Read an integer that gives a size."""
         if self.binary:
-            width, value = struct.unpack("<bi", self._take(5))
+            width, value = struct.unpack("<bi", self._read(5))
         else:
-            width, value = 4, int(word) if (word := self.word()).isdecimal() else -1
+            word = self.word()
+            width, value = 4, int(word) if word.isdecimal() else -1
         if width != 4 or value < 0:
             raise Malformed(f"there is no size before byte {self.file.tell()}")
         return value
 
     def number(self) -> float:
+        """Read a floating-point number."""
         if not self.binary:
-            self._need(1)
+            self._require(1)
             return float(_numbers(self.word().encode()).sum())
-        if (width := self._take(1)[0]) not in (4, 8):
+        if (width := self._read(1)[0]) not in (4, 8):
             raise Malformed(f"there is no number at byte {self.file.tell()}")
-        return float(np.frombuffer(self._take(width), f"<f{width}")[0])
+        return float(np.frombuffer(self._read(width), f"<f{width}")[0])
 
     def _header(self) -> _Header:
+        """Read the type and the shape of a binary vector or matrix."""
         kind = self.word()
         if kind in _COMPRESSED:
-            least, span, rows, columns = struct.unpack("<ffii", self._take(16))
+            minimum, span, rows, columns = struct.unpack("<ffii", self._read(16))
             if min(rows, columns) < 0:
                 raise Malformed("a matrix has a negative size")
             if kind == "CM" and not columns and self.file.tell() + 4 <= self.size:
-                self._take(4)  # Kaldi gives an empty matrix one more zero
-            size = columns * (rows * _COMPRESSED[kind].itemsize + 8 * (kind == "CM"))
-            header = _Header(kind, (rows, columns), _COMPRESSED[kind], size, least, span)
+                self._read(4)  # Kaldi gives an empty matrix one more zero.
+            percentile_bytes = 8 if kind == "CM" else 0
+            size = columns * (rows * _COMPRESSED[kind].itemsize + percentile_bytes)
+            header = _Header(kind, (rows, columns), _COMPRESSED[kind], size, minimum, span)
         elif kind in ("FM", "DM", "FV", "DV", "FP", "DP"):
             rows, dtype = self.count(), _FLOATS[kind[0]]
-            shape = (rows, self.count()) if kind[1] == "M" else (rows * (rows + 1) // 2 if kind[1] == "P" else rows,)
-            header = _Header(kind, shape, dtype, int(np.prod(shape, dtype=object)) * dtype.itemsize)
+            shape: tuple[int, ...] = (rows,)
+            if kind[1] == "M":
+                shape = (rows, self.count())
+            elif kind[1] == "P":  # A packed symmetric matrix holds only its lower triangle.
+                shape = (rows * (rows + 1) // 2,)
+            header = _Header(kind, shape, dtype, math.prod(shape) * dtype.itemsize)
         else:
             raise Malformed(
                 f"there is no matrix or vector before byte {self.file.tell()}" if kind else "it ends too soon"
             )
-        self._need(header.size)
+        self._require(header.size)
         if header.shape[0] and not header.size:
             raise Malformed("a matrix has rows but no columns")
         return header
 
     def _bracketed(self) -> bytes:
-        while (byte := self._take(1)).isspace():
+        """Read the text between the next pair of square brackets."""
+        while (byte := self._read(1)).isspace():
             pass
         if byte != b"[":
             raise Malformed(f"there is no matrix or vector at byte {self.file.tell() - 1}")
         blocks = []
         while True:
-            self._need(1)
+            self._require(1)
             inside, bracket, beyond = self.file.read(_TEXT_BLOCK).partition(b"]")
             blocks.append(inside)
             if b"[" in inside or b"\0" in inside:
@@ -158,7 +173,7 @@ class Reader:
             self._bracketed()
 
     def array(self, rows: slice = ALL) -> np.ndarray:
-        """A vector or matrix: float32 or float64 as stored, and float64 from text. Only `rows` are decoded."""
+        """Read `rows` of a vector or matrix. Binary floats keep their type, and text becomes float64."""
         if not self.binary:
             text = self._bracketed()
             if b"\n" not in text and b"\r" not in text:
@@ -168,26 +183,27 @@ class Reader:
                 raise Malformed("the rows of a matrix differ in length")
             return np.array(lines)[rows] if lines else np.empty((0, 0))
         header = self._header()
-        end, (first, last, _) = self.file.tell() + header.size, rows.indices(header.shape[0])
+        end = self.file.tell() + header.size
+        first, last, _ = rows.indices(header.shape[0])
         if header.kind == "CM":
-            return self._by_percentiles(header, rows)
+            return self._expand_by_percentiles(header, rows)
         values = np.empty((last - first, *header.shape[1:]), header.dtype)
         self.file.seek(first * (header.size // max(header.shape[0], 1)), os.SEEK_CUR)
         self.file.readinto(values.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
         self.file.seek(end)
         return _expanded(values, header) if header.kind in _COMPRESSED else values
 
-    def _by_percentiles(self, header: _Header, rows: slice) -> np.ndarray:
+    def _expand_by_percentiles(self, header: _Header, rows: slice) -> np.ndarray:
         length, columns = header.shape
-        percentiles = _expanded(np.frombuffer(self._take(8 * columns), "<u2").reshape(columns, 4), header)
-        codes = np.frombuffer(self._take(length * columns), np.uint8).reshape(columns, length)[:, rows]
+        percentiles = _expanded(np.frombuffer(self._read(8 * columns), "<u2").reshape(columns, 4), header)
+        codes = np.frombuffer(self._read(length * columns), np.uint8).reshape(columns, length)[:, rows]
         values = np.empty(codes.shape[::-1], np.float32)
-        for column, own in enumerate(percentiles):
-            values[:, column] = np.interp(np.arange(256), _PERCENTILE_CODES, own)[codes[column]]
+        for column, column_percentiles in enumerate(percentiles):
+            values[:, column] = np.interp(np.arange(256), _PERCENTILE_CODES, column_percentiles)[codes[column]]
         return values
 
     def symmetric(self, size: int) -> np.ndarray:
-        """A matrix that is stored as its lower triangle."""
+        """Read a symmetric matrix, which is stored as its lower triangle."""
         values = self.array() if self.binary else _numbers(self._bracketed())
         if values.shape != (size * (size + 1) // 2,):
             raise Malformed(f"a symmetric matrix is not of size {size}")
@@ -204,12 +220,15 @@ def _numbers(text: bytes) -> np.ndarray:
 
 
 def _expanded(codes: np.ndarray, header: _Header) -> np.ndarray:
+    """Turn compressed integers into the floats that they stand for."""
     with np.errstate(all="ignore"):
-        return np.float32(header.least) + codes.astype(np.float32) * np.float32(header.span / np.iinfo(codes.dtype).max)
+        return np.float32(header.minimum) + codes.astype(np.float32) * np.float32(
+            header.span / np.iinfo(codes.dtype).max
+        )
 
 
 def encoded(array: np.ndarray) -> bytes:
-    """A float32 vector or matrix in binary form."""
-    shape = array.shape if array.size else (0,) * array.ndim  # Kaldi has no empty matrix with columns
+    """Return a vector or matrix as binary float32."""
+    shape = array.shape if array.size else (0,) * array.ndim  # Kaldi has no empty matrix with columns.
     sizes = b"".join(struct.pack("<bi", 4, size) for size in shape)
     return BINARY + (b"FV " if array.ndim == 1 else b"FM ") + sizes + array.astype("<f4", copy=False).tobytes()

@@ -10,12 +10,13 @@ from typing import Any
 
 from numba import njit
 
-# Kernels hold no threads of their own: they release the GIL and run under `parallel`. NaN checks stay.
+# Kernels start no threads: they release the GIL and run on those of `parallel`. These flags keep NaN checks.
 _compile = partial(njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function with numba on its first call, and cache the machine code on disk."""
     try:
         return _compile(cache=True)(function)
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
         return _compile()(function)

@@ -20,6 +20,8 @@ LANES = 16 if "+avx512f" in _FEATURES else 8
 
 
 class Vector(types.Type):
+    """numba's type for a vector of `width` floats."""
+
     def __init__(self, width: int) -> None:
         self.width = width
         self.llvm = ir.VectorType(ir.FloatType(), width)
@@ -49,6 +51,7 @@ def _repeat(builder: Any, scalar: Any, vector: Vector) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Read a vector of `width` floats from the array."""
     if not (_is_floats(array) and isinstance(width, types.IntegerLiteral)):
         return None
     vector = Vector(width.literal_value)
@@ -61,6 +64,8 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector into the array."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments, vector), align=4)
 
@@ -69,7 +74,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, width: Any) -> Any:
-    """The value in every lane."""
+    """Return a vector with the value in every lane."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     vector = Vector(width.literal_value)
@@ -78,6 +83,8 @@ def splat(_: Any, value: Any, width: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
+    """Return the larger of two vectors in each lane."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
@@ -86,7 +93,7 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, vector: Any) -> Any:
-    """The largest lane."""
+    """Return the largest lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         shape = ir.FunctionType(ir.FloatType(), [vector.llvm])
@@ -98,7 +105,7 @@ def largest(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def lanes_above(_: Any, vector: Any, threshold: Any) -> Any:
-    """A bit for each lane that exceeds the threshold; at most 32 lanes."""
+    """Return a bit for each lane that exceeds the threshold. The vector has at most 32 lanes."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         above = builder.fcmp_ordered(">", arguments[0], _repeat(builder, arguments[1], vector))
@@ -109,11 +116,13 @@ def lanes_above(_: Any, vector: Any, threshold: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit."""
+    """Return the position of the lowest set bit."""
     return bits(bits), lambda _c, builder, _s, arguments: builder.cttz(arguments[0], ir.IntType(1)(1))
 
 
 def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Make a Python operator compile to an LLVM instruction on two vectors."""
+
     @type_callable(symbol)
     def _result(_context: Any) -> Any:
         return lambda left, right: left if isinstance(left, Vector) and left == right else None
@@ -123,5 +132,6 @@ def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
         return getattr(builder, instruction)(*arguments, flags=("contract",))
 
 
-for _symbol, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _define(_symbol, _instruction)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

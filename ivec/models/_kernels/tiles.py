@@ -4,20 +4,24 @@ Both large products of i-vector training have this form, and most of a splice's 
 lower triangle row by row, cut into tiles: (tiles, matrices, TILE). One tile of a sum then stays in registers.
 """
 
+from math import ceil
+
 import numpy as np
 
 from ivec.models._kernels.compiler import kernel
 from ivec.models._kernels.simd import load, splat, store
 from ivec.parallel import for_slices
 
-HEAD, TAIL = 64, 32
+HEAD, TAIL = 64, 32  # A tile is two vectors, since the width of each must be a power of two.
 TILE = HEAD + TAIL
-BLOCK = 64  # matrices whose tiles fit the first-level cache
+BLOCK = 64  # The tiles of this many matrices fit the first-level cache.
 TILES_PER_TASK = 16
 
 
 def stack_shape(count: int, size: int) -> tuple[int, int, int]:
-    return -(-size * (size + 1) // 2 // TILE), count, TILE
+    """Return the shape of a stack of `count` matrices with `size` rows."""
+    triangle = size * (size + 1) // 2
+    return ceil(triangle / TILE), count, TILE
 
 
 def zero_stack(count: int, size: int) -> np.ndarray:
@@ -57,9 +61,9 @@ def unpack(stack: np.ndarray, index: int, matrix: np.ndarray) -> None:
 
 @kernel
 def _compress(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The non-zero weights, by block of columns and then by row: where each run ends, its tile offsets, its values."""
+    """List the non-zero weights by block of columns and then by row. Return each run's end, offsets and values."""
     rows, columns = weights.shape
-    ends = np.empty((-(-columns // BLOCK), rows), np.uint32)
+    ends = np.empty((ceil(columns / BLOCK), rows), np.uint32)
     offsets, values = np.empty(weights.size + 1, np.uint16), np.empty(weights.size + 1, np.float32)
     filled = 0
     for block in range(len(ends)):
@@ -94,6 +98,6 @@ def _add_sums(ends: np.ndarray, offsets: np.ndarray, values: np.ndarray, stack: 
 
 
 def add_weighted_sums(weights: np.ndarray, stack: np.ndarray, out: np.ndarray) -> None:
-    """out[i] += Σⱼ weights[i, j] stack[j]."""
+    """Add Σⱼ weights[i, j] stack[j] to each matrix i of `out`."""
     compressed = _compress(np.ascontiguousarray(weights))
     for_slices(lambda tiles: _add_sums(*compressed, stack[tiles], out[tiles]), len(stack), TILES_PER_TASK)

@@ -1,4 +1,4 @@
-"""The models as scikit-learn estimators."""
+"""The models as scikit-learn estimators. They check their input and call the functions that the recipe calls."""
 
 from ivec.models.estimators.calibration import Calibration
 from ivec.models.estimators.ivectors import IVectorExtractor

@@ -1,26 +1,46 @@
-"""Raw scores to log-likelihood ratios."""
+"""The estimator that turns raw scores into log-likelihood ratios."""
 
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 
 from ivec.errors import IvecError
-from ivec.models.calibration import fit_calibration, sigmoid
+from ivec.models.calibration import fit_linear_fusion, sigmoid
 from ivec.models.estimators.inputs import check_share, checked, labelled
 
 
 class Calibration(ClassifierMixin, BaseEstimator):
-    """Linear calibration of (trials, systems) scores into log-likelihood ratios of the second class.
+    """Linear calibration of scores into log-likelihood ratios of the second class.
 
-    One column keeps its order: higher must mean the second class. Several are fused. Fit it on scores of speakers that
-    the scorer was not trained on. `prior` is the share of the second class that probabilities and decisions assume.
+    The input has a column for each system. One column keeps its order, so a higher score must stand for the second
+    class. Several columns are fused. Fit it on the scores of speakers that the systems were not trained on.
 
-    After `fit`: `classes_`, `slopes_` and `offset_`.
+    Parameters
+    ----------
+    prior : float, default=0.5
+        The share of the second class that probabilities and decisions assume.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    slopes_ : ndarray of shape (systems,)
+    offset_ : float
+        The log-likelihood ratio is `scores @ slopes_ + offset_`.
+
+    References
+    ----------
+    J. Platt, "Probabilistic outputs for support vector machines and comparisons to regularized likelihood methods",
+    Advances in Large Margin Classifiers, 1999.
+
+    Examples
+    --------
+    >>> import ivec
+    >>> calibration = ivec.Calibration().fit([[10], [20], [40], [50]], [0, 0, 1, 1])
+    >>> calibration.predict([[25], [35]])
+    array([0, 1])
     """
 
     def __init__(self, *, prior: float = 0.5) -> None:
@@ -32,33 +52,32 @@ class Calibration(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, scores: ArrayLike, y: ArrayLike) -> Self:
-        check_share("prior", self.prior, zero=False, one=False)
-        matrix, self.classes_, numbers = labelled(self, scores, y)
+        """Train on `scores`, which has the shape (trials, systems). `y` holds one of two classes for each trial."""
+        check_share("prior", self.prior, allow_zero=False, allow_one=False)
+        matrix, self.classes_, labels = labelled(self, scores, y)
         if len(self.classes_) != 2:
             raise IvecError(
                 f"Only binary classification is supported. Calibration was given {len(self.classes_)} class(es): "
                 "give it trials of two, such as target and non-target."
             )
-        fusion = np.ones(1)
-        if matrix.shape[1] > 1:
-            scaler = StandardScaler().fit(matrix)
-            fusion = LogisticRegression().fit(scaler.transform(matrix), numbers).coef_[0] / scaler.scale_
-        line = fit_calibration((matrix @ fusion)[:, None], numbers, np.ones(len(numbers)))
-        self.slopes_, self.offset_ = fusion * line.slopes, line.offset
+        model = fit_linear_fusion(matrix, labels)
+        self.slopes_, self.offset_ = model.slopes, model.offset
         return self
 
     def llr(self, scores: ArrayLike) -> np.ndarray:
-        """The log-likelihood ratio of each row, which does not depend on `prior`."""
+        """Return the log-likelihood ratio of each trial, which does not depend on `prior`."""
         return checked(self, scores) @ self.slopes_ + self.offset_
 
     def decision_function(self, scores: ArrayLike) -> np.ndarray:
-        """The log-odds of the second class."""
-        check_share("prior", self.prior, zero=False, one=False)
+        """Return the log-odds of the second class under `prior`."""
+        check_share("prior", self.prior, allow_zero=False, allow_one=False)
         return self.llr(scores) + np.log(self.prior / (1 - self.prior))
 
     def predict_proba(self, scores: ArrayLike) -> np.ndarray:
+        """Return the probabilities of both classes, as an array of shape (trials, 2)."""
         return sigmoid(self.decision_function(scores)[:, None] * [-1, 1])
 
     def predict(self, scores: ArrayLike) -> np.ndarray:
-        second = self.decision_function(scores) > 0
-        return self.classes_[second.astype(int)]
+        """Return the more probable class of each trial."""
+        is_second_class = self.decision_function(scores) > 0
+        return self.classes_[is_second_class.astype(int)]

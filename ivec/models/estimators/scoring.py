@@ -1,4 +1,4 @@
-"""Scores of vectors against classes, and of verification trials."""
+"""The estimators that score vectors against classes and in verification trials."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,19 +14,22 @@ from sklearn.utils.validation import validate_data
 
 from ivec import metrics
 from ivec.errors import IvecError
+from ivec.models import defaults
 from ivec.models.estimators.inputs import check_share, check_whole, checked, if_fitted, labelled
 from ivec.models.plda import TwoCovariancePlda, train_plda
 from ivec.models.vectors import ClassStats, length_normalise, paired_products
 
 Enrolments = ArrayLike | Sequence[ArrayLike]
 
-_COHORT_SCORES_HELD = 2**22
+_COHORT_SCORES_PER_BLOCK = 2**22
 
 
 class _Verifier(BaseEstimator, ABC):
+    """The ways to score trials, which PLDA and score normalisation share."""
+
     @abstractmethod
     def _factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each enrolled class and one for each test vector, whose dot product is that pair's score."""
+        """Return a row for each enrolment and one for each test vector, whose dot product is that pair's score."""
 
     def _checked_factors(
         self, enrolments: Any, tests: ArrayLike, counts: ArrayLike | None
@@ -36,11 +39,11 @@ class _Verifier(BaseEstimator, ABC):
             means = checked(self, enrolments)
             sizes = np.ones(len(means))
         else:
-            groups = [np.atleast_2d(one) for one in enrolments]
-            if not groups or any(one.shape[1:] != tested.shape[1:] or not len(one) for one in groups):
+            groups = [np.atleast_2d(group) for group in enrolments]
+            if not groups or any(group.shape[1:] != tested.shape[1:] or not len(group) for group in groups):
                 raise IvecError(f"Each enrolment must be one or more vectors of {tested.shape[1]} dimensions.")
-            means = checked(self, [one.mean(axis=0, dtype=np.float64) for one in groups])
-            sizes = np.array([len(one) for one in groups], float)
+            means = checked(self, [group.mean(axis=0, dtype=np.float64) for group in groups])
+            sizes = np.array([len(group) for group in groups], float)
         if counts is not None:
             given = np.asarray(counts, float)
             if given.shape != sizes.shape or not np.all(np.isfinite(given) & (given >= 1)) or sizes.max() > 1:
@@ -51,22 +54,38 @@ class _Verifier(BaseEstimator, ABC):
         return self._factors(means, sizes, tested)
 
     def verify(self, enrolment: ArrayLike, tests: ArrayLike) -> np.ndarray:
-        """For each test vector, the score that it shares a class with all the `enrolment` vectors."""
+        """Return, for each test vector, the score that it shares a class with all the `enrolment` vectors."""
         return self.score_matrix([enrolment], np.atleast_2d(tests))[0]
 
     def score_matrix(self, enrolments: Enrolments, tests: ArrayLike, *, counts: ArrayLike | None = None) -> np.ndarray:
-        """(enrolments, tests). An enrolment is a vector or several; `counts` says of how many each is the mean."""
+        """Score every enrolment against every test vector.
+
+        Parameters
+        ----------
+        enrolments : array-like of shape (enrolments, dims), or a sequence of arrays
+            Each enrolment is one vector, or several vectors of one class.
+        tests : array-like of shape (tests, dims)
+        counts : array-like of shape (enrolments,), optional
+            Where each enrolment is a mean, the number of vectors that it is the mean of.
+
+        Returns
+        -------
+        ndarray of shape (enrolments, tests)
+        """
         enrolled, tested = self._checked_factors(enrolments, tests, counts)
         return enrolled @ tested.T
 
     def score_trials(
         self, enrolments: Enrolments, tests: ArrayLike, trials: ArrayLike, *, counts: ArrayLike | None = None
     ) -> np.ndarray:
-        """As `score_matrix`, but only for `trials`, which are pairs of an enrolment's index and a test's."""
-        (enrolled, tested), pairs = self._checked_factors(enrolments, tests, counts), np.asarray(trials)
+        """Score as `score_matrix` does, but only the `trials`: pairs of an enrolment's index and a test's."""
+        enrolled, tested = self._checked_factors(enrolments, tests, counts)
+        pairs = np.asarray(trials)
         if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
             raise IvecError("trials must be pairs of whole numbers: an enrolment's index, and a test's.")
-        if len(missing := np.flatnonzero(((pairs < 0) | (pairs >= [len(enrolled), len(tested)])).any(axis=1))):
+        out_of_range = (pairs < 0) | (pairs >= [len(enrolled), len(tested)])
+        missing = np.flatnonzero(out_of_range.any(axis=1))
+        if len(missing):
             raise IvecError(
                 f"Trial {missing[0]} is {pairs[missing[0]].tolist()}, but there are {len(enrolled)} enrolments and "
                 f"{len(tested)} tests, counted from 0. Add the missing vector, or remove the trial."
@@ -75,17 +94,55 @@ class _Verifier(BaseEstimator, ABC):
 
 
 class PLDA(ClassifierMixin, _Verifier):
-    """Gaussian PLDA, trained by EM, for two classes or many. Its trial scores are log-likelihood ratios.
+    """Gaussian probabilistic linear discriminant analysis (G-PLDA), trained by EM, for two classes or many.
 
-    `rank` limits that of the between-class covariance. `smoothing` moves a share of it towards a multiple of the
-    identity, which helps on classes not seen in training. With `rescale`, both sides of a trial are first scaled to
-    the length that the model expects, as by Kaldi's `ivector-plda-scoring`. Decisions weigh all classes equally.
+    It classifies vectors into the training classes, under equal priors. It also scores verification trials of other
+    classes, as log-likelihood ratios.
 
-    After `fit`: `classes_`, `mean_`, `between_`, `within_`, and `objectives_`.
+    Parameters
+    ----------
+    rank : int, optional
+        A limit on the rank of the between-class covariance.
+    n_iter : int, default=10
+        The number of EM iterations.
+    smoothing : float, default=0
+        This share of the between-class covariance is moved to a multiple of the identity, which helps on classes
+        that training has not seen.
+    rescale : bool, default=False
+        Whether both sides of a trial are first scaled to the length that the model expects, as by Kaldi's
+        ivector-plda-scoring.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    mean_ : ndarray of shape (dims,)
+    between_, within_ : ndarray of shape (dims, dims)
+        The between-class and within-class covariances.
+    objectives_ : list of float
+        The log-likelihood per vector before each iteration.
+
+    References
+    ----------
+    S. Ioffe, "Probabilistic linear discriminant analysis", ECCV 2006.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> rng, speakers = np.random.default_rng(0), np.repeat(range(20), 5)
+    >>> vectors = rng.normal(3 * rng.normal(size=(20, 4))[speakers])
+    >>> plda = ivec.PLDA().fit(vectors[10:], speakers[10:])
+    >>> same, different = plda.verify(vectors[:4], vectors[4:6])
+    >>> bool(same > different)
+    True
     """
 
     def __init__(
-        self, rank: int | None = None, *, n_iter: int = 10, smoothing: float = 0.0, rescale: bool = False
+        self,
+        rank: int | None = None,
+        *,
+        n_iter: int = defaults.PLDA_ITERATIONS,
+        smoothing: float = 0.0,
+        rescale: bool = False,
     ) -> None:
         self.rank = rank
         self.n_iter = n_iter
@@ -93,23 +150,25 @@ class PLDA(ClassifierMixin, _Verifier):
         self.rescale = rescale
 
     def fit(self, vectors: ArrayLike, y: ArrayLike) -> Self:
-        """`vectors` is (vectors, dims), and `y` the class of each."""
-        check_whole("rank", 1 if self.rank is None else self.rank, 1)
+        """Train on `vectors`, which has the shape (vectors, dims). `y` holds the class of each."""
+        if self.rank is not None:
+            check_whole("rank", self.rank, 1)
         check_whole("n_iter", self.n_iter, 0)
         check_share("smoothing", self.smoothing)
-        matrix, self.classes_, numbers = labelled(self, vectors, y)
-        self.groups_ = ClassStats.of(matrix, numbers)
+        matrix, self.classes_, class_indices = labelled(self, vectors, y)
+        self.groups_ = ClassStats.of(matrix, class_indices)
         plda, self.objectives_ = train_plda(self.groups_, iterations=self.n_iter, rank=self.rank)
-        return self._holding(plda.smoothed(self.smoothing))
+        return self._set_model(plda.smoothed(self.smoothing))
 
     @classmethod
     def of(cls, model: TwoCovariancePlda, *, rescale: bool = False) -> Self:
-        """An estimator with these arrays. It scores trials, but knows no classes."""
-        return cls(rescale=rescale)._holding(model)
+        """Return an estimator with the parameters of `model`. It scores trials, but knows no classes."""
+        return cls(rescale=rescale)._set_model(model)
 
-    def _holding(self, model: TwoCovariancePlda) -> Self:
+    def _set_model(self, model: TwoCovariancePlda) -> Self:
         self.model_, self.n_features_in_ = model, len(model.mean)
-        self.mean_, (self.between_, self.within_) = model.mean, model.covariances()
+        self.mean_ = model.mean
+        self.between_, self.within_ = model.covariances()
         return self
 
     def _factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +177,7 @@ class PLDA(ClassifierMixin, _Verifier):
         return self.model_.factors(means, counts, tests)
 
     def log_likelihoods(self, vectors: ArrayLike) -> np.ndarray:
-        """(vectors, classes): the log-density of each vector under each training class."""
+        """Return the log-density of each vector under each training class, with the shape (vectors, classes)."""
         matrix = checked(self, vectors)
         if not hasattr(self, "groups_"):
             raise IvecError("An imported PLDA knows no classes. Give their vectors to verify or score_matrix.")
@@ -126,30 +185,55 @@ class PLDA(ClassifierMixin, _Verifier):
         return projected + np.linalg.slogdet(self.model_.transform)[1]
 
     def predict_log_proba(self, vectors: ArrayLike) -> np.ndarray:
+        """Return the logarithms of `predict_proba`."""
         log_likelihoods = self.log_likelihoods(vectors)
         return log_likelihoods - np.logaddexp.reduce(log_likelihoods, axis=1, keepdims=True)
 
     def predict_proba(self, vectors: ArrayLike) -> np.ndarray:
+        """Return the probability of each training class for each vector, under equal priors."""
         return np.exp(self.predict_log_proba(vectors))
 
     def decision_function(self, vectors: ArrayLike) -> np.ndarray:
-        """For two classes, the log-likelihood ratio of the second; for more, `log_likelihoods`."""
+        """Return the log-likelihood ratio of the second of two classes, or `log_likelihoods` for more classes."""
         scores = self.log_likelihoods(vectors)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, vectors: ArrayLike) -> np.ndarray:
+        """Return the likeliest training class of each vector."""
         likeliest = self.log_likelihoods(vectors).argmax(axis=1)
         return self.classes_[likeliest]
 
 
 class AdaptiveSNorm(_Verifier):
-    """Adaptive symmetric score normalisation of the scores of `plda`, or of cosines where that is None.
+    """Adaptive symmetric normalisation (AS-norm) of PLDA scores or of cosines.
 
-    Each side of a trial is scored against the cohort. The trial's score is standardised by the mean and deviation of
-    that side's `top` highest scores, and the two results are averaged. `fit` takes the cohort. A fitted `plda` is used
-    as it is; an unfitted one is fitted on the cohort and its classes.
+    Each side of a trial is scored against a cohort of other speakers. The trial's score is standardised by the mean and
+    deviation of that side's highest cohort scores, and the two results are averaged.
 
-    After `fit`: `cohort_` and `plda_`.
+    Parameters
+    ----------
+    plda : PLDA or FrozenEstimator, optional
+        A fitted PLDA is used as it is, and an unfitted one is fitted on the cohort. Without one, scores are cosines.
+    top : int, default=200
+        How many of each side's highest cohort scores are used.
+
+    Attributes
+    ----------
+    cohort_ : ndarray of shape (vectors, dims)
+    plda_ : PLDA or None
+
+    References
+    ----------
+    P. Matějka et al., "Analysis of score normalization in multilingual speaker recognition", Interspeech 2017.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> rng, speakers = np.random.default_rng(0), np.repeat(range(20), 5)
+    >>> vectors = rng.normal(3 * rng.normal(size=(20, 4))[speakers])
+    >>> normalised = ivec.AdaptiveSNorm(ivec.PLDA(), top=30).fit(vectors[10:], speakers[10:])
+    >>> normalised.score_matrix(vectors[:2], vectors[2:10]).shape
+    (2, 8)
     """
 
     def __init__(self, plda: PLDA | FrozenEstimator | None = None, *, top: int = 200) -> None:
@@ -162,7 +246,7 @@ class AdaptiveSNorm(_Verifier):
         return tags
 
     def fit(self, vectors: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """`vectors` is the cohort, as (vectors, dims), of other speakers than those of the trials."""
+        """Keep `vectors` as the cohort. Their classes `y` are needed only to train an unfitted `plda`."""
         check_whole("top", self.top, 2)
         self.cohort_ = validate_data(self, vectors, dtype=np.float64, copy=True, ensure_min_samples=2)
         self.plda_: PLDA | None = None
@@ -181,13 +265,15 @@ class AdaptiveSNorm(_Verifier):
         return length_normalise(means), length_normalise(tests) / tests.shape[1]
 
     def _standardised(self, rows: np.ndarray, cohort: np.ndarray) -> np.ndarray:
-        """Rows whose product with [a factor of the other side, 1] is the standardised score."""
-        parts, top, step = [], min(self.top, len(cohort)), max(_COHORT_SCORES_HELD // len(cohort), 1)
+        """Return rows whose dot product with [a factor of the other side, 1] is the standardised score."""
+        top = min(self.top, len(cohort))
+        step = max(_COHORT_SCORES_PER_BLOCK // len(cohort), 1)
+        parts = []
         for start in range(0, len(rows), step):
-            own = rows[start : start + step]
-            highest = np.partition(own @ cohort.T, -top, axis=1)[:, -top:]
+            block = rows[start : start + step]
+            highest = np.partition(block @ cohort.T, -top, axis=1)[:, -top:]
             deviations = highest.std(axis=1, keepdims=True)
-            parts.append(np.column_stack([own, -highest.mean(axis=1)]) / np.where(deviations > 1e-9, deviations, 1))
+            parts.append(np.column_stack([block, -highest.mean(axis=1)]) / np.where(deviations > 1e-9, deviations, 1))
         return np.concatenate(parts)
 
     def _factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -200,10 +286,32 @@ class AdaptiveSNorm(_Verifier):
 
 
 def negative_eer(estimator: Any, inputs: Any, y: ArrayLike) -> float:
-    """A `scoring` for classes not seen in training: minus the equal error rate, in percent, of all pairs of inputs."""
-    estimator = getattr(estimator, "best_estimator_", estimator)  # of a search, in nested cross-validation
+    """Return minus the equal error rate, in percent, over all pairs of inputs.
+
+    Pass it as the `scoring` of scikit-learn's cross-validation, where the held-out classes are not seen in training.
+
+    Parameters
+    ----------
+    estimator : PLDA, AdaptiveSNorm, or a pipeline or search that ends in one
+    inputs : array-like or sequence
+        What the estimator takes, such as vectors or utterances.
+    y : array-like
+        The class of each input. A pair is a target trial if both have the same class.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> rng, speakers = np.random.default_rng(0), np.repeat(range(20), 5)
+    >>> vectors = rng.normal(3 * rng.normal(size=(20, 4))[speakers])
+    >>> plda = ivec.PLDA().fit(vectors[:50], speakers[:50])
+    >>> bool(ivec.negative_eer(plda, vectors[50:], speakers[50:]) > -15)
+    True
+    """
+    estimator = getattr(estimator, "best_estimator_", estimator)  # Nested cross-validation passes a search.
     while isinstance(estimator, Pipeline):
-        inputs, estimator = estimator[:-1].transform(inputs) if len(estimator) > 1 else inputs, estimator[-1]
+        if len(estimator) > 1:
+            inputs = estimator[:-1].transform(inputs)
+        estimator = estimator[-1]
     if not hasattr(estimator, "score_matrix"):
         raise IvecError(f"{type(estimator).__name__} scores no trials. End the pipeline in PLDA or AdaptiveSNorm.")
     labels = np.asarray(y)
