@@ -63,56 +63,57 @@ options = parser.parse_args()
 sessions = read_corpus(CorpusSettings(path=str(options.corpus)), AUDIO).splits["train"]
 
 
-def takes_of(seconds: float) -> list[SessionReader]:
-    """The corpus's first segments, already read."""
-    takes = []
+def readers_of(seconds: float) -> list[SessionReader]:
+    """Return readers of the corpus's first segments, whose speech has been read already."""
+    readers = []
     for session in sessions:
         ends = np.cumsum([segment.stop - segment.start for segment in session.segments])
-        takes.append(
+        readers.append(
             SessionReader(replace(session, segments=session.segments[: np.searchsorted(ends, seconds) + 1]), AUDIO)
         )
-        if (seconds := seconds - takes[-1].speech.seconds) <= 0:
+        seconds -= readers[-1].speech.seconds
+        if seconds <= 0:
             break
-    return takes
+    return readers
 
 
-def segments_of(takes: Iterable[SessionReader]) -> list[np.ndarray]:
-    return [samples for take in takes for samples in take.speech.segments]
+def segments_of(readers: Iterable[SessionReader]) -> list[np.ndarray]:
+    return [samples for reader in readers for samples in reader.speech.segments]
 
 
-def cost(work: Callable[[SessionReader], object], takes: list[SessionReader]) -> float:
-    """The better of two runs, after one that loads and compiles."""
-    work(takes_of(5)[0])
+def best_seconds(work: Callable[[SessionReader], object], readers: list[SessionReader]) -> float:
+    """Return the seconds of the better of two runs, after a run that loads and compiles."""
+    work(readers_of(5)[0])
     runs = []
     for _ in range(2):
         started = time.perf_counter()
-        for take in takes:
-            work(take)
+        for reader in readers:
+            work(reader)
         runs.append(time.perf_counter() - started)
     return min(runs)
 
 
-def speed(work: Callable[[SessionReader], object], takes: list[SessionReader]) -> float:
-    return sum(take.speech.seconds for take in takes) / cost(work, takes)
+def speed(work: Callable[[SessionReader], object], readers: list[SessionReader]) -> float:
+    return sum(reader.speech.seconds for reader in readers) / best_seconds(work, readers)
 
 
-def each_segment(function: Callable[[np.ndarray], object], take: SessionReader) -> list[object]:
-    return list(map(function, take.speech.segments))
+def each_segment(function: Callable[[np.ndarray], object], reader: SessionReader) -> list[object]:
+    return list(map(function, reader.speech.segments))
 
 
 def native(name: str, samples: np.ndarray) -> np.ndarray:
     settings = NATIVE[name][0]()
     settings.frame_opts.dither = 0
     computer = NATIVE[name][1](settings)
-    computer.accept_waveform(RATE, (samples * 32768).tolist())  # it converts a list faster than an array
+    computer.accept_waveform(RATE, (samples * 32768).tolist())  # It converts a list faster than an array.
     computer.input_finished()
     return np.array([computer.get_frame(index) for index in range(computer.num_frames_ready)])
 
 
-def kaldi_speed(name: str, takes: list[SessionReader]) -> float:
+def kaldi_speed(name: str, readers: list[SessionReader]) -> float:
     """The time that the program takes to start is left out."""
     with tempfile.TemporaryDirectory() as folder:
-        work, segments = Path(folder), segments_of(takes)
+        work, segments = Path(folder), segments_of(readers)
         for number, samples in enumerate(segments):
             soundfile.write(work / f"{number}.wav", samples, RATE, "PCM_16")
         (work / "all.scp").write_text("".join(f"{number} {number}.wav\n" for number in range(len(segments))))
@@ -131,13 +132,13 @@ print("| Front-end | Speech (s) | ivec | Kaldi | kaldi-native-fbank | librosa |\
 with using(1), threadpool_limits(1), on_device("cpu"):
     for spec, seconds in SECONDS.items():
         name, _, argument = spec.partition("=")
-        takes = takes_of(seconds * options.scale)
-        few = takes_of(seconds * options.scale * PYIN_SHARE) if name == "prosody" else takes
+        readers = readers_of(seconds * options.scale)
+        librosa_readers = readers_of(seconds * options.scale * PYIN_SHARE) if name == "prosody" else readers
         figures = [
-            sum(take.speech.seconds for take in takes),
-            speed(build(name, argument, {}, RATE).pieces, takes),
-            kaldi_speed(name, takes) if options.kaldi and name in KALDI else None,
-            speed(partial(each_segment, partial(native, name)), takes) if name in NATIVE else None,
-            speed(partial(each_segment, LIBROSA[name]), few) if name in LIBROSA else None,
+            sum(reader.speech.seconds for reader in readers),
+            speed(build(name, argument, {}, RATE).pieces, readers),
+            kaldi_speed(name, readers) if options.kaldi and name in KALDI else None,
+            speed(partial(each_segment, partial(native, name)), readers) if name in NATIVE else None,
+            speed(partial(each_segment, LIBROSA[name]), librosa_readers) if name in LIBROSA else None,
         ]
-        print(f"| `{spec}` |", *("|" if one is None else f"{one:,.0f} |" for one in figures), flush=True)
+        print(f"| `{spec}` |", *("|" if figure is None else f"{figure:,.0f} |" for figure in figures), flush=True)

@@ -26,7 +26,7 @@ from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.columns import COLUMNS, FACE_RATE, TRACKING, VOICE_COLUMNS, VOICE_RATE
 from ivec.corpus.tables.feature_files import attach_beside
 from ivec.corpus.tables.matrices import read_matrix
-from ivec.frontends import registry as catalogue
+from ivec.frontends import registry
 from ivec.frontends.base import SessionReader
 from ivec.io.files import StoredFile
 
@@ -55,13 +55,15 @@ def best_time(work: Callable[[], object], repeats: int) -> float:
 
 
 def run_frontends(place: Path, seconds: int, times: int = 1) -> None:
-    """Every front-end on tables, for a participant who speaks throughout."""
+    """Run every front-end on tables, for a participant who speaks throughout."""
     audio = AudioSource(str(place / f"{NAME}_AUDIO.wav"))
     whole = (Segment(0, seconds),)
     session = Session(name=NAME, speaker=NAME, audio=audio, duration=seconds, segments=whole, speech_source="turns")
-    take = SessionReader(attach_beside(session, list(COLUMNS), place), AudioSettings())
-    for name in [name for name, entry in catalogue.BUILT_IN.items() if entry.tables] * times:
-        catalogue.build(name, "", {}, 16000).pieces(take)
+    reader = SessionReader(attach_beside(session, list(COLUMNS), place), AudioSettings())
+    for _ in range(times):
+        for name, traits in registry.BUILT_IN.items():
+            if traits.tables:
+                registry.build(name, "", {}, 16000).pieces(reader)
 
 
 def count_openings(place: Path, seconds: int) -> Counter[str]:

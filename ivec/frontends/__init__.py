@@ -1,1 +1,1 @@
-"""Sessions to streams of frames."""
+"""Front-ends, which turn a session into frames. `pipeline.py` runs them, and `registry.py` lists the built-in ones."""

@@ -1,4 +1,4 @@
-"""What every front-end is given, and what it gives."""
+"""The interface of a front-end: it is given a `SessionReader`, and returns the features of each segment."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ivec.audio.quality import MIN_SPEECH_SECONDS
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import Speech, read_speech
@@ -16,98 +17,109 @@ from ivec.errors import IvecError
 
 Value = TypeVar("Value")
 
-_SPEECH = "speech"
 WHOLE_SESSION = 1e6
-"""The frame shift of a front-end that describes a session in one frame."""
+"""This is the frame shift of a front-end that describes a session in one frame."""
+MIN_COVERAGE = 0.1
+"""A table or a file of features must cover this share of a session."""
+
+_SPEECH = "speech"
 
 
 class SegmentFeatures(NamedTuple):
-    """Frames with no gap between them. Deltas never reach across the edge of one."""
+    """A run of frames with no gap. Deltas never reach across its edges."""
 
     start: float
-    """In seconds of the recording."""
+    """The time of the first frame, in seconds of the recording."""
     frames: np.ndarray
-    """(frames, dims), float32, finite, one frame shift apart."""
+    """The frames are finite float32 of shape (frames, dims), and lie one frame shift apart."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The valid frames of a session."""
+    """All of a session's frames from one pipeline, and the time in the recording at which each starts."""
 
     frames: np.ndarray
     times: np.ndarray
-    """Where each frame starts, in seconds of the recording."""
 
 
 class AbsentError(IvecError):
-    """The session lacks what a front-end reads. A system that can do without gets an empty stream instead."""
+    """The session lacks what a front-end reads. A system that can do without it gets an empty stream instead."""
 
 
 @dataclass
 class SessionReader:
-    """A session, or a copy of one, as its front-ends share it. Nothing is read before it is asked for, or twice."""
+    """Reads a session's speech and tables for all its front-ends, on demand and only once.
+
+    Parameters
+    ----------
+    session, audio
+        The session, and how its recording is read.
+    altered
+        For an augmented copy, a function that returns the speech in place of the recording's.
+    counts
+        What the front-ends left out or repaired. Each key is a sentence for the notes, with {} for its count.
+    """
 
     session: Session
     audio: AudioSettings
     altered: Callable[[], Speech] | None = None
     counts: Counter[str] = field(default_factory=Counter)
-    """What front-ends left out or mended, for the notes. Each key is a sentence with {} for its count."""
-    _read: dict[Hashable, Any] = field(default_factory=dict)
+    _cache: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
     def speech(self) -> Speech:
         # Before Python 3.12, cached_property has one lock for all instances, and threads would read in turn.
-        return self.once(_SPEECH, self.altered or partial(read_speech, self.session, self.audio))
+        return self.cached(_SPEECH, self.altered or partial(read_speech, self.session, self.audio))
 
     def with_session(self, session: Session) -> "SessionReader":
-        """For other segments of the same files. The tables that have been read serve again."""
-        return SessionReader(
-            session, self.audio, _read={key: value for key, value in self._read.items() if key != _SPEECH}
-        )
+        """Return a reader of other segments of the same files, which reuses the tables that have been read."""
+        tables = {key: value for key, value in self._cache.items() if key != _SPEECH}
+        return SessionReader(session, self.audio, _cache=tables)
 
-    def once(self, key: Hashable, read: Callable[[], Value]) -> Value:
-        if key not in self._read:
-            self._read[key] = read()
-        return self._read[key]
+    def cached(self, key: Hashable, read: Callable[[], Value]) -> Value:
+        """Return `read()`, which is called only the first time that this key is asked for."""
+        if key not in self._cache:
+            self._cache[key] = read()
+        return self._cache[key]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Frontend(ABC):
-    """A built-in front-end is a subclass whose fields, but for `rate`, are its options.
+    """The base class of front-ends. A subclass's fields, other than the sample rate, are its options.
 
-    Every stage builds it anew, so that, and every property, must be quick.
+    Every command builds its front-ends anew, so the constructor and the properties must be quick. What the recipe
+    must know before it builds one is declared in `registry.Traits`.
     """
 
     rate: int
 
     @property
     @abstractmethod
-    def dims(self) -> int: ...
+    def dims(self) -> int:
+        """The number of values in a frame."""
 
     @property
     def frame_shift(self) -> float:
+        """The time between frames, in seconds."""
         return 0.01
 
     @property
     def digest(self) -> str:
-        """Of what it depends on besides its options, such as weights. A model records it, and scoring checks it."""
+        """A digest of the code or weights that it uses. A model records this, and scoring checks it."""
         return ""
 
-    def stamp(self, session: Session) -> object:
-        """Changes when what it reads of the session does, besides the audio and the segments' times."""
+    def input_digest(self, session: Session) -> object:
+        """Identify the contents of what it reads of a session, other than the audio and the segments' times."""
         return None
 
-    @abstractmethod
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        """In order of time."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class SegmentFrontend(Frontend):
-    """One that needs nothing but the samples of each segment."""
+    def try_on(self, session: Session, audio: AudioSettings) -> None:  # noqa: B027 - most have nothing to try
+        """Raise an error for a mistake in the user's code or features, before the long run begins."""
 
     @abstractmethod
-    def frames(self, samples: np.ndarray) -> np.ndarray: ...
+    def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
+        """Compute the features of a session, in order of time."""
 
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        return list(map(SegmentFeatures, take.speech.starts, map(self.frames, take.speech.segments)))
+
+def is_sliver(covered_seconds: float, seconds: float) -> bool:
+    """Tell whether features cover too little of a session to stand for it."""
+    return covered_seconds < max(MIN_COVERAGE * seconds, min(MIN_SPEECH_SECONDS, seconds / 2))

@@ -1,4 +1,4 @@
-"""Deltas and mean normalisation, as in Kaldi's `add-deltas` and `apply-cmvn-sliding --center=true`."""
+"""Deltas, mean normalisation and the VAD of Kaldi's `add-deltas`, `apply-cmvn-sliding` and `compute-vad`."""
 
 from functools import cache
 
@@ -9,12 +9,12 @@ from ivec.models._kernels.compiler import kernel
 
 @cache
 def _delta_filters(order: int, window: int) -> np.ndarray:
-    """One filter per order, each applied to the static features: a delta of deltas would differ at the edges."""
+    """Return a filter of the static features for each order. A delta of deltas would differ at the edges."""
     slope = np.arange(-window, window + 1.0)
     filters = [np.ones(1)]
     for _ in range(order):
         filters.append(np.convolve(filters[-1], slope / (slope @ slope)))
-    return np.array([np.pad(taps, (order - at) * window) for at, taps in enumerate(filters)], np.float32)
+    return np.array([np.pad(taps, (order - level) * window) for level, taps in enumerate(filters)], np.float32)
 
 
 @kernel
@@ -41,7 +41,17 @@ def _filter_segments(static: np.ndarray, ends: np.ndarray, filters: np.ndarray, 
 
 
 def join_with_deltas(segments: list[np.ndarray], order: int, window: int = 2) -> np.ndarray:
-    """The segments' frames, one after another, with deltas that never reach across a segment's edge."""
+    """Concatenate the segments' frames, and append deltas that never reach across a segment's edge.
+
+    Parameters
+    ----------
+    segments
+        The (frames, dims) features of each segment.
+    order
+        The highest order of deltas.
+    window
+        A delta is the regression slope over this many frames to each side.
+    """
     static = np.concatenate(segments, dtype=np.float32)
     if not order:
         return np.ascontiguousarray(static)
@@ -53,7 +63,7 @@ def join_with_deltas(segments: list[np.ndarray], order: int, window: int = 2) ->
 
 @kernel
 def subtract_sliding_mean(frames: np.ndarray, window: int) -> np.ndarray:
-    """The window is centred; near an edge it slides inward and keeps its length."""
+    """Subtract the mean of a window centred on each frame. Near an edge it slides inward and keeps its length."""
     count, dims = frames.shape
     window = min(window, count)
     out, total, start = np.empty_like(frames), np.zeros(dims), 0

@@ -1,4 +1,4 @@
-"""The built-in front-ends. Each is imported only when it is used."""
+"""The built-in front-ends and their traits. A front-end's module is imported only when it is built."""
 
 from dataclasses import fields
 from pkgutil import resolve_name
@@ -9,53 +9,92 @@ import msgspec
 from ivec.errors import IvecError, require
 from ivec.frontends.base import Frontend
 
+GROUP = "ivec.frontends"
+"""Other packages name their front-ends by entry points of this group."""
+FACE_TABLES = {"landmarks", "landmarks3d", "gaze", "pose", "action_units"}
 
-class BuiltIn(NamedTuple):
+
+class Traits(NamedTuple):
+    """What the recipe needs to know about a front-end before it builds one.
+
+    Parameters
+    ----------
+    target
+        Its module in this package, and its class.
+    summary
+        Its line in `ivec frontends`.
+    reads
+        What it reads of a session.
+    tables
+        The kinds of the corpus's tables that it reads.
+    extra
+        A module that it needs, and the extra that installs that.
+    argument
+        The option that `--frontend name=value` sets. A `path` is always a file or folder, and a `model` may be one.
+    spectral
+        It gets deltas and sliding mean normalisation by default, and VTLN can warp it.
+    joins_spectral
+        Joining it to a spectral front-end leaves those defaults in force.
+    slow
+        It gets no augmented copies by default.
+    per_utterance
+        Each of its frames describes a whole utterance.
+    """
+
     target: str
-    """Its module in this package, and its class."""
     summary: str
     reads: Literal["audio", "audio and words", "words", "files"] = "audio"
     tables: tuple[str, ...] = ()
-    """The kinds of the corpus's tables that it needs."""
     extra: tuple[str, str] | None = None
-    """A module that it needs, and the extra that brings it."""
-    argument: str | None = None
-    """The option that `name=value` sets."""
+    argument: Literal["path", "model", "set"] | None = None
     spectral: bool = False
-    """It gets deltas and sliding mean normalisation by default."""
+    joins_spectral: bool = False
     slow: bool = False
-    """It gets no augmented copies by default."""
+    per_utterance: bool = False
+
+    @property
+    def needs_audio(self) -> bool:
+        return self.reads in ("audio", "audio and words")
 
 
-def _table(target: str, summary: str, kind: str) -> BuiltIn:
-    return BuiltIn(target, summary, "files", (kind,))
+def _table(target: str, summary: str, kind: str) -> Traits:
+    return Traits(target, summary, reads="files", tables=(kind,))
 
 
-_SMILE, _NEURAL = ("opensmile", "opensmile"), ("transformers", "neural")
+_SMILE = ("opensmile", "opensmile")
+_NEURAL = ("transformers", "neural")
 
+USER_CODE = Traits("user.checked:CheckedFrontend", "What your own code computes")
 BUILT_IN = {
-    "mfcc": BuiltIn("acoustic.spectral:Mfcc", "13 MFCCs, equal to Kaldi's", spectral=True),
-    "fbank": BuiltIn("acoustic.spectral:Fbank", "23 log mel energies, equal to Kaldi's", spectral=True),
-    "tecc": BuiltIn("acoustic.spectral:Tecc", "13 Teager-energy cepstral coefficients", spectral=True),
-    "prosody": BuiltIn("acoustic.prosody:Prosody", "Pitch, voicing and energy"),
-    "opensmile": BuiltIn(
+    "mfcc": Traits("acoustic.mfcc:Mfcc", "13 MFCCs, equal to Kaldi's", spectral=True),
+    "fbank": Traits("acoustic.mfcc:Fbank", "23 log mel energies, equal to Kaldi's", spectral=True),
+    "tecc": Traits("acoustic.mfcc:Tecc", "13 Teager-energy cepstral coefficients", spectral=True),
+    "prosody": Traits("acoustic.prosody:Prosody", "Pitch, voicing and energy", joins_spectral=True),
+    "opensmile": Traits(
         "acoustic.smile:Descriptors", "openSMILE's descriptors; ComParE's 130", extra=_SMILE, argument="set", slow=True
     ),
-    "egemaps": BuiltIn("acoustic.smile:Egemaps", "The 88 eGeMAPS functionals of a session", extra=_SMILE, slow=True),
-    "encoder": BuiltIn(
+    "egemaps": Traits("acoustic.smile:Egemaps", "The 88 eGeMAPS functionals of a session", extra=_SMILE, slow=True),
+    "encoder": Traits(
         "neural.encoder:Encoder", "A layer of a pretrained speech encoder", extra=_NEURAL, argument="model", slow=True
     ),
-    "phones": BuiltIn(
+    "phones": Traits(
         "acoustic.phones:Phones",
         "17 statistics of a session's phone rate and duration",
-        "audio and words",
+        reads="audio and words",
         extra=("pocketsphinx", "phones"),
         slow=True,
     ),
-    "words": BuiltIn(
-        "neural.words:Words", "A sentence embedding of each utterance", "words", extra=_NEURAL, argument="model"
+    "words": Traits(
+        "neural.words:Words",
+        "A sentence embedding of each utterance",
+        reads="words",
+        extra=_NEURAL,
+        argument="model",
+        per_utterance=True,
     ),
-    "file": BuiltIn("user.precomputed:Precomputed", "Your features: ark, scp, HDF5 or .npy", "files", argument="path"),
+    "file": Traits(
+        "user.precomputed:Precomputed", "Your features: ark, scp, HDF5 or .npy", reads="files", argument="path"
+    ),
     "covarep": _table("tables.voice:Covarep", "The corpus's 74 COVAREP descriptors", "covarep"),
     "formant": _table("tables.voice:Formant", "The corpus's 5 formants", "formant"),
     "landmarks3d": _table("tables.faces:Landmarks3d", "68 facial landmarks in three dimensions", "landmarks3d"),
@@ -64,27 +103,37 @@ BUILT_IN = {
     "action-units": _table("tables.faces:ActionUnits", "Facial action units", "action_units"),
     "geometry": _table("tables.faces:Geometry", "11 distances and 26 areas of the face", "landmarks"),
 }
-GROUP = "ivec.frontends"
-"""Of the entry points that name other front-ends."""
-FACE_TABLES = {"landmarks", "landmarks3d", "gaze", "pose", "action_units"}
 
 
 def build(name: str, argument: str, options: dict[str, Any], rate: int) -> Frontend:
-    entry = BUILT_IN[name]
-    if entry.extra:
-        require(*entry.extra, f"The front-end {name}")
-    if argument and not entry.argument:
-        raise IvecError(f"The front-end {name} takes nothing after '='. Give it as {name} alone.")
-    if entry.argument in options:
-        raise IvecError(f"Give the {entry.argument} of {name} with its name, as in --frontend {name}=VALUE.")
-    kind = resolve_name(f"ivec.frontends.{entry.target}")
-    known = [field.name for field in fields(kind) if field.name not in ("rate", entry.argument)]
+    """Build a built-in front-end, and check its options.
+
+    Parameters
+    ----------
+    name, argument
+        The two sides of `--frontend name=argument`. The argument may be empty.
+    options
+        Its entries of `frontend.options`.
+    rate
+        The sample rate of the speech.
+    """
+    traits = BUILT_IN[name]
+    if traits.extra:
+        require(*traits.extra, f"The front-end {name}")
+    if traits.argument in options:
+        raise IvecError(f"Give the {traits.argument} of {name} with its name, as in --frontend {name}=VALUE.")
+    values = {**options, "rate": rate}
+    if argument:
+        if not traits.argument:
+            raise IvecError(f"The front-end {name} takes nothing after '='. Give it as {name} alone.")
+        values[traits.argument] = argument
+    frontend_class = resolve_name(f"ivec.frontends.{traits.target}")
+    known = [field.name for field in fields(frontend_class) if field.name not in ("rate", traits.argument)]
     if unknown := sorted(options.keys() - known):
         remedy = f"It takes: {', '.join(known)}." if known else "It takes none: set them to {}."
         raise IvecError(f"frontend.options: {name} has no option '{unknown[0]}'. {remedy}")
-    given = {str(entry.argument): argument} if argument else {}
     try:
-        return msgspec.convert({**options, **given, "rate": rate}, kind)
+        return msgspec.convert(values, frontend_class)
     except msgspec.ValidationError as error:
         if isinstance(error.__cause__, IvecError):
             raise error.__cause__ from None

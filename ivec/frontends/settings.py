@@ -7,9 +7,11 @@ from msgspec import Meta
 
 
 class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Which front-end runs, and what is done to its frames."""
+
     name: str = "mfcc"
     options: dict[str, Any] = {}
-    """Keyword arguments of a front-end; of joined ones, nested under each one's name."""
+    """These are the front-end's keyword arguments. For joined front-ends, they are nested under each one's name."""
     deltas: Annotated[int, Meta(ge=0, le=3)] = 2
     delta_window: Annotated[int, Meta(ge=1, le=20)] = 2
     """A delta reaches this many frames to each side."""
@@ -22,22 +24,20 @@ class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     vad_frames_context: Annotated[int, Meta(ge=0, le=1000)] = 0
     vad_proportion_threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.6
     pca: Annotated[int, Meta(ge=0, le=4096)] = 0
-    """The dimensions to keep; 0 makes no projection."""
+    """A PCA keeps this many dimensions. With 0 there is no PCA."""
     vtln: bool = False
-
-    def unlearned(self) -> "FrontendSettings":
-        """For the key of stored features, which come before all that is learned."""
-        return msgspec.structs.replace(self, pca=msgspec.UNSET, vtln=msgspec.UNSET)
 
 
 class AugmentSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Which altered copies of each training session are made."""
+
     enabled: bool = True
     warp: Annotated[float, Meta(ge=0, le=0.5)] = 0.1
-    """One copy has each segment resampled by a factor within 1 ± this; 0 makes none."""
+    """One copy has each segment resampled by a factor within 1 ± this. With 0 there is no such copy."""
     noise_snrs: tuple[Annotated[float, Meta(ge=-20, le=100)], ...] = (10.0, 20.0, 30.0)
-    """One copy for each, in decibels."""
+    """A noisy copy is made at each of these signal-to-noise ratios, in decibels."""
     transforms: tuple[dict[str, Any], ...] = ()
-    """One copy for each: an audiomentations class under `name`, and its arguments."""
+    """A copy is made with each of these, which has an audiomentations class under `name`, and its arguments."""
     oversample: Annotated[int, Meta(ge=1, le=20)] = 1
     """The positive class has this many of each kind of copy, and its clean speech counts as often."""
     write_copies: bool = False

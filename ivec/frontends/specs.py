@@ -1,19 +1,20 @@
-"""What `--frontend` takes: parts joined by `+`, each a built-in `name` or `name=value`, or the user's code."""
+"""The syntax of `--frontend`: parts joined by `+`, each a built-in `name` or `name=value`, or the user's code."""
 
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ivec.frontends.registry import BUILT_IN, BuiltIn
+from ivec.frontends.registry import BUILT_IN, USER_CODE, Traits
 
 _FEATURE_FILES = (".scp", ".ark", ".h5", ".hdf5", ".npy")
-_ELSEWHERE = ".../"
-"""Stands for the folder of a path that a model does not tell."""
+_HIDDEN_FOLDER = ".../"  # A model file has this in place of a path's folder.
 _WHOLE_PART = re.compile(r"[\w-]+|.+:[\w.]+")
 _NEXT_PART = re.compile(r"[\w-]+(=.*)?|.+:[\w.]+")
 
 
 class Part(NamedTuple):
+    """One front-end of a spec. The name of the user's code is `file.py:name`, `module:name` or an entry point."""
+
     name: str
     argument: str = ""
 
@@ -21,31 +22,57 @@ class Part(NamedTuple):
         return f"{self.name}={self.argument}" if self.argument else self.name
 
     @property
-    def built_in(self) -> BuiltIn | None:
+    def built_in(self) -> Traits | None:
         return BUILT_IN.get(self.name)
 
     @property
+    def traits(self) -> Traits:
+        return BUILT_IN.get(self.name, USER_CODE)
+
+    @property
+    def short_name(self) -> str:
+        """The name under which its options are nested when it is joined to others."""
+        return self.name.rpartition(":")[2]
+
+    @property
     def local(self) -> bool:
-        """It lies on the user's machine, so only the user may name it, never a model file."""
-        return not self.built_in or self.name == "file" or self.argument.startswith(("/", "."))
+        """Whether it lies on the user's machine. Only the user may name such a part, and never a model file."""
+        return not self.built_in or self.traits.argument == "path" or self.argument.startswith(("/", "."))
 
     def anchored(self) -> "Part":
-        """With a path made absolute, so that an experiment finds it from any folder."""
-        source, colon, name = self.name.rpartition(":")
+        """Return it with its path made absolute, so that an experiment finds it from any folder."""
+        source, colon, function = self.name.rpartition(":")
         if colon and source.endswith(".py"):
-            return Part(f"{Path(source).resolve()}:{name}")
-        is_path = self.local or (self.name != "opensmile" and Path(self.argument).is_dir())
-        if self.argument and is_path and not self.argument.startswith(_ELSEWHERE):
+            return Part(f"{Path(source).resolve()}:{function}")
+        is_path = self.local or (self.traits.argument == "model" and Path(self.argument).is_dir())
+        if self.argument and is_path and not self.argument.startswith(_HIDDEN_FOLDER):
             return Part(self.name, str(Path(self.argument).resolve()))
         return self
 
     def portable(self) -> "Part":
-        if self.argument:
-            return Part(self.name, _ELSEWHERE + Path(self.argument).name) if self.local else self
-        return Part(self.name.rpartition("/")[2])
+        """Return it without the folder of its path, as a model file records it."""
+        if not self.argument:
+            return Part(self.name.rpartition("/")[2])
+        return Part(self.name, _HIDDEN_FOLDER + Path(self.argument).name) if self.local else self
+
+    def without_path(self) -> str:
+        """Spell it for a cache key, in which digests of their contents stand for features and weights."""
+        return self.name if self.built_in and self.local else str(self.portable())
 
 
-def _part(text: str) -> Part:
+def parse(spec: str) -> list[Part]:
+    """Split a spec such as `mfcc+prosody` into its parts."""
+    first, *rest = spec.split("+")
+    texts = [first]
+    for text in rest:
+        if _plus_separates(texts[-1], text):
+            texts.append(text)
+        else:
+            texts[-1] += f"+{text}"
+    return [_parse_part(text.strip()) for text in texts]
+
+
+def _parse_part(text: str) -> Part:
     name, _, argument = text.partition("=")
     if name in BUILT_IN:
         return Part(name, argument)
@@ -54,34 +81,25 @@ def _part(text: str) -> Part:
     return Part(text)
 
 
-def _ends_a_part(before: str, after: str) -> bool:
-    """A `+` may also stand in a path."""
-    if _part(before).argument:
-        return Path(_part(before).argument).exists() or bool(_NEXT_PART.fullmatch(after))
-    in_a_path = ":" in after and Path(f"{before}+{after}".rpartition(":")[0]).is_file()
-    return bool(_WHOLE_PART.fullmatch(before)) and not in_a_path
-
-
-def parse(spec: str) -> list[Part]:
-    first, *rest = spec.split("+")
-    texts = [first]
-    for text in rest:
-        if _ends_a_part(texts[-1], text):
-            texts.append(text)
-        else:
-            texts[-1] += f"+{text}"
-    return [_part(text.strip()) for text in texts]
+def _plus_separates(before: str, after: str) -> bool:
+    """Tell whether the `+` between two texts separates parts, since it may also stand within a path."""
+    if argument := _parse_part(before).argument:
+        return Path(argument).exists() or bool(_NEXT_PART.fullmatch(after))
+    within_a_path = ":" in after and Path(f"{before}+{after}".rpartition(":")[0]).is_file()
+    return bool(_WHOLE_PART.fullmatch(before)) and not within_a_path
 
 
 def is_spectral(spec: str) -> bool:
-    """Such front-ends get deltas and sliding mean normalisation by default, also with pitch beside them."""
-    parts = [part for part in parse(spec) if part.name != "prosody"]
-    return bool(parts) and all(part.built_in and part.built_in.spectral for part in parts)
+    """Tell whether the front-end gets deltas and sliding mean normalisation by default."""
+    deciding = [part.traits for part in parse(spec) if not part.traits.joins_spectral]
+    return bool(deciding) and all(traits.spectral for traits in deciding)
 
 
 def anchored(spec: str) -> str:
+    """Make every path in a spec absolute."""
     return "+".join(str(part.anchored()) for part in parse(spec))
 
 
 def portable(spec: str) -> str:
+    """Hide the folder of every path in a spec."""
     return "+".join(str(part.portable()) for part in parse(spec))

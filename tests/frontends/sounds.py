@@ -1,4 +1,4 @@
-"""Synthetic sounds, and takes that are made of them."""
+"""Synthetic sounds, and sessions that are made of them."""
 
 import numpy as np
 from scipy.signal import lfilter
@@ -30,8 +30,8 @@ def session_of(segments, source="turns"):
     return Session(name="301", speaker="301", audio=None, duration=1e4, segments=segments, speech_source=source)
 
 
-def take_of(sounds, texts=None, rate=16000):
-    """One sound every 100 s."""
+def reader_of(sounds, texts=None, rate=16000):
+    """Return a reader of a session that has one sound every 100 s."""
     starts = [100.0 * number for number in range(len(sounds))]
     stops = [start + len(sound) / rate for start, sound in zip(starts, sounds, strict=True)]
     session = session_of(zip(starts, stops, texts or [""] * len(sounds), strict=True))

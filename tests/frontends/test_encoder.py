@@ -10,7 +10,7 @@ import pytest
 import soxr
 import torch
 import transformers
-from frontends.sounds import hiss, take_of, vowel
+from frontends.sounds import hiss, reader_of, vowel
 from safetensors.numpy import load_file, save_file
 
 from ivec.errors import IvecError
@@ -19,6 +19,8 @@ from ivec.frontends.neural.pretrained import Checkpoint
 from ivec.frontends.registry import build
 from ivec.parallel import using
 
+pytestmark = pytest.mark.extra
+
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 SOUND = vowel((730, 1090, 2440), 1) + hiss(16000, 0.003)
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
@@ -26,8 +28,8 @@ SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "i
 
 def encoded(model, layer, *sounds, rate=16000):
     frontend = build("encoder", str(model), {"layer": layer}, rate)
-    frames = [piece.frames for piece in frontend.pieces(take_of(sounds, rate=rate))]
-    assert all(one.shape[1] == frontend.dims and one.dtype == np.float32 for one in frames)
+    frames = [segment.frames for segment in frontend.pieces(reader_of(sounds, rate=rate))]
+    assert all(array.shape[1] == frontend.dims and array.dtype == np.float32 for array in frames)
     return frames
 
 
@@ -50,6 +52,14 @@ def small_model(folder, kind="hubert", **options):
     return model
 
 
+def save_processor(folder, extractor):
+    (folder / "vocab.json").write_text('{"<pad>": 0, "a": 1}')
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
+    transformers.Wav2Vec2Processor(extractor, tokenizer).save_pretrained(folder)
+    assert not (folder / "preprocessor_config.json").exists()
+
+
+@pytest.mark.download
 def test_whispers_layers_are_the_librarys_with_its_positions_cut():
     model = transformers.WhisperModel.from_pretrained(Checkpoint(WHISPER).weights[0].parent).encoder
     model.config.max_source_positions = 50
@@ -60,6 +70,7 @@ def test_whispers_layers_are_the_librarys_with_its_positions_cut():
         np.testing.assert_allclose(encoded(WHISPER, layer, SOUND)[0], expected[layer], atol=2e-3)
 
 
+@pytest.mark.download
 def test_wav2vec2s_layer_is_the_librarys():
     model = transformers.AutoModel.from_pretrained(Checkpoint(WAV2VEC2).weights[0].parent, num_hidden_layers=3)
     np.testing.assert_allclose(encoded(WAV2VEC2, 2, SOUND)[0], waveform_layers(model)[2], atol=2e-3)
@@ -77,6 +88,7 @@ def test_every_layer_of_each_kind(tmp_path, kind, options):
 
 
 @pytest.mark.parametrize("model", [WHISPER, WAV2VEC2])
+@pytest.mark.download
 def test_any_length_gives_a_frame_every_20_ms_on_any_number_of_threads(model, monkeypatch):
     monkeypatch.setattr(encoder, "WINDOW_SECONDS", 0.5)
     sounds, threads = [SOUND[:400], SOUND[:15999], SOUND[:100], SOUND[:3000]], torch.get_num_threads()
@@ -88,6 +100,7 @@ def test_any_length_gives_a_frame_every_20_ms_on_any_number_of_threads(model, mo
     assert torch.get_num_threads() == threads
 
 
+@pytest.mark.download
 def test_another_rate_is_resampled():
     [frames], [expected] = (
         encoded(WHISPER, 2, soxr.resample(SOUND, 16000, 48000), rate=48000),
@@ -96,6 +109,7 @@ def test_another_rate_is_resampled():
     assert np.corrcoef(frames.ravel(), expected.ravel())[0, 1] > 0.98
 
 
+@pytest.mark.download
 def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):
     copy = shutil.copytree(Checkpoint(WHISPER).weights[0].parent, tmp_path / "copy")
     assert build("encoder", str(copy), {}, 16000).digest == build("encoder", "", {}, 16000).digest
@@ -105,12 +119,14 @@ def test_the_digest_follows_the_weights_and_not_their_place(tmp_path):
     assert build("encoder", str(copy), {}, 16000).digest != build("encoder", "", {}, 16000).digest
 
 
+@pytest.mark.download
+@pytest.mark.slow
 def test_once_fetched_building_needs_no_client_and_no_slow_import():
     assert build("encoder", "", {}, 16000).digest
     code = (
         "import sys; from ivec.frontends.registry import build\n"
         "for name in 'encoder fbank tecc prosody opensmile egemaps phones'.split():\n"
-        "    one = build(name, '', {}, 16000); one.dims, one.frame_shift, one.digest\n"
+        "    built = build(name, '', {}, 16000); built.dims, built.frame_shift, built.digest\n"
         "print(*{'torch', 'transformers', 'numba', 'opensmile', 'huggingface_hub.hf_api'} & set(sys.modules), end='')"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
@@ -124,6 +140,31 @@ def test_loading_is_silent_and_older_weight_files_are_read(tmp_path, capfd):
     capfd.readouterr()
     np.testing.assert_allclose(encoded(tmp_path, 1, SOUND)[0], waveform_layers(model)[1], atol=1e-3)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("saved_by", ["processor", "feature extractor"])
+def test_the_rate_and_normalisation_are_those_that_transformers_saved(tmp_path, saved_by):
+    model = small_model(tmp_path)
+    digest = build("encoder", str(tmp_path), {}, 8000).digest
+    extractor = transformers.Wav2Vec2FeatureExtractor(sampling_rate=8000, do_normalize=False)
+    if saved_by == "processor":
+        save_processor(tmp_path, extractor)
+    else:
+        extractor.save_pretrained(tmp_path)
+    frontend = build("encoder", str(tmp_path), {}, 8000)
+    assert frontend.frame_shift == 0.04
+    assert frontend.digest != digest
+    expected = layers_of(model, np.pad(SOUND, (0, 80))[None])[1]
+    np.testing.assert_allclose(encoded(tmp_path, 1, SOUND, rate=8000)[0], expected, atol=1e-3)
+
+
+def test_a_processor_with_the_default_settings_leaves_the_digest_that_models_recorded(tmp_path):
+    small_model(tmp_path)
+    save_processor(tmp_path, transformers.Wav2Vec2FeatureExtractor())
+    assert build("encoder", str(tmp_path), {}, 16000).digest == Checkpoint(str(tmp_path)).digest
+    (tmp_path / "processor_config.json").write_text("{")
+    with pytest.raises(IvecError, match="cannot be loaded"):
+        build("encoder", str(tmp_path), {}, 16000)
 
 
 def test_a_weight_file_that_holds_more_than_tensors_is_refused(tmp_path):
@@ -164,6 +205,7 @@ def test_a_folder_with_no_speech_encoder_is_refused(tmp_path, config, message):
         build("encoder", str(tmp_path), {}, 16000)
 
 
+@pytest.mark.download
 def test_a_bad_layer_or_folder_is_refused(tmp_path):
     with pytest.raises(IvecError, match=r"no layer 5\. Choose from 0 to 4"):
         build("encoder", "", {"layer": 5}, 16000)

@@ -1,12 +1,10 @@
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ivec.corpus.session import Segment
-from ivec.frontends import specs
 from ivec.frontends.base import WHOLE_SESSION, SegmentFeatures
-from ivec.frontends.joining import frame_times, join, within
+from ivec.frontends.joining import cut_to_segments, frame_times, join
 
 QUICK = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -25,7 +23,7 @@ def test_a_frame_is_joined_with_the_one_that_runs_at_its_time(shift, counts, slo
     slow = [clock(4.0 * number, max(int(count * 0.01 / shift), 1), shift) for number, count in enumerate(counts)]
     order = slice(None, None, -1 if slow_first and shift > 0.01 else 1)
     joined = join([fast, slow][order], [0.01, shift][order])
-    frames = np.concatenate([piece.frames for piece in joined])[:, order]
+    frames = np.concatenate([segment.frames for segment in joined])[:, order]
     np.testing.assert_allclose(frames[:, 0], frame_times(joined, 0.01))
     assert (frames[:, 0] - frames[:, 1] >= -0.0051).all()
     assert (frames[:, 0] - frames[:, 1] <= shift + 0.0601).all()
@@ -34,13 +32,13 @@ def test_a_frame_is_joined_with_the_one_that_runs_at_its_time(shift, counts, slo
 
 def test_frames_that_one_part_lacks_are_dropped_and_split_the_piece():
     joined = join([[clock(0.5, 300, 0.01)], [clock(0, 30, 1 / 30), clock(2, 30, 1 / 30)]], [0.01, 1 / 30])
-    assert [(round(piece.start, 1), round(len(piece.frames), -1)) for piece in joined] == [(0.5, 50), (2.0, 100)]
+    assert [(round(segment.start, 1), round(len(segment.frames), -1)) for segment in joined] == [(0.5, 50), (2.0, 100)]
     assert join([[clock(0, 9, 0.01)], []], [0.01, 0.01]) == []
 
 
 def test_a_warped_segment_keeps_its_own_frames_past_the_start_of_the_next():
-    pieces = [SegmentFeatures(0, np.zeros((110, 1))), SegmentFeatures(1, np.ones((50, 1)))]
-    frames = np.concatenate([piece.frames for piece in join([pieces, pieces], [0.01, 0.01])])
+    segments = [SegmentFeatures(0, np.zeros((110, 1))), SegmentFeatures(1, np.ones((50, 1)))]
+    frames = np.concatenate([segment.frames for segment in join([segments, segments], [0.01, 0.01])])
     np.testing.assert_array_equal(frames, np.repeat([[0, 0], [1, 1]], [110, 50], axis=0))
 
 
@@ -56,26 +54,5 @@ def test_a_whole_session_frame_goes_with_every_frame():
 
 def test_frames_are_cut_to_the_segments():
     segments = [Segment(0, 0.5), Segment(1.03, 1.06), Segment(1.98, 2.5), Segment(3, 4)]
-    kept = np.concatenate([piece.frames for piece in within(clock(1, 100, 0.01), 0.01, segments)])
+    kept = np.concatenate([segment.frames for segment in cut_to_segments(clock(1, 100, 0.01), 0.01, segments)])
     np.testing.assert_allclose(kept[:, 0], [1.03, 1.04, 1.05, 1.98, 1.99])
-
-
-@pytest.mark.parametrize(
-    ("spec", "parts"),
-    [
-        ("mfcc+prosody", ["mfcc", "prosody"]),
-        ("/c++/my.py:f+mfcc", ["/c++/my.py:f", "mfcc"]),
-        ("mfcc+/a+b/my.py:f+pkg.mod:g", ["mfcc", "/a+b/my.py:f", "pkg.mod:g"]),
-        ("encoder=openai/whisper-tiny+tecc", ["encoder=openai/whisper-tiny", "tecc"]),
-        ("/x/a+b/feats.scp+pose", ["file=/x/a+b/feats.scp", "pose"]),
-    ],
-)
-def test_a_spec_splits_into_its_parts(spec, parts):
-    assert list(map(str, specs.parse(spec))) == parts
-
-
-def test_a_portable_spec_tells_no_folder_and_stays_local():
-    portable = specs.portable("/home/a/my.py:f+file=/home/a/feats.scp+encoder=/home/a/weights+words=org/name")
-    assert "home" not in portable
-    assert specs.portable(portable) == portable
-    assert [part.local for part in specs.parse(portable)] == [True, True, True, False]

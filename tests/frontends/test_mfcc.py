@@ -1,17 +1,16 @@
 import kaldi_native_fbank
 import numpy as np
 import pytest
+from frontends.sounds import hiss
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.fft import dct
 from scipy.signal import lfilter
 
-from ivec.corpus.speech import Speech
+from ivec.audio.synthesis import Voice
+from ivec.errors import IvecError
 from ivec.frontends.acoustic.mfcc import mfcc
-from ivec.frontends.base import SessionReader
-from ivec.frontends.pipeline import FeaturePipeline
-from ivec.frontends.postprocess import join_with_deltas, subtract_sliding_mean
-from ivec.frontends.settings import FrontendSettings
-from ivec.systems.splices import Splicer
+from ivec.frontends.registry import build
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
@@ -46,49 +45,98 @@ def test_exact_zeros_meet_kaldis_floor():
     np.testing.assert_allclose(mfcc(zeros, 16000), kaldi_mfcc(zeros, 16000), atol=1e-3)
 
 
-@QUICK
-@given(st.lists(st.integers(0, 14), min_size=1, max_size=4))
-def test_deltas_follow_kaldis_formula_within_each_segment(lengths):
-    segments = [np.random.default_rng(length).normal(size=(length, 3)) for length in lengths]
-    slope = np.arange(-2, 3) / 10
-
-    def filtered(segment, row, taps):
-        return taps @ segment[np.clip(row + np.arange(len(taps)) - len(taps) // 2, 0, len(segment) - 1)]
-
-    filters = np.ones(1), slope, np.convolve(slope, slope)
-    expected = [
-        np.concatenate([filtered(one, row, taps) for taps in filters]) for one in segments for row in range(len(one))
-    ]
-    np.testing.assert_allclose(join_with_deltas(segments, 2), np.reshape(expected, (-1, 9)), atol=1e-5)
+_rng = np.random.default_rng(0)
+SPEECH = np.concatenate([0.3 * Voice.draw(_rng, female=female).speak(1.5, _rng) for female in (False, True)])
+SPEECH = (SPEECH + hiss(len(SPEECH), 1e-3)).astype(np.float32)
 
 
-@QUICK
-@given(st.integers(1, 60), st.integers(1, 70))
-def test_the_sliding_window_slides_inward_at_the_edges(count, window):
-    frames = np.random.default_rng(count).normal(50, 1, (count, 2)).astype(np.float32)
-    starts = np.clip(np.arange(count) - window // 2, 0, max(count - window, 0))
-    expected = frames - [frames[start : start + window].mean(axis=0) for start in starts]
-    np.testing.assert_allclose(subtract_sliding_mean(frames, window), expected, atol=1e-4)
+def kaldi(name, rate, mel_bins=23, low_hz=20, high_hz=0, cepstra=None, energy=None):
+    options = kaldi_native_fbank.MfccOptions() if name == "mfcc" else kaldi_native_fbank.FbankOptions()
+    options.frame_opts.dither, options.frame_opts.samp_freq = 0, rate
+    options.mel_opts.num_bins, options.mel_opts.low_freq, options.mel_opts.high_freq = mel_bins, low_hz, high_hz
+    if cepstra:
+        options.num_ceps = cepstra
+    if energy is not None:
+        options.use_energy = energy
+    computer = (kaldi_native_fbank.OnlineMfcc if name == "mfcc" else kaldi_native_fbank.OnlineFbank)(options)
+    computer.accept_waveform(rate, SPEECH * 32768)
+    computer.input_finished()
+    return np.array([computer.get_frame(index) for index in range(computer.num_frames_ready)])
 
 
-def test_normalisation_removes_the_gain_and_times_follow_the_recording():
-    def stream(cmn, gain):
-        speech = Speech([gain * sound(40000), gain * sound(560, 1), gain * sound(30000, 2)], [1, 10, 20], 4.4, 0)
-        return FeaturePipeline(FrontendSettings(cmn=cmn), 16000).stream(SessionReader(None, None, lambda: speech))
-
-    for cmn in ("sliding", "session"):
-        np.testing.assert_allclose(stream(cmn, 1).frames, stream(cmn, 4).frames, atol=1e-3)
-    np.testing.assert_allclose(stream("session", 1).frames.mean(axis=0), 0, atol=1e-4)
-    np.testing.assert_allclose((stream("none", 4).frames - stream("none", 1).frames)[:, 0], np.log(16), atol=1e-3)
-    np.testing.assert_allclose(stream("none", 1).times[[0, 247, 248, 249, 250]], [1, 3.47, 10, 10.01, 20])
+def kaldi_filters(factor):
+    options, frames = kaldi_native_fbank.MelBanksOptions(), kaldi_native_fbank.FrameExtractionOptions()
+    options.num_bins = 23
+    return np.array(kaldi_native_fbank.MelBanks(options, frames, factor).get_matrix())
 
 
-@QUICK
-@given(st.integers(1, 5000), st.integers(1, 1200), st.integers(1, 1200))
-def test_splices_cover_the_speech_and_stay_within_it(frames, length, shift):
-    shift = min(shift, length)
-    spans = Splicer(length, shift).spans(frames)
-    assert (spans[0, 0], spans[-1, 1]) == (0, frames)
-    assert (np.diff(spans[:, 0]) == shift).all()
-    assert (np.diff(spans[:-1]) == length).all()
-    assert min(frames, length) <= spans[-1, 1] - spans[-1, 0] < length + shift
+def spectra(window):
+    """Return the magnitude spectra of Kaldi's frames, and their log energies."""
+    frames = np.lib.stride_tricks.sliding_window_view(SPEECH * 32768.0, 400)[::160].astype(float)
+    frames -= frames.mean(axis=1, keepdims=True)
+    emphasised = frames - 0.97 * np.hstack([frames[:, :1], frames[:, :-1]])
+    return np.abs(np.fft.rfft(emphasised * window, 512)), np.log((frames**2).sum(axis=1))
+
+
+def cepstra(log_mels, energy):
+    return np.column_stack(
+        [energy, dct(log_mels, norm="ortho")[:, 1:13] * (1 + 11 * np.sin(np.pi * np.arange(1, 13) / 22))]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "options"),
+    [
+        ("fbank", 16000, {}),
+        ("fbank", 16000, {"mel_bins": 80, "low_hz": 0}),
+        ("fbank", 44100, {"energy": True, "high_hz": -400}),
+        ("mfcc", 16000, {"mel_bins": 30, "cepstra": 24, "high_hz": 7600}),
+        ("mfcc", 8000, {"cepstra": 20, "low_hz": 125, "high_hz": 3700, "energy": False}),
+    ],
+)
+def test_options_are_kaldis(name, rate, options):
+    frontend = build(name, "", options, rate)
+    np.testing.assert_allclose(frontend.frames(SPEECH), kaldi(name, rate, **options), atol=0.02)
+    assert frontend.frames(SPEECH[:10]).shape == (0, frontend.dims)
+
+
+def test_teccs_follow_the_formula():
+    magnitudes, energy = spectra(np.hamming(400))
+    teager = np.abs(magnitudes[:, 1:-1] ** 2 - magnitudes[:, :-2] * magnitudes[:, 2:])
+    expected = cepstra(np.log(teager @ kaldi_filters(1)[:, 1:256].T), energy)
+    np.testing.assert_allclose(build("tecc", "", {}, 16000).frames(SPEECH), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["mfcc", "fbank"])
+@pytest.mark.parametrize("factor", [0.8, 0.9, 1.1, 1.2])
+def test_warping_gives_most_of_what_kaldis_warped_filters_do(name, factor):
+    magnitudes, energy = spectra(np.hanning(400) ** 0.85)
+    filters = kaldi_filters(factor)
+    log_mels = np.log(magnitudes[:, : filters.shape[1]] ** 2 @ filters.T)
+    warped = cepstra(log_mels, energy) if name == "mfcc" else log_mels
+    frontend = build(name, "", {}, 16000)
+    frames = frontend.frames(SPEECH)
+    assert (frames @ frontend.warping(factor) - warped).var(axis=0).sum() < 0.35 * (frames - warped).var(axis=0).sum()
+
+
+@pytest.mark.parametrize("name", ["mfcc", "fbank", "tecc"])
+def test_warping_by_one_changes_nothing_and_energy_passes_through(name):
+    frontend = build(name, "", {"energy": True, "low_hz": 300, "high_hz": 3400}, 16000)
+    identity = np.eye(frontend.dims)
+    np.testing.assert_allclose(frontend.warping(1), identity, atol=1e-5)
+    np.testing.assert_allclose([frontend.warping(0.8)[0], frontend.warping(0.8)[:, 0]], identity[[0, 0]], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"high_hz": 9000}, "end by 8000 Hz"),
+        ({"low_hz": 500, "high_hz": 400}, "500 to 400 Hz"),
+        ({"mel_bins": 300}, "too narrow"),
+        ({"cepstra": 24}, "23 mel_bins cannot give 24"),
+        ({"cepstra": 0}, "cepstra"),
+    ],
+)
+def test_bad_options_are_explained(options, message):
+    with pytest.raises(IvecError, match=message):
+        build("mfcc", "", options, 16000)

@@ -2,7 +2,7 @@ import numpy as np
 import pocketsphinx
 import pytest
 import soxr
-from frontends.sounds import hiss, session_of, take_of, vowel
+from frontends.sounds import hiss, reader_of, session_of, vowel
 from scipy import stats
 
 from ivec.corpus.speech import Speech
@@ -11,6 +11,8 @@ from ivec.frontends.acoustic.samples import as_int16
 from ivec.frontends.base import AbsentError, SessionReader
 from ivec.frontends.registry import build
 from ivec.parallel import using
+
+pytestmark = pytest.mark.extra
 
 FORMANTS = {"ah": (730, 1090, 2440), "e": (270, 2290, 3010)}  # two words of one phone each
 PHONES = build("phones", "", {}, 16000)
@@ -24,13 +26,13 @@ def say(text, seconds):
     return sound + hiss(len(sound), 3e-4)
 
 
-def features(take, frontend=PHONES):
-    [piece] = frontend.pieces(take)
-    return piece.frames[0]
+def features(reader, frontend=PHONES):
+    [segment] = frontend.pieces(reader)
+    return segment.frames[0]
 
 
-def count(take, phrase):
-    return sum(times for sentence, times in take.counts.items() if phrase in sentence)
+def count(reader, phrase):
+    return sum(times for sentence, times in reader.counts.items() if phrase in sentence)
 
 
 def test_the_statistics_follow_their_formulas():
@@ -47,9 +49,9 @@ def test_the_statistics_follow_their_formulas():
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_alignment_finds_how_long_the_vowels_last(rate):
     sounds = [soxr.resample(sound, 16000, rate) for sound in (say("ah e ah e", 0.25), say("e ah", 0.5))]
-    found = features(take_of(sounds, ["Ah, e... ah <laughter> e!", "e_ah"], rate), build("phones", "", {}, rate))
-    np.testing.assert_allclose(found[[3, 4, 16]], [2 / 1.75, 4 / 2.25, 6 / 4], rtol=1e-3)
-    np.testing.assert_allclose(found[[11, 12]], [0.25, 0.5], atol=0.06)
+    values = features(reader_of(sounds, ["Ah, e... ah <laughter> e!", "e_ah"], rate), build("phones", "", {}, rate))
+    np.testing.assert_allclose(values[[3, 4, 16]], [2 / 1.75, 4 / 2.25, 6 / 4], rtol=1e-3)
+    np.testing.assert_allclose(values[[11, 12]], [0.25, 0.5], atol=0.06)
 
 
 def test_one_pass_gives_the_phones_of_pocketsphinxs_own_two():
@@ -68,10 +70,10 @@ def test_neither_earlier_turns_nor_threads_matter(monkeypatch):
     texts = ["ah e", "e ah e", "ah", "e e"]
     sounds = [say(text, 0.3) for text in texts]
     sounds[0] += hiss(len(sounds[0]), 0.01)
-    together = features(take_of(sounds, texts))
+    together = features(reader_of(sounds, texts))
     monkeypatch.setattr(phones, "BATCH_SECONDS", 0.1)
     with using(4):
-        np.testing.assert_array_equal(features(take_of(sounds, texts)), together)
+        np.testing.assert_array_equal(features(reader_of(sounds, texts)), together)
 
 
 def test_markup_and_punctuation_are_not_words():
@@ -82,25 +84,25 @@ def test_markup_and_punctuation_are_not_words():
 
 def test_unknown_words_and_failed_turns_are_counted():
     good = say("ah e", 0.4)
-    take = take_of([good, good[:800], good, good], ["ah e", "far too many words for this", "ah zzyq", "xxx"])
-    assert np.isfinite(features(take)).all()
-    assert (count(take, "dictionary"), count(take, "could not be aligned")) == (2, 2)
+    reader = reader_of([good, good[:800], good, good], ["ah e", "far too many words for this", "ah zzyq", "xxx"])
+    assert np.isfinite(features(reader)).all()
+    assert (count(reader, "dictionary"), count(reader, "could not be aligned")) == (2, 2)
 
 
 def test_a_turn_gets_its_own_speech_however_that_is_split_or_dropped():
     sound = say("ah e", 0.4)
     turns = [(1, 2, "lost"), (10.00001, 13, "ah e"), (20, 21, "cut by an overlap"), (21.5, 23), (40, 41)]
     speech = Speech([sound[:12000], sound[12000:], sound, sound, sound], [10, 11.5, 20, 21.5, 40], 6, 1)
-    take = SessionReader(session_of(turns), None, lambda: speech)
-    np.testing.assert_array_equal(features(take), features(take_of([sound], ["ah e"])))
-    assert (count(take, "overlap"), count(take, "could not be aligned")) == (1, 1)
+    reader = SessionReader(session_of(turns), None, lambda: speech)
+    np.testing.assert_array_equal(features(reader), features(reader_of([sound], ["ah e"])))
+    assert (count(reader, "overlap"), count(reader, "could not be aligned")) == (1, 1)
 
 
 @pytest.mark.parametrize(("text", "message"), [("<sigh>", "has no words"), ("many " * 50, "No turn of session 301")])
 def test_a_session_without_aligned_words_is_absent(text, message):
     with pytest.raises(AbsentError, match=message):
-        features(take_of([say("ah", 0.2)], [text]))
+        features(reader_of([say("ah", 0.2)], [text]))
 
 
-def test_the_stamp_follows_the_words():
-    assert PHONES.stamp(session_of([(0, 1, "yes")])) != PHONES.stamp(session_of([(0, 1, "no")]))
+def test_the_input_digest_follows_the_words():
+    assert PHONES.input_digest(session_of([(0, 1, "yes")])) != PHONES.input_digest(session_of([(0, 1, "no")]))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from frontends.sounds import hiss, take_of, vowel
+from frontends.sounds import hiss, reader_of, vowel
 
 from ivec.errors import IvecError
 from ivec.frontends.registry import build
@@ -9,7 +9,7 @@ AH, EE = (730, 1090, 2440), (270, 2290, 3010)
 
 
 def prosody(*sounds, rate=16000, **options):
-    return [piece.frames for piece in build("prosody", "", options, rate).pieces(take_of(sounds, rate=rate))]
+    return [segment.frames for segment in build("prosody", "", options, rate).pieces(reader_of(sounds, rate=rate))]
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 22050])
@@ -41,10 +41,10 @@ def test_frames_and_energy_are_those_of_mfcc():
 
 
 def test_a_session_without_voice_is_counted():
-    take = take_of([hiss(16000, 0.1)])
-    [piece] = build("prosody", "", {"low_hz": 100, "high_hz": 400}, 16000).pieces(take)
-    np.testing.assert_allclose(np.exp(piece.frames[:, 0]), 200, rtol=1e-5)
-    assert take.counts.total() == 1
+    reader = reader_of([hiss(16000, 0.1)])
+    [segment] = build("prosody", "", {"low_hz": 100, "high_hz": 400}, 16000).pieces(reader)
+    np.testing.assert_allclose(np.exp(segment.frames[:, 0]), 200, rtol=1e-5)
+    assert reader.counts.total() == 1
 
 
 def test_an_empty_range_is_refused():

@@ -3,7 +3,7 @@ import soxr
 from sklearn.decomposition import PCA
 
 from ivec.audio.synthesis import RATE, Voice
-from ivec.frontends.acoustic.spectral import Mfcc
+from ivec.frontends.acoustic.mfcc import Mfcc
 from ivec.models.transforms import Pca, Vtln
 
 
@@ -28,6 +28,7 @@ def test_vtln_undoes_a_change_of_the_vocal_tract():
         low, high = frames(sound, 0.92), frames(sound, 1.08)
         assert factors[vtln.choose(low)] - factors[vtln.choose(high)] > 0.09
         apart = [
-            np.linalg.norm(one.mean(axis=0) - two.mean(axis=0)) for one, two in ((low, high), (vtln(low), vtln(high)))
+            np.linalg.norm(first.mean(axis=0) - second.mean(axis=0))
+            for first, second in ((low, high), (vtln(low), vtln(high)))
         ]
         assert apart[1] < 0.7 * apart[0]

@@ -11,6 +11,8 @@ from ivec.frontends.base import AbsentError, SessionReader
 from ivec.frontends.neural.pretrained import Checkpoint
 from ivec.frontends.registry import build
 
+pytestmark = [pytest.mark.extra, pytest.mark.download]
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["i feel sad all the time", "yes", "we went to the beach", "no", "I am always unhappy.", "yes"]
 
@@ -19,9 +21,11 @@ def embedded(texts, model="", source="turns"):
     """The session has no audio to read."""
     session = session_of([(3 * number, 3 * number + 1, text) for number, text in enumerate(texts)], source)
     frontend = build("words", str(model), {}, 16000)
-    pieces = frontend.pieces(SessionReader(session, None))
-    assert all(piece.frames.shape == (1, frontend.dims) and piece.frames.dtype == np.float32 for piece in pieces)
-    return [piece.start for piece in pieces], np.concatenate([piece.frames for piece in pieces])
+    segments = frontend.pieces(SessionReader(session, None))
+    assert all(
+        segment.frames.shape == (1, frontend.dims) and segment.frames.dtype == np.float32 for segment in segments
+    )
+    return [segment.start for segment in segments], np.concatenate([segment.frames for segment in segments])
 
 
 def token_vectors(folder, text):
@@ -101,6 +105,6 @@ def test_words_that_may_be_the_interviewers_are_never_read():
         embedded(["", "<laughter> xxx"])
 
 
-def test_the_stamp_follows_the_words_and_who_is_known_to_speak():
+def test_the_input_digest_follows_the_words_and_who_is_known_to_speak():
     sessions = session_of([(0, 1, "yes")]), session_of([(0, 1, "no")]), session_of([(0, 1, "no")], "unattributed")
-    assert len(set(map(build("words", "", {}, 16000).stamp, sessions))) == 3
+    assert len(set(map(build("words", "", {}, 16000).input_digest, sessions))) == 3

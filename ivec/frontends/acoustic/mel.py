@@ -15,6 +15,8 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
 
 
 class MelBank(NamedTuple):
+    """A bank of `bins` mel filters from `low_hz` to `high_hz`, and the frames that it is applied to."""
+
     rate: int
     bins: int
     low_hz: float
@@ -40,17 +42,17 @@ class MelBank(NamedTuple):
         return np.linspace(_mel(self.low_hz), _mel(self.high_hz), self.bins + 2)
 
     def filters(self) -> np.ndarray:
-        """(bins, spectrum size): triangles that are linear in mel."""
+        """Return the (bins, spectrum size) weights, which are triangles on the mel scale."""
         edges, size = self._edges[:, None], self.spectrum_size
         mels = _mel(np.arange(size) * self.rate / (2 * size))
         return np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)
 
     def warping(self, factor: float) -> np.ndarray:
-        """From the log energy and log mel energies to those of filters that `--vtln-warp=factor` has moved.
+        """Return the map from the log energy and log mel energies to those of Kaldi's `--vtln-warp=factor`.
 
-        The log spectrum is read between its bins as a sum of cosines, which leaves its ripples as deep as they are.
+        The log spectrum is interpolated between its bins as a sum of cosines, which does not smooth its ripples.
         """
-        # Kaldi's knees, moved inward where the band ends before them.
+        # These are the knees of Kaldi's piecewise linear warp, moved inward if the band ends before them.
         knees = np.array([max(100, self.low_hz + 80), min(self.rate / 2 - 500, self.high_hz - 100)])
         knees = knees * [max(1, factor), min(1, factor)]
         edges = self._edges
@@ -63,7 +65,7 @@ class MelBank(NamedTuple):
 
 
 def _cosines(positions: np.ndarray, bins: int) -> np.ndarray:
-    """(positions, orders): the orthonormal DCT-II."""
+    """Return the basis functions of the orthonormal DCT-II at these positions, as (positions, orders)."""
     cosines = np.sqrt(2 / bins) * np.cos(np.pi / bins * np.outer(positions + 0.5, np.arange(bins)))
     cosines[:, 0] /= np.sqrt(2)
     return cosines
@@ -71,10 +73,11 @@ def _cosines(positions: np.ndarray, bins: int) -> np.ndarray:
 
 @cache
 def cepstral_basis(bins: int, cepstra: int, energy: bool) -> np.ndarray:
-    """From the log energy and log mel energies to liftered cepstra, with `energy` in place of c0."""
+    """Return the map from the log energy and log mel energies to liftered cepstra. `energy` puts it in place of c0."""
     basis = np.zeros((1 + bins, cepstra), np.float32)
     lifter = 1 + LIFTER / 2 * np.sin(np.pi * np.arange(cepstra) / LIFTER)
     basis[1:] = _cosines(np.arange(bins), bins)[:, :cepstra] * lifter
     if energy:
-        basis[:, 0] = np.arange(1 + bins) == 0
+        basis[:, 0] = 0
+        basis[0, 0] = 1
     return basis

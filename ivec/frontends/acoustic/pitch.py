@@ -13,19 +13,19 @@ from ivec.models._kernels.compiler import kernel
 RATE = 8000
 WINDOW = 256
 CANDIDATES = 8
-"""Of a frame. The first is "unvoiced"."""
+"""Each frame has this many candidates for its pitch, of which the first stands for "unvoiced"."""
 VOICING_THRESHOLD = 0.55
-OCTAVE_COST = 0.04  # a periodic signal repeats at every multiple of its period
+OCTAVE_COST = 0.04  # This favours short periods, since a signal also repeats at every multiple of its period.
 JUMP_COST = 0.5
 SWITCH_COST = 0.25
-RUMBLE_POLE = 0.96  # 50 Hz
+RUMBLE_POLE = 0.96  # This removes what lies below about 50 Hz.
 
 _LOW_PASS = (np.sinc(np.arange(-16, 17) * 2 * 1000 / RATE) * np.hamming(33)).astype(np.float32)
 
 
 @kernel
 def _band(samples: np.ndarray, taps: np.ndarray, margin: int) -> np.ndarray:
-    """The lowest harmonics, with `margin` zeros on each side."""
+    """Filter the samples to their lowest harmonics, and add `margin` zeros on each side."""
     steady = np.zeros(len(samples) + 2 * margin + len(taps), np.float32)
     level, first = samples[:WINDOW].mean(), margin + len(taps) // 2
     for index in range(len(samples)):
@@ -41,7 +41,7 @@ def _band(samples: np.ndarray, taps: np.ndarray, margin: int) -> np.ndarray:
 
 @kernel
 def _correlate(stretch: np.ndarray, shortest: int, energies: np.ndarray, correlations: np.ndarray) -> None:
-    """At each lag, of two windows that lie evenly about the middle of the stretch."""
+    """Compute, at each lag, the normalised correlation of two windows about the middle of the stretch."""
     for index in range(len(stretch)):
         energies[index + 1] = energies[index] + stretch[index] * stretch[index]
     for lag in range(shortest, len(correlations)):
@@ -56,7 +56,7 @@ def _correlate(stretch: np.ndarray, shortest: int, energies: np.ndarray, correla
 
 @kernel
 def _peaks(band: np.ndarray, centres: np.ndarray, shortest: int, longest: int) -> tuple[np.ndarray, ...]:
-    """Each frame's candidates, as the base 2 logarithm of the period and a merit, and its highest correlation."""
+    """Return the base 2 logarithm of each candidate's period, its merit, and each frame's highest correlation."""
     octaves, merits = np.zeros((len(centres), CANDIDATES)), np.full((len(centres), CANDIDATES), -1e3)
     highest = np.zeros(len(centres))
     reach = (WINDOW + longest) // 2 + 2
@@ -78,14 +78,17 @@ def _peaks(band: np.ndarray, centres: np.ndarray, shortest: int, longest: int) -
 
 @kernel
 def _best_path(octaves: np.ndarray, merits: np.ndarray) -> np.ndarray:
-    """Viterbi's algorithm. It sums into `merits`."""
+    """Choose each frame's candidate by Viterbi's algorithm, which accumulates into `merits`."""
     sources = np.zeros(merits.shape, np.int8)
     for frame in range(1, len(merits)):
         for now in range(CANDIDATES):
             best = -np.inf
             for before in range(CANDIDATES):
-                jump = JUMP_COST * abs(octaves[frame, now] - octaves[frame - 1, before])
-                total = merits[frame - 1, before] - (jump if now and before else SWITCH_COST * (now != before))
+                if now > 0 and before > 0:
+                    cost = JUMP_COST * abs(octaves[frame, now] - octaves[frame - 1, before])
+                else:
+                    cost = 0.0 if now == before else SWITCH_COST
+                total = merits[frame - 1, before] - cost
                 if total > best:
                     best, sources[frame, now] = total, before
             merits[frame, now] += best
@@ -98,7 +101,7 @@ def _best_path(octaves: np.ndarray, merits: np.ndarray) -> np.ndarray:
 def track_pitch(
     samples: np.ndarray, rate: int, low_hz: float, high_hz: float, quietness: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's F0 in Hz, which is NaN where it is unvoiced, and its periodicity from 0 to 1.
+    """Return each frame's F0 in Hz, which is NaN where it is unvoiced, and its periodicity from 0 to 1.
 
     A frame whose `quietness` is above 0 needs that much more correlation to be voiced.
     """

@@ -14,16 +14,17 @@ from ivec.frontends.base import WHOLE_SESSION, AbsentError, Frontend, SegmentFea
 from ivec.parallel import thread_map
 
 SHORTEST_SECONDS = 0.061
-"""What does not fill its pitch window gives NaN."""
+"""openSMILE gives NaN for a segment that does not fill its pitch window."""
 BLOCK_SECONDS = 1200
-"""For functionals it holds about 0.6 MB for each second."""
+"""Functionals are computed over at most this much speech, since openSMILE holds about 0.6 MB for each second."""
 
-_COMPARE_LEVELS = [f"is13_{level}{order}" for order in ("", "_de") for level in ("lld_nzsmo", "lldA_smo", "lldB_smo")]
+_STATIC_LEVELS = ["is13_lld_nzsmo", "is13_lldA_smo", "is13_lldB_smo"]
+_COMPARE_LEVELS = _STATIC_LEVELS + [f"{level}_de" for level in _STATIC_LEVELS]
 
 
 @cache
 def _extractor(name: str) -> Any:
-    """It starts a new openSMILE for each call, so threads can share it."""
+    """Return an extractor. It starts a new openSMILE for each call, so threads can share it."""
     import opensmile
 
     home = Path(opensmile.__file__).parent
@@ -36,33 +37,42 @@ def _extractor(name: str) -> Any:
 
 
 def _extract(name: str, samples: np.ndarray, rate: int) -> np.ndarray:
-    return np.ascontiguousarray(_extractor(name)(as_int16(samples) / np.float32(32768), rate)[0].T, np.float32)
+    clipped = as_int16(samples) / np.float32(32768)
+    first_channel = _extractor(name)(clipped, rate)[0]
+    return np.ascontiguousarray(first_channel.T, np.float32)
 
 
-def _finite(frames: np.ndarray, take: SessionReader) -> np.ndarray:
-    if wrong := np.count_nonzero(~np.isfinite(frames)):
-        take.counts["{} value(s) of openSMILE were not finite, and were set to 0"] += int(wrong)
+def _zero_non_finite(frames: np.ndarray, reader: SessionReader) -> np.ndarray:
+    if count := np.count_nonzero(~np.isfinite(frames)):
+        reader.counts["{} value(s) of openSMILE were not finite, and were set to 0"] += int(count)
     return np.nan_to_num(frames, copy=False, posinf=0, neginf=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Descriptors(Frontend):
+    """The low-level descriptors of ComParE 2016 with their deltas, or those of eGeMAPS v02."""
+
     set: Literal["compare", "egemaps"] = "compare"
 
     @property
     def dims(self) -> int:
         return 130 if self.set == "compare" else 25
 
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        segments, starts = take.speech.segments, take.speech.starts
-        kept = [at for at, samples in enumerate(segments) if len(samples) >= SHORTEST_SECONDS * self.rate]
-        take.counts["{} segment(s) too short for openSMILE were left out"] += len(segments) - len(kept)
-        extracted = thread_map(lambda at: _extract(self.set, segments[at], self.rate), kept)
-        return [SegmentFeatures(starts[at], _finite(frames, take)) for at, frames in zip(kept, extracted, strict=True)]
+    def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
+        segments, starts = reader.speech.segments, reader.speech.starts
+        kept = [index for index, samples in enumerate(segments) if len(samples) >= SHORTEST_SECONDS * self.rate]
+        reader.counts["{} segment(s) too short for openSMILE were left out"] += len(segments) - len(kept)
+        extracted = thread_map(lambda index: _extract(self.set, segments[index], self.rate), kept)
+        return [
+            SegmentFeatures(starts[index], _zero_non_finite(frames, reader))
+            for index, frames in zip(kept, extracted, strict=True)
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Egemaps(Frontend):
+    """The functionals of eGeMAPS v02 over all of the participant's speech, as one frame."""
+
     @property
     def dims(self) -> int:
         return 88
@@ -71,14 +81,16 @@ class Egemaps(Frontend):
     def frame_shift(self) -> float:
         return WHOLE_SESSION
 
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        samples = np.concatenate(take.speech.segments)
+    def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
+        samples = np.concatenate(reader.speech.segments)
         if len(samples) < SHORTEST_SECONDS * self.rate:
             raise AbsentError(
-                f"Session {take.session.name} has too little speech for eGeMAPS. Leave it out with --exclude."
+                f"Session {reader.session.name} has too little speech for eGeMAPS. Leave the session out."
             )
         blocks = np.array_split(samples, ceil(len(samples) / (BLOCK_SECONDS * self.rate)))
         if len(blocks) > 1:
-            take.counts["{} session(s) are so long that their eGeMAPS functionals are a mean over parts"] += 1
+            reader.counts["{} session(s) are so long that their eGeMAPS functionals are a mean over parts"] += 1
         functionals = np.concatenate(list(thread_map(lambda block: _extract("functionals", block, self.rate), blocks)))
-        return [SegmentFeatures(take.speech.starts[0], _finite(functionals, take).mean(axis=0, keepdims=True))]
+        return [
+            SegmentFeatures(reader.speech.starts[0], _zero_non_finite(functionals, reader).mean(axis=0, keepdims=True))
+        ]

@@ -1,5 +1,6 @@
 """Kaldi's frames, power spectrum and mel filters, computed for eight frames at a time, one per vector lane."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -10,39 +11,40 @@ from ivec.models._kernels.compiler import kernel
 from ivec.models._kernels.simd import load, splat, store
 
 PRE_EMPHASIS = 0.97
-SAMPLE_SCALE = 32768  # Kaldi's floors assume 16-bit integers
+SAMPLE_SCALE = 32768  # Kaldi's floors assume 16-bit integers.
 WIDTH = 8
-COMPLEX = 2 * WIDTH  # real parts, then imaginary parts
+COMPLEX = 2 * WIDTH  # The real parts come first, and then the imaginary parts.
 BLOCK = 8 * WIDTH
 
 
-class Plan(NamedTuple):
-    """Tables for one sample rate and filter bank."""
+class SpectrumPlan(NamedTuple):
+    """The tables that the kernels need for one sample rate and filter bank."""
 
     shift: int
     window: np.ndarray
     positions: np.ndarray
-    """Where each windowed sample goes: even and odd ones form a complex signal, in bit-reversed order."""
+    """Each windowed sample goes to this place. Even and odd ones form a complex signal, in bit-reversed order."""
     twiddles: np.ndarray
     filters: np.ndarray
     supports: np.ndarray
+    """Each filter is zero outside this start and stop."""
     teager: bool
 
 
 def frame_count(samples: int, rate: int, frame_length: int | None = None) -> int:
-    """Whole frames only, as with Kaldi's snip-edges."""
+    """Count the whole frames in so many samples, as Kaldi does with `--snip-edges=true`."""
     return max(0, 1 + (samples - (frame_length or int(rate * FRAME_SECONDS))) // int(rate * SHIFT_SECONDS))
 
 
 @cache
-def _plan(bank: MelBank, teager: bool) -> Plan:
+def _plan(bank: MelBank, teager: bool) -> SpectrumPlan:
     length, half = bank.frame_length, bank.spectrum_size
     bits = half.bit_length() - 1
     reversed_bits = np.array([int(f"{index:0{bits}b}"[::-1], 2) for index in range(half)])
     angles = np.pi * np.arange(half) / half
     filters = bank.filters()
     first = (filters > 0).argmax(axis=1)
-    return Plan(
+    return SpectrumPlan(
         shift=bank.hop_length,
         window=(np.hamming(length) if teager else np.hanning(length) ** 0.85).astype(np.float32),
         positions=(2 * reversed_bits[:, None] + np.arange(2)).ravel() * WIDTH,
@@ -54,8 +56,8 @@ def _plan(bank: MelBank, teager: bool) -> Plan:
 
 
 @kernel
-def _window(columns: np.ndarray, offsets: np.ndarray, lane: int, plan: Plan, signal: np.ndarray) -> object:
-    """Remove the mean, pre-emphasise and window into `signal`. Returns the energy before pre-emphasis."""
+def _window(columns: np.ndarray, offsets: np.ndarray, lane: int, plan: SpectrumPlan, signal: np.ndarray) -> object:
+    """Remove the mean, pre-emphasise and window into `signal`. Return the energy before pre-emphasis."""
     length = len(plan.window)
     total = energy = splat(0, WIDTH)
     for index in range(length):
@@ -75,10 +77,10 @@ def _window(columns: np.ndarray, offsets: np.ndarray, lane: int, plan: Plan, sig
 
 @kernel
 def _fourier(signal: np.ndarray, twiddles: np.ndarray) -> None:
-    """The complex FFT, in place, of a signal in bit-reversed order: radix 4, after one radix 2 pass if needed."""
+    """Compute in place the complex FFT of a signal in bit-reversed order, in passes of radix 4."""
     size = len(twiddles)
     span = 1
-    if size & 0x55555555 == 0:
+    if size & 0x55555555 == 0:  # The size is not a power of 4, so one pass of radix 2 comes first.
         for at in range(0, COMPLEX * size, 2 * COMPLEX):
             even, odd = load(signal, at, COMPLEX), load(signal, at + COMPLEX, COMPLEX)
             store(signal, at, even + odd)
@@ -112,7 +114,7 @@ def _fourier(signal: np.ndarray, twiddles: np.ndarray) -> None:
 
 @kernel
 def _power(signal: np.ndarray, twiddles: np.ndarray, power: np.ndarray) -> None:
-    """The real signal's power in bins 1 and up, from the FFT of its even and odd samples. No filter uses bin 0."""
+    """Compute a real signal's power from the FFT of its even and odd samples. Bin 0, which no filter uses, is left."""
     size = len(twiddles)
     for low in range(1, size // 2 + 1):
         high = size - low
@@ -133,7 +135,7 @@ def _teager(signal: np.ndarray, power: np.ndarray, magnitudes: np.ndarray) -> No
     """Replace the power by the size of Teager's operator along frequency: |x[k]² - x[k-1] x[k+1]| of magnitudes x."""
     for index in range(len(power)):
         magnitudes[index] = np.sqrt(power[index])
-    for lane in range(WIDTH):  # the FFT's first value holds both bin 0 and the Nyquist bin
+    for lane in range(WIDTH):  # The FFT's first value holds both bin 0 and the Nyquist bin.
         magnitudes[lane] = abs(signal[lane] + signal[WIDTH + lane])
         magnitudes[len(power) + lane] = abs(signal[lane] - signal[WIDTH + lane])
     inner, above = power[WIDTH:], magnitudes[2 * WIDTH :]
@@ -142,7 +144,7 @@ def _teager(signal: np.ndarray, power: np.ndarray, magnitudes: np.ndarray) -> No
 
 
 @kernel
-def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
+def _energies(samples: np.ndarray, plan: SpectrumPlan, out: np.ndarray) -> None:
     length, shift, frames = len(plan.window), plan.shift, out.shape[1]
     # With the samples in columns of one shift, the same sample of neighbouring frames lies side by side.
     depth = BLOCK + (length - 1) // shift
@@ -174,9 +176,9 @@ def _energies(samples: np.ndarray, plan: Plan, out: np.ndarray) -> None:
 
 
 def log_energies(samples: np.ndarray, bank: MelBank, *, teager: bool = False) -> np.ndarray:
-    """(frames, 1 + bins): the log energy of each frame, then of each mel filter."""
+    """Return the log energy of each frame and then of each mel filter, as (frames, 1 + bins)."""
     frames = frame_count(len(samples), bank.rate, bank.frame_length)
-    energies = np.empty((1 + bank.bins, -(-frames // WIDTH) * WIDTH), np.float32)
+    energies = np.empty((1 + bank.bins, math.ceil(frames / WIDTH) * WIDTH), np.float32)
     _energies(np.ascontiguousarray(samples, np.float32), _plan(bank, teager), energies)
     np.maximum(energies, np.finfo(np.float32).eps, out=energies)
     return np.log(energies, out=energies)[:, :frames].T

@@ -20,7 +20,7 @@ from ivec.frontends.acoustic.samples import as_int16
 RATE = 16000
 FRAME_SECONDS = 0.01
 UNKNOWN = "unknown_word"
-"""Stands for any word that the dictionary lacks, and is aligned as spoken noise."""
+"""This stands for any word that the dictionary lacks, and is aligned as spoken noise."""
 
 _MODEL = Path(pocketsphinx.__file__).parent / "model" / "en-us"
 _SETTINGS = {"hmm": str(_MODEL / "en-us"), "bestpath": "no", "loglevel": "FATAL"}
@@ -43,9 +43,10 @@ _FUNCTIONS = {
 }
 
 
-class Word(NamedTuple):
+class AlignedWord(NamedTuple):
+    """The number of phones in the pronunciation that fits best, which is 0 for an unknown word, and its length."""
+
     phones: int
-    """In the pronunciation that fits best; 0 for an unknown word."""
     seconds: float
 
 
@@ -61,7 +62,7 @@ def _library() -> ctypes.CDLL:
 
 @cache
 def dictionary() -> dict[str, list[str]]:
-    """Each word's pronunciations."""
+    """Return each word's pronunciations."""
     words = defaultdict(list)
     for line in (_MODEL / "cmudict-en-us.dict").read_text(encoding="utf-8").splitlines():
         word, _, phones = line.partition(" ")
@@ -69,8 +70,8 @@ def dictionary() -> dict[str, list[str]]:
     return {**words, UNKNOWN: ["+SPN+"]}
 
 
-def align(turns: Sequence[tuple[np.ndarray, list[str]]]) -> list[list[Word] | None]:
-    """The words of each turn, given as samples at `RATE` and entries of the dictionary; None where they do not fit.
+def align(turns: Sequence[tuple[np.ndarray, list[str]]]) -> list[list[AlignedWord] | None]:
+    """Align each turn's samples at `RATE` to its words, which are in the dictionary. A turn that fails gives None.
 
     Each call has a decoder of its own, which is quick to make since it knows only these words.
     """
@@ -83,30 +84,32 @@ def align(turns: Sequence[tuple[np.ndarray, list[str]]]) -> list[list[Word] | No
     if not decoder:
         raise IvecError(f"pocketsphinx cannot load its model from {_MODEL}. Install it again.")
     try:
-        sizes = _teach(decoder, sorted({word for _, words in turns for word in words}))
-        found = (
-            [Word(sizes[name], seconds) for name, seconds in _decode(decoder, *turn) if name in sizes] for turn in turns
-        )
-        return [own if len(own) == len(words) else None for own, (_, words) in zip(found, turns, strict=True)]
+        phone_counts = _add_words(decoder, sorted({word for _, words in turns for word in words}))
+        alignments = []
+        for samples, words in turns:
+            decoded = _decode(decoder, samples, words)
+            aligned = [AlignedWord(phone_counts[name], seconds) for name, seconds in decoded if name in phone_counts]
+            alignments.append(aligned if len(aligned) == len(words) else None)
+        return alignments
     finally:
         library.ps_free(decoder)
 
 
-def _teach(decoder: int, words: Iterable[str]) -> dict[bytes, int]:
-    """Gives the number of phones of each pronunciation, by the decoder's name for it."""
-    sizes = {}
+def _add_words(decoder: int, words: Iterable[str]) -> dict[bytes, int]:
+    """Add the words to the decoder, and return the number of phones of each pronunciation, by its name there."""
+    phone_counts = {}
     for word in words:
         for number, phones in enumerate(dictionary()[word], 1):
             name = (word if number == 1 else f"{word}({number})").encode()
             _library().ps_add_word(decoder, name, phones.encode(), False)
-            sizes[name] = 0 if word == UNKNOWN else len(phones.split())
-    return sizes
+            phone_counts[name] = 0 if word == UNKNOWN else len(phones.split())
+    return phone_counts
 
 
 def _decode(decoder: int, samples: np.ndarray, words: list[str]) -> Iterator[tuple[bytes, float]]:
-    """Words and pauses, with their lengths. A second pass would only share each word's time among its phones."""
+    """Yield words and pauses with their lengths. A second pass would only share each word's time among its phones."""
     library, integers = _library(), as_int16(samples)
-    library.ps_start_stream(decoder)  # forgets the last turn's noise
+    library.ps_start_stream(decoder)  # This resets the noise estimate of the last turn.
     if library.ps_set_align_text(decoder, " ".join(words).encode()) < 0 or library.ps_start_utt(decoder) < 0:
         return
     library.ps_process_raw(decoder, integers.ctypes.data, len(integers), False, True)

@@ -1,17 +1,18 @@
-"""A layer of a pretrained speech encoder."""
+"""The front-end `encoder`, which gives a layer of a pretrained speech encoder."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ivec import cache
 from ivec.errors import IvecError
-from ivec.frontends.acoustic.samples import at_rate
+from ivec.frontends.acoustic.samples import resample
 from ivec.frontends.base import Frontend, SegmentFeatures, SessionReader
-from ivec.frontends.neural.pretrained import Checkpoint
+from ivec.frontends.neural.pretrained import PREPROCESSOR, Checkpoint
 from ivec.parallel import thread_map
 
 WINDOW_SECONDS = 30
@@ -19,7 +20,7 @@ DEFAULT_DEPTH = 0.75
 WAV2VEC2_KINDS = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
 
 
-class _Shape(NamedTuple):
+class _EncoderShape(NamedTuple):
     width: int
     depth: int
     rate: int
@@ -28,10 +29,19 @@ class _Shape(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Encoder(Frontend):
+    """The hidden states of Whisper's encoder, or of a model of the wav2vec 2.0 family.
+
+    Parameters
+    ----------
+    model
+        A folder, or a name on Hugging Face.
+    layer
+        0 is the input of the first transformer layer, and -1 is the encoder's output. The default lies three
+        quarters of the way up.
+    """
+
     model: str = "openai/whisper-tiny"
-    """A folder, or a name on Hugging Face."""
     layer: int | None = None
-    """0 is the input of the first transformer layer, and -1 the encoder's output."""
 
     def __post_init__(self) -> None:
         depth = self._shape.depth
@@ -50,18 +60,18 @@ class Encoder(Frontend):
         return self._checkpoint.config["model_type"] == "whisper"
 
     @cached_property
-    def _shape(self) -> _Shape:
+    def _shape(self) -> _EncoderShape:
         checkpoint = self._checkpoint
         if self._is_whisper:
-            return _Shape(checkpoint.size("d_model"), checkpoint.size("encoder_layers"), 16000, 320)
+            return _EncoderShape(checkpoint.size("d_model"), checkpoint.size("encoder_layers"), 16000, 320)
         if (kind := checkpoint.config["model_type"]) not in WAV2VEC2_KINDS:
             raise IvecError(
                 f"{self.model} is a {kind} model, not a speech encoder of these kinds: whisper, "
                 f"{', '.join(WAV2VEC2_KINDS)}. Name one of those; a text model goes with --frontend words=MODEL."
             )
-        rate = checkpoint.read("preprocessor_config.json", {}).get("sampling_rate", 16000)
+        rate, _ = _waveform_settings(checkpoint.feature_extractor)
         hop = prod(checkpoint.config.get("conv_stride", [320]))
-        return _Shape(checkpoint.size("hidden_size"), checkpoint.size("num_hidden_layers"), rate, hop)
+        return _EncoderShape(checkpoint.size("hidden_size"), checkpoint.size("num_hidden_layers"), rate, hop)
 
     @property
     def _layer(self) -> int:
@@ -78,22 +88,37 @@ class Encoder(Frontend):
 
     @property
     def digest(self) -> str:
-        return self._checkpoint.digest
+        checkpoint = self._checkpoint
+        if not self._is_whisper:
+            # The checkpoint's digest covers these settings only as far as preprocessor_config.json has them.
+            settings = _waveform_settings(checkpoint.feature_extractor)
+            if settings != _waveform_settings(checkpoint.read(PREPROCESSOR, {})):
+                return cache.digest(checkpoint.digest, settings)
+        return checkpoint.digest
 
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        from ivec.frontends.neural.networks import shared  # PyTorch is slow to import
+    def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
+        from ivec.frontends.neural.networks import load_once  # PyTorch is slow to import
         from ivec.frontends.neural.speech_networks import Wav2Vec2, Whisper
 
         _, depth, rate, hop = self._shape
-        family: Callable[..., Callable[[np.ndarray], np.ndarray]] = Whisper if self._is_whisper else Wav2Vec2
-        network = shared(family, self._checkpoint, self._layer, self._layer == depth)
+        network: Callable[[np.ndarray], np.ndarray]
+        if self._is_whisper:
+            network = load_once(Whisper, self._checkpoint, self._layer, self._layer == depth)
+        else:
+            _, standardise = _waveform_settings(self._checkpoint.feature_extractor)
+            network = load_once(Wav2Vec2, self._checkpoint, self._layer, self._layer == depth, standardise)
 
         def encode(samples: np.ndarray) -> np.ndarray:
-            samples = at_rate(samples, self.rate, rate)
+            samples = resample(samples, self.rate, rate)
             hops = samples[: len(samples) // hop * hop].reshape(-1, hop)
             if not len(hops):
                 return np.zeros((0, self.dims), np.float32)
             windows = np.array_split(hops, ceil(hops.size / (WINDOW_SECONDS * rate)))
             return np.concatenate([network(window.ravel()) for window in windows])
 
-        return list(map(SegmentFeatures, take.speech.starts, thread_map(encode, take.speech.segments)))
+        return list(map(SegmentFeatures, reader.speech.starts, thread_map(encode, reader.speech.segments)))
+
+
+def _waveform_settings(feature_extractor: dict[str, Any]) -> tuple[int, bool]:
+    """Return a wav2vec 2.0 model's sample rate, and whether it standardises the samples."""
+    return feature_extractor.get("sampling_rate", 16000), feature_extractor.get("do_normalize", True)

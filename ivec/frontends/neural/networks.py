@@ -1,4 +1,4 @@
-"""Loading and running a pretrained model. This is slow to import."""
+"""Loads and runs a pretrained model. This module is slow to import."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -21,19 +21,19 @@ _loaded: dict[Hashable, Any] = {}
 _lock = threading.Lock()
 
 
-def shared(kind: Callable[..., Network], checkpoint: Checkpoint, *options: Hashable) -> Network:
-    """`kind(checkpoint, device, *options)`, made once in a process."""
-    key = kind, checkpoint.folder, checkpoint.digest, device(), options
+def load_once(network_class: Callable[..., Network], checkpoint: Checkpoint, *options: Hashable) -> Network:
+    """Return `network_class(checkpoint, device, *options)`, which is built once in a process."""
+    key = network_class, checkpoint.folder, checkpoint.digest, device(), options
     with _lock:
         if key not in _loaded:
             had_bars = transformers.logging.is_progress_bar_enabled()
             with quietly():
                 transformers.logging.disable_progress_bar()
                 try:
-                    _loaded[key] = kind(checkpoint, device(), *options)
+                    _loaded[key] = network_class(checkpoint, device(), *options)
                 except IvecError:
                     raise
-                except Exception as error:  # a damaged file can fail in any of several libraries
+                except Exception as error:  # A damaged file can fail in any of several libraries.
                     raise checkpoint.damaged(first_line(error)) from None
                 finally:
                     if had_bars:
@@ -42,7 +42,7 @@ def shared(kind: Callable[..., Network], checkpoint: Checkpoint, *options: Hasha
 
 
 def load_model(checkpoint: Checkpoint, **changes: Any) -> Any:
-    """With `changes` to its configuration, which can leave layers out."""
+    """Load the model with `changes` to its configuration, which can leave layers out."""
     model, report = transformers.AutoModel.from_pretrained(
         checkpoint.folder, dtype=torch.float32, weights_only=True, output_loading_info=True, **LOCAL_DATA, **changes
     )
@@ -54,5 +54,6 @@ def load_model(checkpoint: Checkpoint, **changes: Any) -> Any:
 
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
+    """Run a network without gradients and on one thread, so that its result does not depend on the thread count."""
     with one_thread(device), torch.inference_mode():
         yield

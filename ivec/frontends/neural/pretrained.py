@@ -18,7 +18,9 @@ from ivec.errors import IvecError
 from ivec.io import atomic
 from ivec.progress import log
 
-_SETTINGS = ("config.json", "preprocessor_config.json", "modules.json", "sentence_bert_config.json", "*/config.json")
+PREPROCESSOR = "preprocessor_config.json"
+_PROCESSOR = "processor_config.json"
+_SETTINGS = ("config.json", PREPROCESSOR, "modules.json", "sentence_bert_config.json", "*/config.json")
 _TOKENIZER = ("tokenizer*", "vocab.*", "merges.txt", "special_tokens_map.json", "added_tokens.json", "s*piece*.model")
 _WEIGHTS = (
     ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json"),
@@ -32,7 +34,7 @@ _lock = threading.RLock()
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without the libraries' bars, notices and warnings. They keep those globally, so one thread enters at a time."""
+    """Hide the libraries' bars, notices and warnings. Their switches are global, so one thread enters at a time."""
     from huggingface_hub import utils
 
     with _lock, warnings.catch_warnings(action="ignore"):
@@ -64,7 +66,7 @@ def _download(name: str, patterns: Sequence[str], revision: str | None) -> Path:
     try:
         with quietly():
             return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
-    except Exception as error:  # the hub's client, its HTTP library and the disk each have their own kinds
+    except Exception as error:  # The hub's client, its HTTP library and the disk each raise their own kinds.
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         if status in (401, 403, 404) or isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
             raise IvecError(
@@ -78,7 +80,11 @@ def _download(name: str, patterns: Sequence[str], revision: str | None) -> Path:
 
 
 def _fetched(name: str, patterns: Sequence[str], revision: str | None = None) -> Path:
-    """The hub's cache cannot tell offline whether a file is missing or does not exist, so a receipt says so."""
+    """Return the folder of these files of a model, and fetch them if that has not been done.
+
+    Offline, the hub's cache cannot tell a file that was never fetched from one that the model lacks. So a receipt
+    lists what each fetch brought.
+    """
     from huggingface_hub import constants
 
     key = cache.digest(str(constants.HF_HUB_CACHE), name, patterns, revision)
@@ -87,7 +93,7 @@ def _fetched(name: str, patterns: Sequence[str], revision: str | None = None) ->
         folder, files = json.loads(receipt.read_text())
         if Path(folder).is_dir() and all(Path(file).is_file() for file in files):
             return Path(folder)
-    if revision:
+    if patterns in _WEIGHTS:
         log.info(f"Fetching the weights of {name} from Hugging Face.")
     folder = _download(name, patterns, revision)
     with suppress(OSError), atomic.replacing(receipt) as temporary:
@@ -97,7 +103,10 @@ def _fetched(name: str, patterns: Sequence[str], revision: str | None = None) ->
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Weights are fetched only when asked for, so that a model of the wrong kind is refused before them."""
+    """A pretrained model, by its folder or its name on Hugging Face.
+
+    The weights are fetched only when they are asked for, so that a model of the wrong kind is refused before that.
+    """
 
     name: str
 
@@ -114,7 +123,7 @@ class Checkpoint:
         return _fetched(self.name, _SETTINGS + _TOKENIZER) if self._on_hub else Path(self.name)
 
     def read(self, file: str, default: Any) -> Any:
-        """A JSON file, of the type of `default`."""
+        """Return the contents of a JSON file, which must have the type of `default`, or `default` if it is absent."""
         path = self.folder / file
         try:
             value = json.loads(path.read_bytes()) if path.is_file() else default
@@ -136,8 +145,23 @@ class Checkpoint:
             raise self.damaged("it has no config.json with a model_type")
         return config
 
+    @cached_property
+    def feature_extractor(self) -> dict[str, Any]:
+        """The settings of a speech model's feature extractor, such as its sample rate."""
+        folder = _fetched(self.name, [_PROCESSOR], self.folder.name) if self._on_hub else self.folder
+        if not (folder / _PROCESSOR).is_file():
+            return self.read(PREPROCESSOR, {})  # This spares every command the seconds that transformers takes to load.
+        with quietly():
+            from transformers import FeatureExtractionMixin
+
+            try:
+                settings, _ = FeatureExtractionMixin.get_feature_extractor_dict(folder, local_files_only=True)
+            except (OSError, TypeError) as error:
+                raise self.damaged(first_line(error)) from None
+        return settings
+
     def size(self, *names: str) -> int:
-        """The first of these that config.json has."""
+        """Return the first of these sizes that config.json has."""
         value = next((self.config[name] for name in names if name in self.config), None)
         if not isinstance(value, int) or value < 1:
             raise self.damaged(f"config.json has no {names[0]}")
@@ -153,7 +177,7 @@ class Checkpoint:
 
     @cached_property
     def digest(self) -> str:
-        """Of the settings, and of samples of the weights and vocabulary: reading gigabytes would slow every stage."""
+        """A digest of the settings, and of samples of the weights and vocabulary. To read all would be slow."""
         sampled = hashlib.sha256()
         try:
             for path in (*self.weights, *_matching(self.folder, _TOKENIZER)):
@@ -165,4 +189,4 @@ class Checkpoint:
                         sampled.update(file.read(_PROBE_BYTES))
         except OSError as error:
             raise self.damaged(first_line(error)) from None
-        return cache.digest(sampled.hexdigest(), self.config, self.read("preprocessor_config.json", {}))
+        return cache.digest(sampled.hexdigest(), self.config, self.read(PREPROCESSOR, {}))

@@ -11,13 +11,15 @@ from ivec.frontends.neural.pretrained import Checkpoint
 
 
 class Whisper:
+    """Whisper's encoder up to `layer`. `last` says that this is its top layer, which is normalised."""
+
     def __init__(self, checkpoint: Checkpoint, device: torch.device, layer: int, last: bool) -> None:
         self._device, self._layer, self._last = device, layer, last
         self._encoder = load_model(checkpoint, encoder_layers=max(layer, 1), decoder_layers=0).encoder.to(device)
         self._spectrogram = transformers.WhisperFeatureExtractor(feature_size=self._encoder.config.num_mel_bins)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """The library's own pass insists on 30 s; this one takes as many positions as there is speech."""
+        """The library's own forward pass insists on 30 s. This one takes as many positions as there is speech."""
         encoder = self._encoder
         with inference(self._device):
             mels = self._spectrogram(samples, sampling_rate=16000, padding="longest", return_tensors="pt")
@@ -29,21 +31,24 @@ class Whisper:
 
 
 class Wav2Vec2:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, layer: int, last: bool) -> None:
+    """A model of the wav2vec 2.0 family up to `layer`. `standardise` gives the samples mean 0 and variance 1."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, layer: int, last: bool, standardise: bool) -> None:
         model = load_model(checkpoint, num_hidden_layers=max(layer, 1))
         del model.encoder.layers[layer:]
         model.adapter = None
         if getattr(model.config, "do_stable_layer_norm", False) and not last:
-            model.encoder.layer_norm = torch.nn.Identity()  # in these models it follows the last layer
+            model.encoder.layer_norm = torch.nn.Identity()  # In these models it follows the last layer.
         for module in list(filter(parametrize.is_parametrized, model.modules())):
-            parametrize.remove_parametrizations(module, "weight")  # else each call normalises the weights anew
+            parametrize.remove_parametrizations(module, "weight")  # Otherwise each call normalises the weights again.
         self._model, self._device = model.to(device), device
-        self._standardises = checkpoint.read("preprocessor_config.json", {}).get("do_normalize", True)
+        self._standardise = standardise
+        # The convolutions need this many samples beyond the last hop to give its frame.
         hops = np.cumprod([1, *model.config.conv_stride])
         self._overhang = int(1 + (np.array(model.config.conv_kernel) - 1) @ hops[:-1] - hops[-1])
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        if self._standardises:
+        if self._standardise:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + np.float32(1e-7))
         with inference(self._device):
             values = torch.from_numpy(np.pad(samples, (0, self._overhang)))[None].to(self._device)

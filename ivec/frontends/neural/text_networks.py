@@ -32,28 +32,31 @@ _POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 
 class TextEncoder:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, poolings: Sequence[str], longest: int) -> None:
+    """Embeds texts of at most `max_tokens` tokens, and concatenates the results of the named poolings."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, poolings: Sequence[str], max_tokens: int) -> None:
         self._model, self._device, self._poolings = load_model(checkpoint).to(device), device, poolings
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, **LOCAL_DATA)
-        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # transformers makes up an empty one
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # transformers makes up an empty one.
             raise checkpoint.damaged("it has no tokenizer")
-        positions = checkpoint.config.get("max_position_embeddings", longest)
-        self._longest = min(longest, positions, self._tokenizer.model_max_length)
+        positions = checkpoint.config.get("max_position_embeddings", max_tokens)
+        self._max_tokens = min(max_tokens, positions, self._tokenizer.model_max_length)
         self._tokenizing = threading.Lock()
 
     def __call__(self, texts: list[str]) -> np.ndarray:
         """A batch holds texts of one length, so that nothing is padded. A repeated text is encoded once."""
         distinct = list(dict.fromkeys(texts))
         with self._tokenizing:
-            encoded = self._tokenizer(distinct, truncation=True, max_length=self._longest)["input_ids"]
-        tokens, by_length = dict(zip(distinct, encoded, strict=True)), defaultdict(list)
+            encoded = self._tokenizer(distinct, truncation=True, max_length=self._max_tokens)["input_ids"]
+        tokens = dict(zip(distinct, encoded, strict=True))
+        by_length = defaultdict(list)
         for text in distinct:
             by_length[len(tokens[text])].append(text)
         batches = []
-        for length, alike in by_length.items():
+        for length, group in by_length.items():
             size = max(BATCH_TOKENS // length, 1)
-            batches += [alike[at : at + size] for at in range(0, len(alike), size)]
-        embedded = thread_map(self._embed, [[tokens[text] for text in batch] for batch in batches])
+            batches += [group[start : start + size] for start in range(0, len(group), size)]
+        embedded = thread_map(lambda batch: self._embed([tokens[text] for text in batch]), batches)
         embeddings = dict(zip(chain(*batches), chain(*embedded), strict=True))
         return np.array([embeddings[text] for text in texts])
 

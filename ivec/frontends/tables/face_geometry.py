@@ -5,7 +5,7 @@ Landmarks are numbered from 0 as in OpenFace. Right and left are the person's ow
 
 import numpy as np
 
-_BLOCK = 2048  # frames that stay in the cache
+_BLOCK = 2048  # This many frames stay in the processor's cache.
 
 WIDTH = (0, 16)
 OUTLINE = (*range(17), *range(26, 16, -1))
@@ -36,12 +36,18 @@ _PAIRED = {
     "chin": ((48, 59, 58, 57, 8, 7, 6), (54, 55, 56, 57, 8, 9, 10)),
     "above the lip": ((31, 32, 33, 51, 50, 49, 48), (35, 34, 33, 51, 52, 53, 54)),
 }
+
+
+def _paired_areas() -> dict[str, tuple[int, ...]]:
+    areas: dict[str, tuple[int, ...]] = {}
+    for name, (right, left) in _PAIRED.items():
+        areas[f"{name}, right"] = right
+        areas[f"{name}, left"] = left
+    return areas
+
+
 AREAS = {
-    **{
-        f"{name}, {side}": own
-        for name, both in _PAIRED.items()
-        for side, own in zip(("right", "left"), both, strict=True)
-    },
+    **_paired_areas(),
     "between the eyes": (21, 22, 42, 27, 39),
     "upper lip": (*range(48, 55), *range(64, 59, -1)),
     "open mouth": tuple(range(60, 68)),
@@ -50,14 +56,20 @@ AREAS = {
 
 
 def geometry(landmarks: np.ndarray) -> np.ndarray:
-    """From (frames, 68 x then 68 y): distances over each frame's face width, then areas over the mean face area."""
-    columns = np.concatenate([_measure(landmarks[at : at + _BLOCK]) for at in range(0, len(landmarks), _BLOCK)])
+    """Return the distances over each frame's face width, and then the areas over the mean face area.
+
+    Parameters
+    ----------
+    landmarks
+        For each frame, the 68 x coordinates and then the 68 y coordinates.
+    """
+    columns = np.concatenate([_measure(landmarks[row : row + _BLOCK]) for row in range(0, len(landmarks), _BLOCK)])
     columns[:, len(DISTANCES) :] /= columns[:, -1].mean()
     return columns[:, :-1].astype(np.float32)
 
 
 def _measure(landmarks: np.ndarray) -> np.ndarray:
-    """The distances over the width, the areas, and last the outline's area."""
+    """Return the distances over the width, the areas, and last the outline's area."""
     x, y = np.ascontiguousarray(landmarks.T, float).reshape(2, -1, len(landmarks))
 
     def distance(first: int, second: int) -> np.ndarray:
@@ -68,6 +80,6 @@ def _measure(landmarks: np.ndarray) -> np.ndarray:
         return np.abs(sum(x[first] * y[second] - x[second] * y[first] for first, second in edges)) / 2
 
     width = distance(*WIDTH)
-    return np.transpose(
-        [*(distance(*ends) / width for ends in DISTANCES.values()), *map(area, [*AREAS.values(), OUTLINE])]
-    )
+    distances = [distance(*ends) / width for ends in DISTANCES.values()]
+    areas = [area(corners) for corners in AREAS.values()]
+    return np.transpose([*distances, *areas, area(OUTLINE)])

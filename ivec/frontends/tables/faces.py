@@ -1,4 +1,4 @@
-"""The tracked face, from the start of the participant's first segment to the end of the last."""
+"""Front-ends on the tracked face, from the start of the participant's first segment to the end of the last."""
 
 from dataclasses import dataclass
 
@@ -13,44 +13,47 @@ from ivec.frontends.joining import frames_between
 from ivec.frontends.tables import face_geometry
 from ivec.frontends.tables.base import TableFrontend
 
-_MISSING_UNIT = -100
-_REACH = 0.75  # of the time between rows: a frame with no row this near has none
+_MISSING_UNIT = -100  # DAIC-WOZ has this value for an action unit that was not measured.
+_REACH = 0.75  # A frame needs a row within this share of the time between rows.
 
 
 @dataclass(frozen=True, kw_only=True)
 class _FaceTable(TableFrontend):
-    per_second = FACE_RATE
+    frame_rate = FACE_RATE
 
-    def rows(self, take: SessionReader, matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _rows(self, reader: SessionReader, matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's time, whether the face was tracked, and its values."""
         return face_rows(matrix, self.kind)
 
-    def missing(self, frames: np.ndarray) -> np.ndarray:
+    def _is_missing(self, frames: np.ndarray) -> np.ndarray:
         return np.count_nonzero(frames, axis=1) == 0
 
-    def derived(self, frames: np.ndarray) -> np.ndarray:
+    def _derive(self, frames: np.ndarray) -> np.ndarray:
         return frames
 
-    def pieces(self, take: SessionReader) -> list[SegmentFeatures]:
-        matrix, segments = self.matrix(take), take.session.segments
-        times, tracked, values = self.rows(take, matrix)
+    def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
+        matrix, segments = self._read_table(reader), reader.session.segments
+        times, tracked, values = self._rows(reader, matrix)
         if stem_and_kind(matrix.file.name)[1] == OPENFACE:
-            take.counts[f"{{}} session(s) have their {self.kind} from OpenFace's single file, not from CLNF's"] += 1
-        span = frames_between(min(one.start for one in segments), max(one.stop for one in segments), self.frame_shift)
-        numbers = np.arange(span.start, span.stop)
-        rows, near, step = _nearest_rows(matrix, times, numbers / FACE_RATE)
-        take.counts[f"Resampled the {self.kind} of {{}} session(s) to 30 frames/s"] += abs(step * FACE_RATE - 1) > 0.12
+            reader.counts[f"{{}} session(s) have their {self.kind} from OpenFace's single file, not from CLNF's"] += 1
+        start, stop = min(segment.start for segment in segments), max(segment.stop for segment in segments)
+        span = frames_between(start, stop, self.frame_shift)
+        frame_numbers = np.arange(span.start, span.stop)
+        rows, near, step = _nearest_rows(matrix, times, frame_numbers / FACE_RATE)
+        if abs(step * FACE_RATE - 1) > 0.12:
+            reader.counts[f"Resampled the {self.kind} of {{}} session(s) to 30 frames/s"] += 1
         frames = values[rows]
         faults = {
             "that the video does not cover": ~near,
             "in which the face was not tracked": ~tracked[rows],
-            "with a missing or infinite value": ~np.isfinite(frames).all(axis=1) | self.missing(frames),
+            "with a missing or infinite value": ~np.isfinite(frames).all(axis=1) | self._is_missing(frames),
         }
-        kept = self.kept(take, matrix, faults)
-        return self.runs(numbers[kept], self.derived(frames[kept]))
+        usable = self._usable(reader, matrix, faults)
+        return self._split_at_gaps(frame_numbers[usable], self._derive(frames[usable]))
 
 
 def _nearest_rows(matrix: Matrix, times: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """For each wanted time, the nearest row and whether it is near; and the usual time between rows."""
+    """Return the nearest row to each wanted time, whether that is near enough, and the usual time between rows."""
     order = np.flatnonzero(np.isfinite(times))
     order = order[np.argsort(times[order], kind="stable")]
     times = times[order]
@@ -65,11 +68,11 @@ def _nearest_rows(matrix: Matrix, times: np.ndarray, wanted: np.ndarray) -> tupl
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Partial(_FaceTable):
-    """A kind whose columns differ between trackers."""
+class _BlankableTable(_FaceTable):
+    """A table whose columns differ between trackers."""
 
     blank: tuple[str, ...] = ()
-    """Columns that are 0 in training and in scoring alike, so that a file may lack them."""
+    """These columns are 0 in training and in scoring alike, so that a file may lack them."""
 
     def __post_init__(self) -> None:
         for name in self.blank:
@@ -77,46 +80,57 @@ class _Partial(_FaceTable):
                 meant = nearest(name, COLUMNS[self.kind])
                 raise IvecError(f"frontend.options: blank names {name!r}, which is no column. Did you mean {meant}?")
 
-    def rows(self, take: SessionReader, matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        take.counts[f"Set {', '.join(self.blank)} to 0 in {{}} session(s)"] += bool(self.blank)
+    def _rows(self, reader: SessionReader, matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self.blank:
+            reader.counts[f"Set {', '.join(self.blank)} to 0 in {{}} session(s)"] += 1
         return face_rows(matrix, self.kind, self.blank)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Landmarks3d(_FaceTable):
+    """The 68 landmarks in three dimensions."""
+
     kind = "landmarks3d"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pose(_FaceTable):
+    """The head's position and rotation."""
+
     kind = "pose"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gaze(_Partial):
+class Gaze(_BlankableTable):
+    """The direction of each eye, in the camera's axes and in the head's."""
+
     kind = "gaze"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActionUnits(_Partial):
+class ActionUnits(_BlankableTable):
+    """The intensity or presence of facial action units."""
+
     kind = "action_units"
 
-    def missing(self, frames: np.ndarray) -> np.ndarray:
+    def _is_missing(self, frames: np.ndarray) -> np.ndarray:
         return (frames == _MISSING_UNIT).any(axis=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Geometry(_FaceTable):
+    """Distances and areas between the landmarks, as in section 5.4 of Nasir et al."""
+
     kind = "landmarks"
 
     @property
     def dims(self) -> int:
         return len(face_geometry.DISTANCES) + len(face_geometry.AREAS)
 
-    def missing(self, frames: np.ndarray) -> np.ndarray:
-        """A face without width."""
+    def _is_missing(self, frames: np.ndarray) -> np.ndarray:
+        """A face without width cannot be measured."""
         right, left = (frames[:, point::68] for point in face_geometry.WIDTH)
         return (right == left).all(axis=1)
 
-    def derived(self, frames: np.ndarray) -> np.ndarray:
+    def _derive(self, frames: np.ndarray) -> np.ndarray:
         return face_geometry.geometry(frames)

@@ -1,1 +1,1 @@
-"""The user's own front-ends and precomputed features."""
+"""Front-ends made of the user's own code, or of features that the user has computed."""
