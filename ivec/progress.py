@@ -1,4 +1,4 @@
-"""Progress of long work. Nothing is shown unless a caller, such as the command line, asks for it."""
+"""The log, and progress bars for long work. No bar is shown unless a caller asks for it with `shown_by`."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -8,14 +8,21 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
-"""Opens a bar with a title and a number of steps, and gives the function that advances it."""
+"""A display opens a bar with a title and a number of steps, and gives the function that advances it."""
 
 log = logging.getLogger("ivec")
-_display: ContextVar[Display] = ContextVar("display", default=lambda _title, _total: nullcontext(lambda: None))
+
+
+def _no_display(title: str, total: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+_display: ContextVar[Display] = ContextVar("display", default=_no_display)
 
 
 @contextmanager
 def shown_by(display: Display) -> Iterator[None]:
+    """Show the progress of the block's work on this display."""
     token = _display.set(display)
     try:
         yield
@@ -24,7 +31,9 @@ def shown_by(display: Display) -> Iterator[None]:
 
 
 def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
-    with _display.get()(title, total) as advance:
+    """Yield the items, and advance a bar of `total` steps as the work on each ends."""
+    open_bar = _display.get()
+    with open_bar(title, total) as advance:
         for item in items:
             yield item
             advance()

@@ -21,15 +21,30 @@ def test_auc_agrees_with_scikit_learn(sample):
     assert metrics.auc(labels, scores, weights) == pytest.approx(expected)
 
 
+def test_auc_of_several_labellings_agrees_with_scikit_learn(sample):
+    labels, scores, weights = sample
+    labellings = np.random.default_rng(0).permuted(np.tile(labels, (5, 1)), axis=1)
+    for session_weights in (None, weights[0] / 7):
+        expected = [reference.roc_auc_score(row, scores, sample_weight=session_weights) for row in labellings]
+        assert metrics.auc(labellings, scores, session_weights) == pytest.approx(expected)
+
+
+def test_auc_leaves_its_weights_alone_and_is_undefined_for_one_class_whatever_they_are(sample):
+    labels, scores, weights = sample
+    fractions = weights / 7
+    assert np.isnan(metrics.auc(np.ones_like(labels), scores, fractions)).all()
+    np.testing.assert_array_equal(fractions, weights / 7)
+
+
 def test_decision_metrics_agree_with_scikit_learn(sample):
     labels, scores, weights = sample
     decisions = scores > 0
     counts = metrics.confusion(labels, decisions, weights)
     for draw, row in enumerate(weights):
         precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, decisions, sample_weight=row)
-        for label, own in enumerate((counts.negative_class, counts)):
-            found = own.precision[draw], own.recall[draw], own.f1[draw]
-            assert found == pytest.approx((precision[label], recall[label], f1[label]))
+        for label, of_class in enumerate((counts.negative_class, counts)):
+            measured = of_class.precision[draw], of_class.recall[draw], of_class.f1[draw]
+            assert measured == pytest.approx((precision[label], recall[label], f1[label]))
         assert (counts.specificity[draw], counts.sensitivity[draw]) == pytest.approx(tuple(recall))
         assert counts.accuracy[draw] == pytest.approx(reference.accuracy_score(labels, decisions, sample_weight=row))
         for average in ("macro", "weighted"):
@@ -49,7 +64,7 @@ def test_cllr_of_no_evidence_and_of_huge_evidence():
     assert metrics.cllr([0, 1], [1e6, -1e6]) == pytest.approx(1e6 / np.log(2))
 
 
-def test_rating_metrics_agree_with_their_definitions(sample):
+def test_regression_metrics_agree_with_their_definitions(sample):
     labels, estimates, _ = sample
     truth = 3.0 * labels + np.arange(len(labels)) % 4
     assert metrics.rmse(truth, estimates) == pytest.approx(reference.root_mean_squared_error(truth, estimates))

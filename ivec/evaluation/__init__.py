@@ -1,1 +1,4 @@
-"""Metrics with intervals, controls, and checks for leakage."""
+"""The evaluation of held-out scores: metrics with intervals, controls, a permutation test and a verdict.
+
+Start with `evaluate.evaluate`, which returns one split of `metrics.json`.
+"""

@@ -1,4 +1,4 @@
-"""Predictors that never hear the voice. A result counts only as far as it beats them."""
+"""Controls, which are predictors that never hear the voice. A result counts only as far as it beats them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -8,94 +8,79 @@ import numpy as np
 
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
-from ivec.evaluation.predictions import Predictions, Round, Scored, column
+from ivec.evaluation.predictions import Predictions, Repeat, Round, Scored, float_array
 from ivec.io.text_tables import is_missing
 from ivec.models.folds import speaker_folds
 
-MOST_CODES = 5
+MAX_CATEGORY_CODES = 5
 """A column with no more distinct numbers than this holds codes, such as sites 1 to 3."""
+FOLDS_WITHOUT_TRAINING_SET = 5
 
-Predictor = Callable[[Sequence[Session], Sequence[Session]], Predictions]
-"""From training sessions and held-out sessions to answers about the held-out ones."""
+Regression = Callable[[Sequence[Session], np.ndarray, Sequence[Session]], np.ndarray]
+"""Learns from the training sessions and their centred targets, and predicts the held-out sessions' targets."""
 
 
 class Control(NamedTuple):
     key: str
+    """Its key in `metrics.json`."""
     name: str
+    """How the verdict and the tables call it."""
     judged_by: str
-    repeats: list[Predictions]
+    """The metric on which the system has to beat it."""
+    predict: Callable[[Sequence[Session], Sequence[Session]], Predictions]
+    """Learns from the first sessions, and predicts the second."""
 
 
-def controls(repeats: Sequence[Sequence[Round]]) -> Iterator[Control]:
-    """Each control that every round's training sessions can teach, with its answers pooled within each repeat."""
-    rounds = [one for repeat in repeats for one in repeat]
-    sessions = [session for one in rounds for session in (*one.training, *(row.session for row in one.scored))]
-    for key, name, judged_by, predict in _predictors(list({session.name: session for session in sessions}.values())):
-        pooled = [
-            _pool([predict(one.training, [row.session for row in one.scored]) for one in repeat]) for repeat in repeats
-        ]
-        if all(repeat.decisions is not None or repeat.severities is not None for repeat in pooled):
-            yield Control(key, name, judged_by, pooled)
+def run_controls(repeats: Sequence[Repeat]) -> Iterator[tuple[Control, list[Predictions]]]:
+    """Yield each control that can be learned in every fold, with its pooled predictions for each repeat."""
+    sessions: dict[str, Session] = {}
+    for repeat in repeats:
+        for fold in repeat:
+            sessions.update((session.name, session) for session in (*fold.training, *fold.held_out))
+    for control in _applicable_controls(list(sessions.values())):
+        predictions = []
+        for repeat in repeats:
+            by_fold = [control.predict(fold.training, fold.held_out) for fold in repeat]
+            predictions.append(Predictions.concatenate(by_fold))
+        if all(pooled.decisions is not None or pooled.severities is not None for pooled in predictions):
+            yield control, predictions
 
 
-def own_folds(rows: Sequence[Scored], seed: int) -> list[Round] | None:
-    """Rounds that teach the controls from other speakers of the same split, for a model that came without data."""
+def folds_within_split(rows: Sequence[Scored], seed: int) -> Repeat | None:
+    """Divide the scored speakers into folds, so that controls can learn where a model came without its training set.
+
+    The result is None if there are too few speakers.
+    """
+    speakers = [row.session.speaker for row in rows]
+    labels = [row.session.label or 0 for row in rows]
     try:
-        speakers, labels = [row.session.speaker for row in rows], [row.session.label or 0 for row in rows]
-        placed = list(zip(rows, speaker_folds(speakers, labels, n_folds=5, seed=seed), strict=True))
+        fold_of_row = speaker_folds(speakers, labels, n_folds=FOLDS_WITHOUT_TRAINING_SET, seed=seed)
     except IvecError:
         return None
-    return [
-        Round([row.session for row, fold in placed if fold != held], [row for row, fold in placed if fold == held])
-        for held in sorted({fold for _, fold in placed})
-    ]
+    folds = []
+    for held_out_fold in sorted(set(fold_of_row)):
+        training = [row.session for row, fold in zip(rows, fold_of_row, strict=True) if fold != held_out_fold]
+        held_out = [row for row, fold in zip(rows, fold_of_row, strict=True) if fold == held_out_fold]
+        folds.append(Round(training, held_out))
+    return folds
 
 
-def _predictors(sessions: Sequence[Session]) -> Iterator[tuple[str, str, str, Predictor]]:
-    yield "majority_class", "the majority class", "macro_f1", _majority_class
-    yield "everybody_positive", "everybody positive", "macro_f1", _everybody_positive
-    yield "training_mean", "the training mean", "rmse", _training_mean
+def _applicable_controls(sessions: Sequence[Session]) -> Iterator[Control]:
+    yield Control("majority_class", "the majority class", "macro_f1", _majority_class)
+    yield Control("everybody_positive", "everybody positive", "macro_f1", _everybody_positive)
+    yield Control("training_mean", "the training mean", "rmse", _training_mean)
     if len({session.gender for session in sessions} - {None}) > 1:
-        yield "gender", "gender alone", "auc", partial(_from_category, lambda session: session.gender or "")
+        yield _confound("gender", "gender", _category_regression(lambda session: session.gender or ""))
     amount = "length of the recording" if all(session.needs_vad for session in sessions) else "amount of speech"
-    yield "speech_amount", f"{amount} alone", "auc", partial(_from_number, lambda session: session.seconds)
-    for name in sorted({name for session in sessions for name in session.extras}):
-        cells = {_cell(name, session) for session in sessions}
+    yield _confound("speech_amount", amount, _linear_regression(lambda session: session.seconds))
+    for column in sorted({column for session in sessions for column in session.extras}):
+        cells = {_cell(column, session) for session in sessions}
         if len(cells) > 1:
-            yield f"column:{name}", f"{name} alone", "auc", _column_predictor(name, cells - {""})
-
-
-def _cell(name: str, session: Session) -> str:
-    text = session.extras.get(name, "").strip()
-    return "" if is_missing(text) or text == "." else text
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def _column_predictor(name: str, cells: set[str]) -> Predictor:
-    numbers = int(np.isfinite(column(map(_number, cells))).sum())
-    # A stray "unknown" among ages is a gap, and no reason to take every age for a category.
-    if numbers > max(MOST_CODES, len(cells) / 2):
-        return partial(_from_number, lambda session: _number(_cell(name, session)))
-    return partial(_from_category, partial(_cell, name))
-
-
-def _pool(folds: Sequence[Predictions]) -> Predictions:
-    def joined(name: str) -> np.ndarray | None:
-        parts = [getattr(fold, name) for fold in folds]
-        return None if any(part is None for part in parts) else np.concatenate(parts)
-
-    sessions = [session for fold in folds for session in fold.sessions]
-    return Predictions(sessions, **{name: joined(name) for name in ("ranking", "decisions", "llrs", "severities")})
+            yield _confound(f"column:{column}", column, _column_regression(column, cells - {""}))
 
 
 def _constant_decision(held_out: Sequence[Session], decision: bool) -> Predictions:
-    # The ranking is the same in every fold: a constant that differed between folds would get an AUC from them.
+    # The ranking is the same in every fold. A constant that differed between folds would get an AUC from them.
     return Predictions(held_out, ranking=np.zeros(len(held_out)), decisions=np.full(len(held_out), decision))
 
 
@@ -105,56 +90,84 @@ def _everybody_positive(training: Sequence[Session], held_out: Sequence[Session]
 
 def _majority_class(training: Sequence[Session], held_out: Sequence[Session]) -> Predictions:
     labels = [session.label for session in training if session.label is not None]
-    return _constant_decision(held_out, 2 * sum(labels) > len(labels)) if labels else Predictions(held_out)
+    if not labels:
+        return Predictions(held_out)
+    return _constant_decision(held_out, sum(labels) > len(labels) / 2)
 
 
 def _training_mean(training: Sequence[Session], held_out: Sequence[Session]) -> Predictions:
-    ratings = [session.score for session in training if session.score is not None]
-    return Predictions(held_out, severities=np.full(len(held_out), np.mean(ratings)) if ratings else None)
-
-
-def _learn(
-    training: Sequence[Session],
-    held_out: Sequence[Session],
-    departure: Callable[[Sequence[Session], np.ndarray], np.ndarray],
-) -> Predictions:
-    """Regress the label and the rating. `departure` predicts how far each held-out session is from the mean."""
-    labelled = [session for session in training if session.label is not None]
-    labels = column(session.label for session in labelled)
-    if len(set(labels)) < 2:
+    scores = [session.score for session in training if session.score is not None]
+    if not scores:
         return Predictions(held_out)
-    # Like the system, call a session positive where it is likelier to be so than the training prevalence.
-    # The prevalence stays out of the ranking, so that folds can be pooled; rounding keeps ties as ties.
-    ranking = departure(labelled, labels - labels.mean()).round(12)
-    rated = [session for session in training if session.score is not None]
-    ratings = column(session.score for session in rated)
-    severities = ratings.mean() + departure(rated, ratings - ratings.mean()) if rated else None
-    return Predictions(held_out, ranking=ranking, decisions=ranking > 0, severities=severities)
+    return Predictions(held_out, severities=np.full(len(held_out), np.mean(scores)))
 
 
-def _from_category(
-    category: Callable[[Session], str], training: Sequence[Session], held_out: Sequence[Session]
-) -> Predictions:
-    def departure(taught: Sequence[Session], targets: np.ndarray) -> np.ndarray:
-        names, place = np.unique([category(session) for session in taught], return_inverse=True)
-        # One imagined average session in each category keeps a rare one from being certain.
-        means = dict(zip(names, np.bincount(place, targets) / (np.bincount(place) + 1), strict=True))
-        return column(means.get(category(session), 0) for session in held_out)
+def _confound(key: str, name: str, regression: Regression) -> Control:
+    """Return a control that regresses the label and the score on one property of the sessions."""
 
-    return _learn(training, held_out, departure)
+    def predict(training: Sequence[Session], held_out: Sequence[Session]) -> Predictions:
+        labelled = [session for session in training if session.label is not None]
+        labels = float_array(session.label for session in labelled)
+        if len(set(labels)) < 2:
+            return Predictions(held_out)
+        # As the system does, this calls a session positive where that is likelier than the training prevalence.
+        # The prevalence stays out of the ranking, so that folds can be pooled. Rounding keeps ties as ties.
+        ranking = regression(labelled, labels - labels.mean(), held_out).round(12)
+        severities = None
+        if with_scores := [session for session in training if session.score is not None]:
+            scores = float_array(session.score for session in with_scores)
+            severities = scores.mean() + regression(with_scores, scores - scores.mean(), held_out)
+        return Predictions(held_out, ranking=ranking, decisions=ranking > 0, severities=severities)
+
+    return Control(key, f"{name} alone", "auc", predict)
 
 
-def _from_number(
-    number: Callable[[Session], float], training: Sequence[Session], held_out: Sequence[Session]
-) -> Predictions:
-    def departure(taught: Sequence[Session], targets: np.ndarray) -> np.ndarray:
-        values = column(map(number, taught))
+def _category_regression(category_of: Callable[[Session], str]) -> Regression:
+    """Predict the mean target of the session's category, or zero for a category that training never saw."""
+
+    def regression(training: Sequence[Session], targets: np.ndarray, held_out: Sequence[Session]) -> np.ndarray:
+        categories, index = np.unique([category_of(session) for session in training], return_inverse=True)
+        # Each mean is shrunk towards zero with a prior count of one, so that a rare category is not certain.
+        means = np.bincount(index, weights=targets) / (np.bincount(index) + 1)
+        mean_of = dict(zip(categories, means, strict=True))
+        return float_array(mean_of.get(category_of(session), 0) for session in held_out)
+
+    return regression
+
+
+def _linear_regression(value_of: Callable[[Session], float]) -> Regression:
+    """Predict by a least-squares line. A missing value counts as the training mean."""
+
+    def regression(training: Sequence[Session], targets: np.ndarray, held_out: Sequence[Session]) -> np.ndarray:
+        values = float_array(map(value_of, training))
         known = np.isfinite(values)
-        if not known.any() or np.allclose(values[known], values[known][0], rtol=1e-9, atol=0):
+        values, targets = values[known], targets[known]
+        if len(values) == 0 or np.allclose(values, values[0], rtol=1e-9, atol=0):
             return np.zeros(len(held_out))
-        centre = values[known].mean()
-        centred = values[known] - centre
-        slope = centred @ targets[known] / (centred @ centred)
-        return slope * np.nan_to_num(column(map(number, held_out)) - centre, posinf=0, neginf=0)
+        centred = values - values.mean()
+        slope = centred @ targets / (centred @ centred)
+        return slope * np.nan_to_num(float_array(map(value_of, held_out)) - values.mean(), posinf=0, neginf=0)
 
-    return _learn(training, held_out, departure)
+    return regression
+
+
+def _column_regression(column: str, distinct_cells: set[str]) -> Regression:
+    """Take a column of the study's table as numeric or as categorical, by what its cells hold."""
+    distinct_numbers = np.isfinite(float_array(map(_parse_number, distinct_cells))).sum()
+    # A stray "unknown" among ages is a missing value, and no reason to take every age for a category.
+    if distinct_numbers > max(MAX_CATEGORY_CODES, len(distinct_cells) / 2):
+        return _linear_regression(lambda session: _parse_number(_cell(column, session)))
+    return _category_regression(partial(_cell, column))
+
+
+def _cell(column: str, session: Session) -> str:
+    """Return the session's text in that column, which is empty for any way of writing a missing value."""
+    text = session.extras.get(column, "").strip()
+    return "" if is_missing(text) or text == "." else text
+
+
+def _parse_number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan

@@ -1,116 +1,149 @@
-"""From held-out scores to everything in `metrics.json`."""
+"""The evaluation of one split, from its held-out scores to all that `metrics.json` says about it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ivec.evaluation.bootstrap import Draws, SpeakerBootstrap, advantage, differences, summarise
-from ivec.evaluation.controls import controls, own_folds
-from ivec.evaluation.details import detailed_figures
+from ivec.evaluation.controls import folds_within_split, run_controls
+from ivec.evaluation.details import detail_results
 from ivec.evaluation.labels import GENDERS, METRIC_NAMES
 from ivec.evaluation.permutation import beats_chance, permutation_test
-from ivec.evaluation.predictions import Predictions, Round, Scored, column, has_truth
+from ivec.evaluation.predictions import (
+    NEGATIVE_KEY,
+    PER_CLASS_METRICS,
+    POSITIVE_KEY,
+    Predictions,
+    Repeat,
+    Scored,
+    float_array,
+    has_truth,
+    pool_folds,
+    select_rows,
+)
 from ivec.evaluation.verdict import verdict
+from ivec.systems.scores import SessionScore
 
 METRICS = (
     *METRIC_NAMES,
-    *(f"{name}_{key}" for key in ("depressed", "not_depressed") for name in ("f1", "precision", "recall")),
+    *(f"{name}_{POSITIVE_KEY}" for name in PER_CLASS_METRICS),
+    *(f"{name}_{NEGATIVE_KEY}" for name in PER_CLASS_METRICS),
 )
+"""The metrics that every split has, in the order of the result files."""
+
+RowsByRepeat = Sequence[Sequence[Scored]]
 
 
-def evaluate(repeats: Sequence[Sequence[Round]], *, seed: int = 0) -> dict[str, Any]:
-    """Metrics, intervals, controls and a verdict, ready for JSON: what is undefined is None.
+def evaluate(repeats: Sequence[Repeat], *, seed: int = 0) -> dict[str, Any]:
+    """Measure a system's held-out scores, and set them against chance and the controls.
 
-    A dev or test split is `[[Round(training, scored)]]`. Cross-validation gives one list of folds per repeat: the
-    folds of a repeat are pooled, and the metrics are averaged over repeats.
+    Parameters
+    ----------
+    repeats : sequence of sequences of Round
+        A dev or test split is `[[Round(training, scored)]]`. A cross-validation has a list of folds for each repeat.
+        The folds of a repeat are pooled, and the metrics are averaged over the repeats.
+    seed : int
+        Seeds the bootstrap and the permutation test.
+
+    Returns
+    -------
+    dict
+        The metrics, intervals, controls and verdict, ready for JSON. What is undefined is None. `docs/results.md`
+        describes the keys.
     """
-    repeats = [
-        [Round(one.training, [row for row in one.scored if has_truth(row.session)]) for one in repeat]
-        for repeat in repeats
-    ]
-    pooled = [[row for one in repeat for row in one.scored] for repeat in repeats]
-    bootstrap = _bootstrap(pooled, seed)
-    system = [Predictions.of_system(rows) for rows in pooled]
+    repeats = [select_rows(repeat, has_truth) for repeat in repeats]
+    rows_by_repeat = [pool_folds(repeat) for repeat in repeats]
+    bootstrap = _speaker_bootstrap(rows_by_repeat, seed)
+    system = [Predictions.of_system(rows) for rows in rows_by_repeat]
     draws = bootstrap.measure(system)
     permutation = permutation_test(system, seed)
-    result = _figures(pooled, draws) | {
+    result = {
+        **_metrics_and_counts(rows_by_repeat, draws),
         "repeats": len(repeats),
         "folds": len(repeats[0]),
-        "by_gender": _by_gender(pooled, seed),
-        "rules": _rules(pooled, bootstrap),
-        **_controls(repeats, draws, bootstrap, seed, above_chance=beats_chance(permutation)),
+        "by_gender": _by_gender(rows_by_repeat, seed),
+        "rules": _other_decision_rules(rows_by_repeat, bootstrap),
+        **_compare_with_controls(repeats, draws, bootstrap, seed, above_chance=beats_chance(permutation)),
         "permutation": permutation,
-        **detailed_figures(repeats, bootstrap),
+        **detail_results(repeats, bootstrap),
     }
-    return result | {"verdict": verdict(result)}
+    result["verdict"] = verdict(result)
+    return result
 
 
-def _bootstrap(pooled: Sequence[Sequence[Scored]], seed: int) -> SpeakerBootstrap:
-    return SpeakerBootstrap((row.session for rows in pooled for row in rows), seed)
+def _speaker_bootstrap(rows_by_repeat: RowsByRepeat, seed: int) -> SpeakerBootstrap:
+    return SpeakerBootstrap((row.session for rows in rows_by_repeat for row in rows), seed)
 
 
-def _figures(pooled: Sequence[Sequence[Scored]], draws: Draws) -> dict[str, Any]:
-    sessions = {row.session.name: row.session for rows in pooled for row in rows}.values()
-    summary = summarise({name: draws.get(name, np.array([np.nan])) for name in METRICS})
-    intervals = summary.pop("intervals")
-    return summary | {
+def _metrics_and_counts(rows_by_repeat: RowsByRepeat, draws: Draws) -> dict[str, Any]:
+    sessions = {row.session.name: row.session for rows in rows_by_repeat for row in rows}.values()
+    negative_speakers = {session.speaker for session in sessions if session.label == 0}
+    positive_speakers = {session.speaker for session in sessions if session.label == 1}
+    undefined = np.array([np.nan])
+    estimates = summarise({name: draws.get(name, undefined) for name in METRICS})
+    intervals = estimates.pop("intervals")
+    return {
+        **estimates,
         "sessions": len(sessions),
         "speakers": len({session.speaker for session in sessions}),
-        "speakers_by_class": [len({one.speaker for one in sessions if one.label == label}) for label in (0, 1)],
+        "speakers_by_class": [len(negative_speakers), len(positive_speakers)],
         "intervals": intervals,
     }
 
 
-def _by_gender(pooled: Sequence[Sequence[Scored]], seed: int) -> dict[str, Any]:
+def _by_gender(rows_by_repeat: RowsByRepeat, seed: int) -> dict[str, Any]:
     results = {}
     for gender in GENDERS:
-        own = [[row for row in rows if row.session.gender == gender] for rows in pooled]
-        if all(own):
-            results[gender] = _figures(own, _bootstrap(own, seed).measure([Predictions.of_system(r) for r in own]))
+        subgroup = [[row for row in rows if row.session.gender == gender] for rows in rows_by_repeat]
+        if all(subgroup):
+            draws = _speaker_bootstrap(subgroup, seed).measure([Predictions.of_system(rows) for rows in subgroup])
+            results[gender] = _metrics_and_counts(subgroup, draws)
     return results
 
 
-def _rules(pooled: Sequence[Sequence[Scored]], bootstrap: SpeakerBootstrap) -> dict[str, Any]:
-    """Other ways to a decision. Each is a value per session that is positive above zero."""
-    rules = {"summed_llr": [column(row.score.llr for row in rows) for rows in pooled]}
-    if all(row.score.splice_llrs for rows in pooled for row in rows):
-        rules["majority_vote"] = [
-            column(np.mean(np.greater(row.score.splice_llrs, 0)) - 0.5 for row in rows) for rows in pooled
-        ]
-    results = {}
-    for name, margins in rules.items():
-        repeats = [
-            Predictions([row.session for row in rows], ranking=margin, decisions=margin > 0)
-            for rows, margin in zip(pooled, margins, strict=True)
-        ]
-        results[name] = summarise(bootstrap.measure(repeats))
+def _other_decision_rules(rows_by_repeat: RowsByRepeat, bootstrap: SpeakerBootstrap) -> dict[str, Any]:
+    """Measure the two rules of Nasir et al. (2016, section 7.2): the summed llr, and a vote of the splices."""
+
+    def measure(margin_of: Callable[[SessionScore], float]) -> dict[str, Any]:
+        """A session is called positive where its margin is above zero."""
+        predictions = []
+        for rows in rows_by_repeat:
+            margins = float_array(margin_of(row.score) for row in rows)
+            predictions.append(Predictions([row.session for row in rows], ranking=margins, decisions=margins > 0))
+        return summarise(bootstrap.measure(predictions))
+
+    results = {"summed_llr": measure(lambda score: score.llr)}
+    if all(row.score.splice_llrs for rows in rows_by_repeat for row in rows):
+        results["majority_vote"] = measure(lambda score: np.mean(np.greater(score.splice_llrs, 0)) - 0.5)
     return results
 
 
-def _controls(
-    repeats: Sequence[Sequence[Round]], system: Draws, bootstrap: SpeakerBootstrap, seed: int, *, above_chance: bool
+def _compare_with_controls(
+    repeats: Sequence[Repeat], system: Draws, bootstrap: SpeakerBootstrap, seed: int, *, above_chance: bool
 ) -> dict[str, Any]:
     learned_on = "training"
-    untaught = len(repeats) == len(repeats[0]) == 1 and not repeats[0][0].training
-    if untaught and (folds := own_folds(repeats[0][0].scored, seed)):
+    first_fold = repeats[0][0]
+    lacks_training_set = len(repeats) == 1 and len(repeats[0]) == 1 and not first_fold.training
+    if lacks_training_set and (folds := folds_within_split(first_fold.scored, seed)):
         repeats, learned_on = [folds], "scored"
     results = {}
-    for control in controls(repeats):
-        draws = dict(bootstrap.measure(control.repeats))
+    for control, predictions in run_controls(repeats):
+        draws = dict(bootstrap.measure(predictions))
         if control.key == "training_mean":
-            # A constant agrees with nothing; across folds its CCC would only reflect how they were dealt.
+            # A constant has no concordance. Across folds its CCC would only reflect how they were dealt.
             draws["ccc"] = 0 * draws["ccc"]
         difference = differences(system, draws)
         lead = advantage(difference, control.judged_by)
-        if lead and control.judged_by == "auc" and not above_chance:
+        beaten = None if lead is None else lead > 0
+        if beaten and control.judged_by == "auc" and not above_chance:
             # A useless control can fall below 0.5, above all when folds are pooled. Passing it is no merit.
-            lead = 0
+            beaten = False
         results[control.key] = {
             "name": control.name,
             **summarise(draws),
             "judged_by": control.judged_by,
             "difference": difference,
-            "beaten": None if lead is None else lead > 0,
+            "beaten": beaten,
         }
     return {"controls": results, "controls_learned_on": learned_on}

@@ -1,4 +1,4 @@
-"""How metrics, splits and figures are written for people."""
+"""How the names of metrics and splits, and their numbers, are written for people to read."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,13 +17,15 @@ METRIC_NAMES = {
 }
 SEVERITY_NAMES = {"rmse": "RMSE", "mae": "MAE", "class_accuracy": "class accuracy", "class_f1": "class F-score"}
 HEADLINE = ("auc", "macro_f1", "cllr", "rmse")
+"""The metrics that a short table shows."""
 GENDERS = {"f": "female", "m": "male"}
 ABSENT = "-"
+"""What a cell shows in place of a value that is undefined."""
 CLASSES_NOTE = (
     "The classes are bands of the score, and their F-score weights each class by its size. "
     "The constant answer is the training mean, or the majority class."
 )
-BRACKETS = "Brackets hold 95% intervals over speakers."
+INTERVALS_NOTE = "Brackets hold 95% intervals over speakers."
 
 
 def metric_name(metric: str) -> str:
@@ -35,6 +37,7 @@ def split_name(split: str) -> str:
 
 
 def number(value: float | None, digits: int = 2, sign: str = "") -> str:
+    """Format a number, never as -0.00. With `sign="+"`, a positive one shows its sign too."""
     return ABSENT if value is None else f"{value:{sign}z.{digits}f}"
 
 
@@ -42,11 +45,16 @@ def percent(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.2f}%"
 
 
+def interval_of(result: Mapping[str, Any], metric: str) -> Sequence[float | None]:
+    """Return the bounds of a metric's interval, which are both None where it has none."""
+    return result.get("intervals", {}).get(metric) or (None, None)
+
+
 def with_interval(result: Mapping[str, Any], metric: str, digits: int = 2, sign: str = "") -> str:
-    """Such as `0.89 [0.76, 0.98]`."""
+    """Format a metric and its interval, as in `0.89 [0.76, 0.98]`."""
     text = number(result.get(metric), digits, sign)
-    bounds = result.get("intervals", {}).get(metric)
-    return f"{text} [{', '.join(number(bound, digits, sign) for bound in bounds)}]" if bounds else text
+    low, high = interval_of(result, metric)
+    return text if low is None else f"{text} [{number(low, digits, sign)}, {number(high, digits, sign)}]"
 
 
 def p_value_text(p_value: float) -> str:
@@ -54,13 +62,15 @@ def p_value_text(p_value: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in `1 trial` and `1,200 trials`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def in_prose(names: Sequence[str], conjunction: str) -> str:
+    """Join one or more names, as in `a, b and c`."""
     return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else names[0]
 
 
 def printable(text: str) -> str:
-    """One line that a terminal shows as it is, whatever a user's table held."""
+    """Replace line breaks and control characters by spaces, since a user's table can hold any."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -1,4 +1,4 @@
-"""What the figures amount to, in plain sentences."""
+"""The verdict, which says in plain sentences what the result of one split amounts to."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,25 +7,21 @@ from ivec.evaluation.labels import in_prose, metric_name, p_value_text
 from ivec.evaluation.permutation import beats_chance
 
 FEW_SPEAKERS = 10
+"""With fewer speakers than this in a class, bootstrap intervals tend to be too narrow."""
 
 
 def is_convincing(result: Mapping[str, Any]) -> bool:
-    """Whether the system beats chance and every control that it could be set against."""
-    unbeaten = [control for control in result["controls"].values() if control["beaten"] is False]
-    return beats_chance(result["permutation"]) and not unbeaten
+    """Return whether the system beats chance, and every control that it could be compared with."""
+    return beats_chance(result["permutation"]) and not _control_names(result, beaten=False)
 
 
 def verdict(result: Mapping[str, Any]) -> list[str]:
-    """The first sentence is about chance; the rest about the controls, the calibration and the sample's size."""
+    """Return a sentence about chance, followed by any about the controls, the calibration and the sample's size."""
     sentences = [_against_chance(result)]
-    for beaten, opening in ((False, "It does not clearly beat"), (True, "It beats")):
-        names = [
-            f"{control['name']} ({metric_name(control['judged_by'])})"
-            for control in result["controls"].values()
-            if control["beaten"] is beaten
-        ]
-        if names:
-            sentences.append(f"{opening} {in_prose(names, 'and' if beaten else 'or')}.")
+    if unbeaten := _control_names(result, beaten=False):
+        sentences.append(f"It does not clearly beat {in_prose(unbeaten, 'or')}.")
+    if beaten := _control_names(result, beaten=True):
+        sentences.append(f"It beats {in_prose(beaten, 'and')}.")
     if result["cllr"] is not None and result["cllr"] >= 1:
         sentences.append(f"Its probabilities are no better than the prior alone (Cllr {result['cllr']:.2f}).")
     fewest = min(result["speakers_by_class"])
@@ -34,6 +30,12 @@ def verdict(result: Mapping[str, Any]) -> list[str]:
     if result["controls_learned_on"] == "scored":
         sentences.append("The controls were learned by cross-validation on these sessions, not on the training set.")
     return sentences
+
+
+def _control_names(result: Mapping[str, Any], *, beaten: bool) -> list[str]:
+    """A control that could not be compared is neither beaten nor unbeaten."""
+    controls = [control for control in result["controls"].values() if control["beaten"] is beaten]
+    return [f"{control['name']} ({metric_name(control['judged_by'])})" for control in controls]
 
 
 def _against_chance(result: Mapping[str, Any]) -> str:

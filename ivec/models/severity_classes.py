@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ivec.metrics import Value, confusion
+from ivec.metrics import Value, confusion, ratio_or_nan
 
 CLASSES = 5
 
@@ -19,15 +19,17 @@ def class_edges(score_range: tuple[float, float]) -> np.ndarray:
 
 
 def classes_of(scores: ArrayLike, edges: ArrayLike) -> np.ndarray:
+    """Return the class of each score, counted from 0."""
     return np.searchsorted(np.asarray(edges), np.asarray(scores), side="right")
 
 
 def class_accuracy(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> Value:
+    """Return the share of the sessions whose class is right."""
     return confusion(np.ones(len(truth)), truth == predicted, weights).accuracy
 
 
 def class_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> Value:
     """Return the mean of the classes' F1 scores, weighted by how many sessions each class has."""
     by_class = [confusion(truth == label, predicted == label, weights) for label in np.unique(truth)]
-    total = sum(counts.support for counts in by_class)
-    return sum(np.nan_to_num(counts.f1) * counts.support for counts in by_class) / np.where(total > 0, total, np.nan)
+    weighted_sum = sum(np.nan_to_num(counts.f1) * counts.support for counts in by_class)
+    return ratio_or_nan(weighted_sum, sum(counts.support for counts in by_class))

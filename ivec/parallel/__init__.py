@@ -1,6 +1,7 @@
-"""The one way to go parallel: work over shards, on threads or on a Dask cluster.
+"""Parallel work over shards of the data, on threads or on a Dask cluster.
 
-Shards are cut by the data and never by the number of threads, and results are combined in order.
+Shards are cut by the data and never by the number of threads, and their results are combined in order. So no result
+depends on `--nj`.
 """
 
 import os
@@ -21,6 +22,8 @@ Result = TypeVar("Result")
 
 
 class Cluster(Protocol):
+    """A cluster runs `map_shards` and `sum_shards` in other processes."""
+
     def map(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Iterator[Result]: ...
 
     def sum(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result: ...
@@ -31,40 +34,59 @@ _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
 def allowed_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @contextmanager
 def using(threads: int | None, cluster: Cluster | None = None) -> Iterator[None]:
-    """Run the block's work on this many threads (None: the cores allowed), and its shards on `cluster`."""
-    with ExitStack() as stack:
-        stack.callback(_threads.reset, _threads.set(threads))
-        stack.callback(_cluster.reset, _cluster.set(cluster))
+    """Choose where the block's parallel work runs.
+
+    Parameters
+    ----------
+    threads : int or None
+        The number of threads. None takes all the cores that are allowed.
+    cluster : Cluster, optional
+        `map_shards` and `sum_shards` run on it, while `thread_map` stays in this process.
+    """
+    threads_token, cluster_token = _threads.set(threads), _cluster.set(cluster)
+    try:
         yield
+    finally:
+        _cluster.reset(cluster_token)
+        _threads.reset(threads_token)
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any thread is inside: its own threads would fight ours and reorder sums."""
+    """A context that limits BLAS to one thread, for as long as any thread is inside it.
+
+    The threads of BLAS would compete with ours for the cores, and would change the order of sums.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = self._modules = 0
-        self._limits, self._limited = ExitStack(), False
+        self._threads_inside = 0
+        self._modules_seen = 0
+        self._limits = ExitStack()
+        self._limited = False
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._modules != len(sys.modules):  # a late import may have brought a BLAS of its own
-                self._modules, self._libraries = len(sys.modules), ThreadpoolController()
+            if self._modules_seen != len(sys.modules):  # A late import may have brought another BLAS.
+                self._modules_seen = len(sys.modules)
+                self._libraries = ThreadpoolController()
                 self._limited = False
             if not self._limited:
                 self._limits.enter_context(self._libraries.limit(limits=1, user_api="blas"))
                 self._limited = True
-            self._users += 1
+            self._threads_inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
+            self._threads_inside -= 1
+            if self._threads_inside == 0:
                 self._limits.close()
                 self._limited = False
 
@@ -72,13 +94,16 @@ class _SerialBlas:
 serial_blas = _SerialBlas()
 
 
-def _alone(function: Callable[[Shard], Result], item: Shard) -> Result:
+def _call_serially(function: Callable[[Shard], Result], item: Shard) -> Result:
     with using(1):
         return function(item)
 
 
 def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> Iterator[Result]:
-    """Results in order, with only a few held at a time. A map inside a mapped function runs serially."""
+    """Yield `function(item)` for each item, in order, computed on threads.
+
+    Only a few results are held at a time. A map inside a mapped function runs serially.
+    """
     items = list(items)
     threads = min(_threads.get() or allowed_cores(), len(items))
     with serial_blas:
@@ -89,7 +114,7 @@ def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> I
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(pool.submit(copy_context().run, _alone, function, item))
+                pending.append(pool.submit(copy_context().run, _call_serially, function, item))
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()
             while pending:
@@ -99,14 +124,26 @@ def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> I
 
 
 def for_slices(function: Callable[[slice], object], length: int, step: int) -> None:
-    """Call `function` on each slice of `step` items, on threads."""
-    deque(thread_map(function, (slice(at, min(at + step, length)) for at in range(0, length, step))), maxlen=0)
+    """Cut `range(length)` into slices of `step` items, and call `function` on each of them, on threads."""
+    slices = [slice(start, min(start + step, length)) for start in range(0, length, step)]
+    for _ in thread_map(function, slices):
+        pass
 
 
 def map_shards(
     function: Callable[[Shared, Shard], Result], shared: Shared, shards: Sequence[Shard]
 ) -> Iterator[Result]:
-    """`function(shared, shard)` for each shard, in order."""
+    """Yield `function(shared, shard)` for each shard, in order, computed on the cluster or on threads.
+
+    Parameters
+    ----------
+    function : callable
+        It must be importable by name, so that a worker can run it.
+    shared : object
+        What all shards need, such as a model. It is sent to each worker once.
+    shards : sequence
+        The pieces of work.
+    """
     if cluster := _cluster.get():
         return cluster.map(function, shared, shards)
     return thread_map(lambda shard: function(shared, shard), shards)
@@ -115,9 +152,10 @@ def map_shards(
 def sum_shards(
     function: Callable[[Shared, Sequence[Shard]], Result], shared: Shared, shards: Sequence[Shard]
 ) -> Result:
-    """The sum of `function(shared, group)` over one group of shards per process.
+    """Divide the shards into one group for each process, and return the sum of `function(shared, group)`.
 
-    This is for accumulators too large to copy per shard; `function` uses the threads itself.
+    This is for accumulators that are too large to copy for each shard, so `function` uses the threads itself. The
+    parameters are otherwise those of `map_shards`.
     """
     if cluster := _cluster.get():
         return cluster.sum(function, shared, shards)

@@ -1,8 +1,11 @@
-"""The shard functions of `parallel` on Dask distributed. Workers must see the same files under the same paths."""
+"""`map_shards` and `sum_shards` on a Dask cluster, whose workers must see the same files under the same paths."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -14,36 +17,41 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 CONNECT_SECONDS = 10
-WORKER_SECONDS = 3600  # queued jobs take their time
+WORKER_WAIT_SECONDS = 3600  # Workers may have to wait in a batch queue.
+TASKS_AHEAD_PER_THREAD = 4
 
 
 class _Box:
-    """Keeps Dask from searching a value for tasks, which would rebuild its tuples and lists."""
+    """A wrapper that keeps Dask from searching a value for tasks, which would rebuild its tuples and lists."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _hold(box: _Box) -> _Box:
+def _identity(box: _Box) -> _Box:
     return box
 
 
-def _call(
-    function: Callable[[Any, Any], Result], shared: _Box, work: _Box, whole_worker: bool, device: str | None
+def _run_on_worker(
+    function: Callable[[Any, Any], Result], shared: _Box, work: _Box, *, all_threads: bool, device: str | None
 ) -> Result:
     from distributed import get_worker
 
-    with using(get_worker().state.nthreads if whole_worker else 1), on_device(device), serial_blas:
+    threads = get_worker().state.nthreads if all_threads else 1
+    with using(threads), on_device(device), serial_blas:
         return function(shared.value, work.value)
 
 
 class DaskCluster:
+    """The `parallel.Cluster` behind a Dask client. Get one from `connect`."""
+
     def __init__(self, client: "Client") -> None:
         self._client = client
 
-    def _workers(self) -> list[str]:
+    def _wait_for_workers(self) -> list[str]:
+        """Return the addresses of the workers, as soon as there is one."""
         try:
-            self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
         except TimeoutError:
             raise IvecError("No worker joined the scheduler within an hour. Start workers, and run again.") from None
         return sorted(self._client.nthreads())
@@ -55,48 +63,43 @@ class DaskCluster:
 
     def _share(self, shared: object) -> "Future":
         # Each worker fetches a task's result once. Unlike scattered data, it can be remade when a worker dies.
-        return self._submit(_hold, _Box(shared))
+        return self._submit(_identity, _Box(shared))
 
     def map(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Iterator[Result]:
-        ahead = 4 * sum(self._client.nthreads(self._workers()).values())
-        held, pending = self._share(shared), []
+        threads = sum(self._client.nthreads(self._wait_for_workers()).values())
+        submit = partial(self._submit, _run_on_worker, function, self._share(shared), device=asked_device())
+        pending: deque[Future] = deque()
         for shard in shards:
-            pending.append(self._submit(_call, function, held, _Box(shard), False, asked_device()))
-            if len(pending) > ahead:
-                yield pending.pop(0).result()
+            pending.append(submit(_Box(shard), all_threads=False))
+            if len(pending) > TASKS_AHEAD_PER_THREAD * threads:
+                yield pending.popleft().result()
         while pending:
-            yield pending.pop(0).result()
+            yield pending.popleft().result()
 
     def sum(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result:
         from distributed import as_completed
 
-        workers, held = self._workers()[: len(shards)], self._share(shared)
+        workers = self._wait_for_workers()[: len(shards)]
+        submit = partial(self._submit, _run_on_worker, function, self._share(shared), device=asked_device())
         bounds = [len(shards) * index // len(workers) for index in range(len(workers) + 1)]
-        sums = [
-            self._submit(
-                _call,
-                function,
-                held,
-                _Box(shards[start:stop]),
-                True,
-                asked_device(),
-                workers=worker,
-                allow_other_workers=True,
-            )
-            for worker, start, stop in zip(workers, bounds, bounds[1:], strict=False)
+        partial_sums = [
+            submit(_Box(shards[start:stop]), all_threads=True, workers=worker, allow_other_workers=True)
+            for worker, (start, stop) in zip(workers, pairwise(bounds), strict=True)
         ]
-        # A sum over a part that has failed may never answer, so failures are raised first.
-        for part in as_completed(sums, loop=self._client.loop):
-            if part.status == "error":
-                part.result()
-        while len(sums) > 1:
-            pairs = [sums[at : at + 2] for at in range(0, len(sums), 2)]
-            sums = [self._submit(add, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
-        return sums[0].result()
+        # An addition whose input has failed may never answer, so failures are raised first.
+        for future in as_completed(partial_sums, loop=self._client.loop):
+            if future.status == "error":
+                future.result()
+        # The workers add the partial sums in pairs, so that only the total comes back to the client.
+        while len(partial_sums) > 1:
+            pairs = [partial_sums[start : start + 2] for start in range(0, len(partial_sums), 2)]
+            partial_sums = [self._submit(add, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
+        return partial_sums[0].result()
 
 
 @contextmanager
 def connect(address: str) -> Iterator[DaskCluster]:
+    """Connect to the Dask scheduler at `address`, such as `tcp://host:8786`, for the length of the block."""
     require("distributed", "cluster", "--scheduler")
     from distributed import Client, KilledWorker
 

@@ -1,4 +1,4 @@
-"""What a table or a page tells besides the figures."""
+"""What a table or a page says about an experiment, apart from its metrics."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,18 +8,39 @@ SYNTHETIC = "Results from synthetic speech: they say nothing about real people."
 
 @dataclass(frozen=True)
 class Context:
+    """The facts about an experiment that its tables, plots and page show.
+
+    Parameters
+    ----------
+    title : str
+        The heading of the page.
+    class_names : (str, str)
+        The study's names for its negative and its positive class.
+    score_range : (float, float) or None
+        The lowest and the highest possible score, which a plot's axes span.
+    synthetic : bool
+        Whether the speech is synthetic. Every table, plot and page then says so.
+    official : bool
+        Whether the corpus is DAIC-WOZ itself, so that the published results are worth showing.
+    notes : sequence of str
+        Sentences about what was repaired in the corpus, and what the system chose.
+    curves : mapping
+        The training objective at each iteration, by model. Higher is better.
+    stage_seconds : mapping
+        The time that each stage took.
+    settings_toml : str
+        The settings, in a form that `--config` reads.
+    versions : mapping
+        The versions of ivec and its libraries, by name.
+    """
+
     title: str = "ivec"
-    class_names: tuple[str, str] = ("not depressed", "depressed")
-    """Negative, then positive."""
+    class_names: tuple[str, str] = ("negative", "positive")
     score_range: tuple[float, float] | None = (0, 24)
     synthetic: bool = False
-    """Every table, plot and page then says so."""
     official: bool = False
-    """The corpus is DAIC-WOZ itself, so the published figures are worth showing."""
     notes: Sequence[str] = ()
-    """What was mended in the corpus, and what the system chose."""
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    """The objective at each iteration, by model. Higher is better."""
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     settings_toml: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

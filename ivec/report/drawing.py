@@ -1,4 +1,4 @@
-"""The look that all plots share, and the way from a figure to a file's bytes."""
+"""The style and the parts that plots share, and the rendering of a figure to a file's bytes."""
 
 import io
 import warnings
@@ -14,10 +14,10 @@ from ivec.evaluation.labels import printable
 from ivec.report.context import Context
 
 # Blue and orange stay apart for colour-blind readers.
-NEGATIVE, POSITIVE = CLASS_COLOURS = ("#2b7bba", "#d95f02")
+NEGATIVE, POSITIVE = "#2b7bba", "#d95f02"
 INK, MUTED, FAINT, ACCENT = "#1c2530", "#5d6977", "#c5ccd4", "#1f5673"
 STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a user's name for something is just a $
+    "text.parse_math": False,  # A $ in a name that the user chose is not the start of a formula.
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
@@ -39,6 +39,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ivec",
 }
+# Without a date in its metadata, a file is the same on every run.
 UNDATED: dict[str, dict[str, None]] = {
     "svg": dict.fromkeys(("Date", "Creator", "Type", "Format")),
     "pdf": {"CreationDate": None},
@@ -46,7 +47,19 @@ UNDATED: dict[str, dict[str, None]] = {
 
 
 def render(draw: Callable[[Figure], None], context: Context, format: str, size: tuple[float, float]) -> bytes:
-    """Draw on a figure of `size` inches. The same drawing gives the same bytes."""
+    """Draw a figure in the shared style, and return it as a file. The same drawing gives the same bytes.
+
+    Parameters
+    ----------
+    draw : callable
+        It draws on the empty figure that it is given.
+    context : Context
+        If it says that the speech is synthetic, so does a corner of the figure.
+    format : {"png", "svg", "pdf"}
+        The kind of file.
+    size : (float, float)
+        The width and the height, in inches.
+    """
     output = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -58,12 +71,10 @@ def render(draw: Callable[[Figure], None], context: Context, format: str, size: 
     return output.getvalue()
 
 
-def draw_intervals(
-    axes: Axes, names: Sequence[str], figures: Sequence[tuple[Mapping[str, Any], str]], first: str = ACCENT
-) -> None:
-    """A row for each (result, metric): a dot on the line of its interval. The top row has the colour `first`."""
-    for row, (result, metric) in enumerate(figures):
-        colour = ACCENT if row else first
+def draw_ranking(axes: Axes, names: Sequence[str], results: Sequence[Mapping[str, Any]], metric: str) -> None:
+    """Draw each result's metric as a dot on the line of its interval. The first is on top, and is highlighted."""
+    for row, result in enumerate(results):
+        colour = POSITIVE if row == 0 else ACCENT
         if bounds := result["intervals"].get(metric):
             axes.plot(bounds, (row, row), color=colour, alpha=0.35, linewidth=4, solid_capstyle="round")
         if result.get(metric) is not None:
@@ -74,14 +85,14 @@ def draw_intervals(
     axes.grid(axis="x", color=FAINT, alpha=0.4)
 
 
-def draw_shares(shares: Mapping[str, np.ndarray], axes: Axes) -> None:
-    """A bar for the mean of each, with its name above it and, where there are several values, a mark for each."""
-    for row, (name, values) in enumerate(shares.items()):
-        axes.barh(row, values.mean(), height=0.36, color=ACCENT, alpha=0.35)
-        axes.text(0.01, row - 0.22, f"{printable(name)}  {values.mean():.2f}", va="bottom", size=9)
-        if len(values) > 1:
-            axes.plot(values, np.full(len(values), row), "|", color=ACCENT, alpha=0.5, ms=7)
-    axes.set(xlim=(0, 1), ylim=(len(shares) - 0.6, -0.8), yticks=[], xlabel="share of the attention")
+def draw_attention(attention: Mapping[str, np.ndarray], axes: Axes) -> None:
+    """Draw a bar for each stream's mean share and, where there are several sessions, a mark for each of them."""
+    for row, (stream, shares) in enumerate(attention.items()):
+        axes.barh(row, shares.mean(), height=0.36, color=ACCENT, alpha=0.35)
+        axes.text(0.01, row - 0.22, f"{printable(stream)}  {shares.mean():.2f}", va="bottom", size=9)
+        if len(shares) > 1:
+            axes.plot(shares, np.full(len(shares), row), "|", color=ACCENT, alpha=0.5, markersize=7)
+    axes.set(xlim=(0, 1), ylim=(len(attention) - 0.6, -0.8), yticks=[], xlabel="share of the attention")
 
 
 def draw_diagonal(axes: Axes, low: float, high: float) -> None:

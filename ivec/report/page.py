@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs no network and holds no audio and no transcript text."""
+"""The report, which is one HTML file that needs no network, and holds no audio and no transcript text."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,54 +9,81 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ivec.evaluation import labels
-from ivec.evaluation.predictions import Scored
+from ivec.evaluation.predictions import Scored, float_array
 from ivec.evaluation.verdict import is_convincing
 from ivec.metrics import TARGET_PRIOR, confusion
 from ivec.report import tables
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.plots import Plot, curve_plots, map_plots, split_plots
+from ivec.report.plots import Plot, embedding_plots, split_plots, training_curve_plots
 from ivec.report.verification import det_plot
 
 
 def report_html(
-    metrics: Mapping[str, tables.Result],
+    metrics: Mapping[str, tables.SplitResult],
     scored: Mapping[str, Sequence[Scored]],
     context: Context,
     *,
     training: Sequence[Scored] = (),
 ) -> str:
-    """The page for each split's `evaluate` result and rows. A split without labels has rows only.
+    """Return the report of an experiment, with a section for each split.
 
-    `training` adds a map of the training sessions, for a study that has no held-out split to map.
+    Parameters
+    ----------
+    metrics : mapping
+        Each split's result from `evaluate`, by the split's name. A split without labels has none.
+    scored : mapping
+        Each split's held-out rows, by the split's name.
+    context : Context
+        What the page says about the run.
+    training : sequence of Scored, optional
+        These add a map of the training sessions, for a study that has no held-out split to map.
     """
-    splits = [_split(name, metrics.get(name, {}), scored.get(name, ()), context) for name in {**metrics, **scored}]
-    return _render(
-        "report.html.j2", context, map_plots("Map of the training sessions", training, context), splits=splits
-    )
+    names = dict.fromkeys([*metrics, *scored])
+    splits = [_split_section(name, metrics.get(name, {}), scored.get(name, ()), context) for name in names]
+    training_map = embedding_plots("Map of the training sessions", training, context)
+    return _render("report.html.j2", context, training_map, splits=splits)
 
 
 def verification_html(metrics: Mapping[str, Any], targets: ArrayLike, scores: ArrayLike, context: Context) -> str:
-    """The page for one `evaluate_trials` result, given bare or under its split's name."""
-    result = metrics if "eer" in metrics else next(iter(metrics.values()))
+    """Return the report of a verification experiment.
+
+    Parameters
+    ----------
+    metrics : mapping
+        The result of `evaluate_trials`, by itself or under its split's name.
+    targets, scores : arrays of shape (trials,)
+        The trials, for the DET curve.
+    context : Context
+        What the page says about the run.
+    """
+    result = metrics if tables.is_verification(metrics) else next(iter(metrics.values()))
     caption = "Misses against false alarms at every threshold; nearer the lower left is better."
     det = Plot("DET curve", caption, det_plot(targets, scores, context, "svg"))
     return _render("verification.html.j2", context, (), result=result, det=det, target_prior=TARGET_PRIOR)
 
 
-def _split(name: str, result: tables.Result, rows: Sequence[Scored], context: Context) -> dict[str, Any]:
+def _split_section(name: str, result: tables.SplitResult, rows: Sequence[Scored], context: Context) -> dict[str, Any]:
+    """Return the values that the template shows for one split."""
     if not result.get("sessions"):
         result = {}
-    labelled = [row for row in rows if row.session.label is not None]
-    counts = confusion([row.session.label or 0 for row in labelled], [row.score.decision for row in labelled])
     return {
         "name": labels.split_name(name),
         "result": result,
         "convincing": bool(result) and is_convincing(result),
         "sessions": len(rows),
         "called_positive": sum(row.score.decision for row in rows),
-        "confusion": np.reshape(counts, (2, 2)).astype(int).tolist() if result and labelled else None,
+        "confusion": _confusion_matrix(rows) if result else None,
         "plots": list(split_plots(rows, result, context)),
     }
+
+
+def _confusion_matrix(rows: Sequence[Scored]) -> list[list[int]] | None:
+    """Return the counts with a row for each true class, or None if no session has a label."""
+    labelled = [row for row in rows if row.session.label is not None]
+    if not labelled:
+        return None
+    counts = confusion(float_array(row.session.label for row in labelled), [row.score.decision for row in labelled])
+    return np.reshape(counts, (2, 2)).astype(int).tolist()
 
 
 def _render(template: str, context: Context, model_plots: Iterable[Plot], **values: object) -> str:
@@ -69,4 +96,5 @@ def _render(template: str, context: Context, model_plots: Iterable[Plot], **valu
     )
     environment.filters["svg_uri"] = lambda svg: "data:image/svg+xml;base64," + b64encode(svg).decode()
     environment.globals.update(context=context, labels=labels, tables=tables, SYNTHETIC=SYNTHETIC)
-    return environment.get_template(template).render(model_plots=[*curve_plots(context), *model_plots], **values)
+    model_plots = [*training_curve_plots(context), *model_plots]
+    return environment.get_template(template).render(model_plots=model_plots, **values)

@@ -14,37 +14,50 @@ from ivec.report.context import SYNTHETIC, Context
 PROSE_WIDTH = 100
 FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")
 LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be read as its options
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        # After the \\ that ends a row, these would be read as its options.
+        **{character: "{" + character + "}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
 )
 
 
 @dataclass(frozen=True)
 class Table:
+    """A header and rows of text. The first cell of a row is its name."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
     def without_blanks(self) -> "Table":
-        """The table less the rows and columns that hold nothing but their name."""
+        """Return the table without the rows and columns that hold nothing but their name."""
         rows = [row for row in self.rows if any(cell != ABSENT for cell in row[1:])]
-        kept = [index for index in range(len(self.header)) if any(row[index] != ABSENT for row in rows)]
-        return Table([self.header[index] for index in kept], [[row[index] for index in kept] for row in rows])
+        columns = [column for column in range(len(self.header)) if any(row[column] != ABSENT for row in rows)]
+        header = [self.header[column] for column in columns]
+        return Table(header, [[row[column] for column in columns] for row in rows])
 
     def text(self) -> str:
+        """Return aligned columns for a terminal, or nothing if there are no rows."""
         if not self.rows:
             return ""
-        lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(cell_len, cells)) for cells in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        return "\n".join(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
-            for line in lines
-        )
+        header, *rows = ([printable(cell) for cell in row] for row in (self.header, *self.rows))
+        # cell_len is the width on a terminal, where a Chinese character takes two columns.
+        widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+        rule = ["-" * width for width in widths]
+        lines = []
+        for row in (header, rule, *rows):
+            padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            lines.append("  ".join(padded).rstrip())
+        return "\n".join(lines)
 
     def latex(self, footnotes: Sequence[str] = ()) -> str:
-        """A `tabular` that needs no package."""
+        """Return a `tabular` that needs no package."""
         columns = len(self.header)
         header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (self.header, *self.rows))
         notes = [rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {_latex_text(note)}}} \\" for note in footnotes]
@@ -57,9 +70,14 @@ def _latex_text(text: str) -> str:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """None is empty, floats keep every digit, and text that a spreadsheet would run gets a leading apostrophe."""
+    """Return the text of a CSV file.
+
+    None is an empty cell, floats keep every digit, and text that a spreadsheet would run gets a leading apostrophe.
+    """
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(map(_csv_cell, row) for row in (header, *rows))
+    writer = csv.writer(output, lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow(map(_csv_cell, row))
     return output.getvalue()
 
 
@@ -70,7 +88,7 @@ def _csv_cell(cell: object) -> object:
 
 
 def prose(sentences: Iterable[str], bullet: str = "") -> str:
-    """Each sentence on lines of its own. Paths and options stay whole."""
+    """Wrap each sentence on lines of its own. Paths and options are never broken."""
     wrapper = textwrap.TextWrapper(
         PROSE_WIDTH, initial_indent=bullet, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
@@ -78,5 +96,7 @@ def prose(sentences: Iterable[str], bullet: str = "") -> str:
 
 
 def terminal_text(blocks: Iterable[str], context: Context) -> str:
-    """Blocks with a blank line between them, under the warning about synthetic speech where it applies."""
-    return "\n\n".join(filter(None, [SYNTHETIC if context.synthetic else "", *blocks])) + "\n"
+    """Join the blocks that are not empty with blank lines, under the warning about synthetic speech if it applies."""
+    if context.synthetic:
+        blocks = [SYNTHETIC, *blocks]
+    return "\n\n".join(block for block in blocks if block) + "\n"

@@ -5,9 +5,9 @@ from typing import Any
 
 from ivec.evaluation.labels import (
     ABSENT,
-    BRACKETS,
     CLASSES_NOTE,
     GENDERS,
+    INTERVALS_NOTE,
     METRIC_NAMES,
     SEVERITY_NAMES,
     counted,
@@ -17,59 +17,82 @@ from ivec.evaluation.labels import (
     split_name,
     with_interval,
 )
+from ivec.evaluation.predictions import NEGATIVE_KEY, PER_CLASS_METRICS, POSITIVE_KEY
 from ivec.metrics import TARGET_PRIOR
 from ivec.report.context import Context
 from ivec.report.table import Table, csv_text, prose, terminal_text
 from ivec.systems.scores import FIELDS, SessionScore
 
-Result = Mapping[str, Any]
+SplitResult = Mapping[str, Any]
+"""One split of `metrics.json`, as `evaluate` or `evaluate_trials` returns it."""
 
 RULE_NAMES = {"summed_llr": "llr > 0, uncalibrated", "majority_vote": "majority vote of splices"}
-PUBLISHED = Table(
-    ["published system", "split", "F1 depressed", "F1 not depressed", "RMSE", "MAE"],
-    [
-        ["Nasir et al. 2016, i-vectors", "dev", "0.57", "0.89", "6.73", "5.82"],
-        ["Nasir et al. 2016, i-vectors", "test", "0.48", "0.85", ABSENT, ABSENT],
-        ["Qureshi et al. 2019, multimodal", "dev", ABSENT, ABSENT, "4.24", "3.29"],
-    ],
-)
 PUBLISHED_CAVEATS = (
-    "Nasir et al. used the labels of 2016, which were reissued in 2017. Their figures fit 7 depressed speakers in "
+    "Nasir et al. used the labels of 2016, which were reissued in 2017. Their figures fit 7 positive speakers in "
     "dev, where today's files have 12, so their F1 cannot be compared directly with an F1 on today's labels.",
     "Qureshi et al. scored 33 of the 35 dev sessions, and their code picks the training epoch on dev.",
 )
 
 
 def results_csv(scores: Sequence[SessionScore], *, synthetic: bool = False) -> str:
-    """Return a row for each session. Synthetic speech, and only that, gets a last column that says so."""
+    """Return the text of a results file, such as `dev.csv`.
+
+    Parameters
+    ----------
+    scores : sequence of SessionScore
+        Each gives one row.
+    synthetic : bool
+        If true, a last column `synthetic` says so in every row. The other columns stay where they are.
+    """
     marker = {"synthetic": True} if synthetic else {}
     return csv_text([*FIELDS, *marker], ([*score.row().values(), *marker.values()] for score in scores))
 
 
-def summary_text(metrics: Mapping[str, Result], context: Context) -> str:
-    """What the terminal shows for each split's `evaluate` or `evaluate_trials` result."""
-    blocks = [block for split, result in metrics.items() for block in _split_blocks(split, result, context)]
+def summary_text(metrics: Mapping[str, SplitResult], context: Context) -> str:
+    """Return what the terminal shows after a run.
+
+    Parameters
+    ----------
+    metrics : mapping
+        Each split's result from `evaluate` or `evaluate_trials`, by the split's name.
+    context : Context
+        It gives the names of the classes, and the notes.
+    """
+    blocks: list[str] = []
+    for split, result in metrics.items():
+        blocks.extend(_split_blocks(split, result, context))
     if context.official and any("auc" in result for result in metrics.values()):
-        blocks += [PUBLISHED.text(), prose(PUBLISHED_CAVEATS)]
+        blocks += [published_table(context).text(), prose(PUBLISHED_CAVEATS)]
     if context.notes:
         blocks.append("Notes:\n" + prose(context.notes, bullet="- "))
     return terminal_text(blocks, context)
 
 
-def _split_blocks(split: str, result: Result, context: Context) -> Iterator[str]:
-    heading = f"== {split_name(split)}{' (synthetic speech)' if context.synthetic else ''}: "
-    yield prose([heading + sample_size(result, context)])
-    if "eer" in result:
+def _split_blocks(split: str, result: SplitResult, context: Context) -> Iterator[str]:
+    warning = " (synthetic speech)" if context.synthetic else ""
+    yield prose([f"== {split_name(split)}{warning}: {sample_size(result, context)}"])
+    if is_verification(result):
         yield trial_table(result).text()
         return
-    for table in (metric_table(result), class_table(result, context), rule_table(result), control_table(result)):
-        yield table.text()
-    yield from (severity_table(result).text(), attention_table(result).text())
-    yield prose([BRACKETS, *[CLASSES_NOTE] * ("severity_classes" in result), *result["verdict"]])
+    yield metric_table(result).text()
+    yield class_table(result, context).text()
+    yield rule_table(result).text()
+    yield control_table(result).text()
+    yield severity_table(result).text()
+    yield attention_table(result).text()
+    notes = [INTERVALS_NOTE]
+    if "severity_classes" in result:
+        notes.append(CLASSES_NOTE)
+    yield prose([*notes, *result["verdict"]])
 
 
-def sample_size(result: Result, context: Context) -> str:
-    if "eer" in result:
+def is_verification(result: SplitResult) -> bool:
+    return "eer" in result
+
+
+def sample_size(result: SplitResult, context: Context) -> str:
+    """Say how many sessions and speakers, or how many trials, a result rests on."""
+    if is_verification(result):
         return f"{counted(result['trials'], 'trial')}, {result['targets']:,} of them target"
     text = f"{counted(result['sessions'], 'session')} of {counted(result['speakers'], 'speaker')}"
     text += f", {result['speakers_by_class'][1]:,} {context.class_names[1]}"
@@ -78,74 +101,97 @@ def sample_size(result: Result, context: Context) -> str:
     return text
 
 
-def metric_table(result: Result) -> Table:
-    groups = {"all": result} | {
-        f"{GENDERS[gender]} ({own['speakers']})": own for gender, own in result["by_gender"].items()
-    }
-    rows = [[name, *(with_interval(own, key) for own in groups.values())] for key, name in METRIC_NAMES.items()]
+def metric_table(result: SplitResult) -> Table:
+    """Tabulate every metric, for all sessions and for each gender."""
+    groups = {"all": result}
+    for gender, group in result["by_gender"].items():
+        groups[f"{GENDERS[gender]} ({group['speakers']})"] = group
+    rows = []
+    for metric, name in METRIC_NAMES.items():
+        rows.append([name, *(with_interval(group, metric) for group in groups.values())])
     return Table(["metric", *groups], rows).without_blanks()
 
 
-def class_table(result: Result, context: Context) -> Table:
-    rows = [
-        [name, *(with_interval(result, f"{metric}_{key}") for metric in ("f1", "precision", "recall"))]
-        for key, name in zip(("not_depressed", "depressed"), context.class_names, strict=True)
-    ]
-    return Table(["class", "F1", "precision", "recall"], rows[::-1]).without_blanks()
+def class_table(result: SplitResult, context: Context) -> Table:
+    """Tabulate the F1, precision and recall of each class."""
+    negative, positive = context.class_names
+    rows = []
+    for name, key in ((positive, POSITIVE_KEY), (negative, NEGATIVE_KEY)):
+        rows.append([name, *(with_interval(result, f"{metric}_{key}") for metric in PER_CLASS_METRICS)])
+    return Table(["class", "F1", "precision", "recall"], rows).without_blanks()
 
 
-def rule_table(result: Result) -> Table:
-    shown = ("auc", "macro_f1")
-    rows = [[RULE_NAMES[key], *(with_interval(own, name) for name in shown)] for key, own in result["rules"].items()]
-    return Table(["decision rule", *map(metric_name, shown)], rows).without_blanks()
+def rule_table(result: SplitResult) -> Table:
+    """Tabulate what the other decision rules would have reached."""
+    metrics = ("auc", "macro_f1")
+    rows = []
+    for rule, rule_result in result["rules"].items():
+        rows.append([RULE_NAMES[rule], *(with_interval(rule_result, metric) for metric in metrics)])
+    return Table(["decision rule", *map(metric_name, metrics)], rows).without_blanks()
 
 
-def control_table(result: Result) -> Table:
-    rows = [
-        [
-            control["name"],
-            metric_name(metric := control["judged_by"]),
-            number(control.get(metric)),
-            number(result[metric]),
-            with_interval(control["difference"], metric, sign="+"),
-            {True: "yes", False: "no", None: ABSENT}[control["beaten"]],
-        ]
-        for control in result["controls"].values()
-        if control.get(control["judged_by"]) is not None
-    ]
-    return Table(["control", "metric", "its figure", "system", "difference", "beaten"], rows)
+def control_table(result: SplitResult) -> Table:
+    """Set the system against each control, on the metric that the control is judged by."""
+    rows = []
+    for control in result["controls"].values():
+        metric = control["judged_by"]
+        if control.get(metric) is not None:
+            values = [number(control[metric]), number(result[metric])]
+            difference = with_interval(control["difference"], metric, sign="+")
+            beaten = {True: "yes", False: "no", None: ABSENT}[control["beaten"]]
+            rows.append([control["name"], metric_name(metric), *values, difference, beaten])
+    return Table(["control", "metric", "control's value", "system", "difference", "beaten"], rows)
 
 
-def severity_table(result: Result) -> Table:
-    """Of a system that gives severity classes: the saved model, its seeds each alone, and a constant."""
-    if not (classes := result.get("severity_classes")):
+def severity_table(result: SplitResult) -> Table:
+    """Set an ensemble beside its single seeds and a constant. It is empty for a system without severity classes."""
+    classes = result.get("severity_classes")
+    if not classes:
         return Table([], [])
-    seeds, constant = result.get("seeds", {}), result["controls"].get("training_mean", {}) | classes["majority_class"]
-
-    def spread(key: str) -> str:
-        own = seeds.get(key, {})
-        return number(own.get("mean")) + ("" if own.get("sd") is None else f" ± {number(own['sd'])}")
-
-    rows = [
-        [name, with_interval(classes if key in classes else result, key), spread(key), number(constant.get(key))]
-        for key, name in SEVERITY_NAMES.items()
-    ]
+    seeds = result.get("seeds", {})
+    rows = []
+    for metric, name in SEVERITY_NAMES.items():
+        if metric in classes:
+            system, constant = classes, classes["majority_class"]
+        else:
+            system, constant = result, result["controls"].get("training_mean", {})
+        spread = _mean_and_deviation(seeds.get(metric, {}))
+        rows.append([name, with_interval(system, metric), spread, number(constant.get(metric))])
     header = [
         f"severity, {len(classes['edges']) + 1} classes",
         "system",
         f"mean ± sd of {counted(seeds.get('count', 0), 'seed')}",
+        "constant answer",
     ]
-    return Table([*header, "constant answer"], rows).without_blanks()
+    return Table(header, rows).without_blanks()
 
 
-def attention_table(result: Result) -> Table:
-    rows = [[name, number(share)] for name, share in result.get("attention", {}).items()]
+def _mean_and_deviation(spread: Mapping[str, Any]) -> str:
+    mean = number(spread.get("mean"))
+    return mean if spread.get("sd") is None else f"{mean} ± {number(spread['sd'])}"
+
+
+def attention_table(result: SplitResult) -> Table:
+    """Tabulate each stream's mean share of the attention. It is empty for a system without attention."""
+    rows = [[stream, number(share)] for stream, share in result.get("attention", {}).items()]
     return Table(["stream", "mean attention"], rows)
 
 
-def trial_table(result: Result) -> Table:
+def trial_table(result: SplitResult) -> Table:
+    """Tabulate the error rates of verification trials."""
     rows = [
         ["equal error rate", percent(result["eer"])],
-        [f"minDCF (target prior {TARGET_PRIOR})", number(result["min_dcf"], 3)],
+        [f"minDCF (target prior {TARGET_PRIOR})", number(result["min_dcf"], digits=3)],
     ]
     return Table(["metric", "value"], rows)
+
+
+def published_table(context: Context) -> Table:
+    """Quote the two papers' results on DAIC-WOZ. `PUBLISHED_CAVEATS` says how far they can be compared."""
+    negative, positive = context.class_names
+    rows = [
+        ["Nasir et al. 2016, i-vectors", "dev", "0.57", "0.89", "6.73", "5.82"],
+        ["Nasir et al. 2016, i-vectors", "test", "0.48", "0.85", ABSENT, ABSENT],
+        ["Qureshi et al. 2019, multimodal", "dev", ABSENT, ABSENT, "4.24", "3.29"],
+    ]
+    return Table(["published system", "split", f"F1 {positive}", f"F1 {negative}", "RMSE", "MAE"], rows)

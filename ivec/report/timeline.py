@@ -1,4 +1,4 @@
-"""The evidence along an interview or, from a system that has no splices, the attention per stream."""
+"""The plot of `score-session --plot`: each splice's llr along the interview or, without splices, the attention."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,27 @@ from matplotlib.figure import Figure
 from ivec.errors import IvecError
 from ivec.evaluation.labels import printable
 from ivec.report.context import Context
-from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_shares, render
+from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_attention, render
 from ivec.systems import details
 from ivec.systems.scores import SessionScore
 
-MOST_SESSIONS = 50
+MAX_SESSIONS = 50
 
 
 def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str) -> bytes:
-    """One panel per session, as a png, svg or pdf file."""
-    if not 0 < len(scores) <= MOST_SESSIONS:
-        raise IvecError(f"A plot holds 1 to {MOST_SESSIONS} sessions, not {len(scores)}. Plot them in smaller groups.")
+    """Return a file with a panel for each session.
+
+    Parameters
+    ----------
+    scores : sequence of SessionScore
+        There can be up to 50.
+    context : Context
+        It gives the names of the classes.
+    format : {"png", "svg", "pdf"}
+        The kind of file.
+    """
+    if not 0 < len(scores) <= MAX_SESSIONS:
+        raise IvecError(f"A plot holds 1 to {MAX_SESSIONS} sessions, not {len(scores)}. Plot them in smaller groups.")
     streams = max(len(details.under(score.details, details.ATTENTION)) for score in scores)
     height = max(2.3, 0.55 * streams) * len(scores) + 0.7
 
@@ -29,33 +39,42 @@ def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str)
         for axes, score in zip(panels, scores, strict=True):
             _draw_session(axes, score, context)
         negative, positive = map(printable, context.class_names)
-        key = f"Each splice points up for {positive} and down for {negative}. The line is their mean so far."
         if any(score.splice_llrs for score in scores):
-            figure.text(0.09, 1 - 0.25 / height, key, color=MUTED, size=9)
+            legend = f"Each splice points up for {positive} and down for {negative}. The line is their mean so far."
+            figure.text(0.09, 1 - 0.25 / height, legend, color=MUTED, size=9)
         figure.text(0.005, 0.005, "A research tool: this is no diagnosis.", va="bottom", color=MUTED, size=8)
 
     return render(draw, context, format, (9, height))
 
 
 def _draw_session(axes: Axes, score: SessionScore, context: Context) -> None:
+    axes.set_title(_title(score, context))
+    attention = details.under(score.details, details.ATTENTION)
+    if score.splice_llrs and len(score.splice_times) == len(score.splice_llrs):
+        _draw_splices(axes, score)
+    elif attention:
+        draw_attention({stream: np.array([share]) for stream, share in attention.items()}, axes)
+    else:
+        axes.text(0.5, 0.5, "This system scores the session as a whole.", ha="center", color=MUTED)
+        axes.set_axis_off()
+
+
+def _title(score: SessionScore, context: Context) -> str:
     facts = [f"decision: {context.class_names[score.decision]}"]
     if score.probability is not None:
         prior = "" if score.prior is None else f" (prior {score.prior:.2f})"
         facts.append(f"probability {score.probability:.2f}{prior}")
     if score.severity is not None:
         facts.append(f"severity {score.severity:.1f}")
-    axes.set_title(printable(f"{score.session}   {', '.join(facts)}"))
-    if not score.splice_llrs and (shares := details.under(score.details, details.ATTENTION)):
-        draw_shares({name: np.array([share]) for name, share in shares.items()}, axes)
-        return
-    if not score.splice_llrs or len(score.splice_times) != len(score.splice_llrs):
-        axes.text(0.5, 0.5, "This system scores the session as a whole.", ha="center", color=MUTED)
-        axes.set_axis_off()
-        return
+    return printable(f"{score.session}   {', '.join(facts)}")
+
+
+def _draw_splices(axes: Axes, score: SessionScore) -> None:
     minutes, llrs = np.divide(score.splice_times, 60), np.array(score.splice_llrs)
+    running_mean = np.cumsum(llrs) / np.arange(1, len(llrs) + 1)
     colours = np.where(llrs > 0, POSITIVE, NEGATIVE).tolist()
     axes.axhline(0, color=FAINT, linewidth=1)
     axes.vlines(minutes, 0, llrs, colors=colours, alpha=0.5)
     axes.scatter(minutes, llrs, c=colours, s=12)
-    axes.plot(minutes, np.cumsum(llrs) / np.arange(1, len(llrs) + 1), color=INK, linewidth=1.5)
+    axes.plot(minutes, running_mean, color=INK, linewidth=1.5)
     axes.set(xlabel="minutes into the recording", ylabel="llr of a splice", xlim=(0, None))

@@ -1,4 +1,4 @@
-"""Error rates and the DET plot of speaker-verification trials."""
+"""The error rates and the DET plot of speaker-verification trials."""
 
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,21 @@ DET_PERCENTAGES = (0.1, 0.5, 2, 5, 10, 20, 40, 60, 80)
 
 
 def evaluate_trials(targets: ArrayLike, scores: ArrayLike) -> dict[str, Any]:
-    """`eer` in percent and `min_dcf`; both are None unless there are target and nontarget trials."""
+    """Measure the error rates of a list of trials.
+
+    Parameters
+    ----------
+    targets : array of shape (trials,)
+        1 marks a target trial.
+    scores : array of shape (trials,)
+        Higher scores speak for a target trial.
+
+    Returns
+    -------
+    dict
+        `eer` in percent, `min_dcf`, and the counts of the trials. The first two are None unless there are both
+        target and nontarget trials.
+    """
     targets = np.asarray(targets) == 1
     if not np.isfinite(scores).all():
         trial = np.isfinite(scores).argmin() + 1
@@ -32,28 +46,33 @@ def evaluate_trials(targets: ArrayLike, scores: ArrayLike) -> dict[str, Any]:
     }
 
 
-def _deviates(rates: ArrayLike) -> np.ndarray:
-    """Rates on the normal-deviate scale, through a table: a curve may have millions of points."""
+def _probit(rates: ArrayLike) -> np.ndarray:
+    """Return the rates as normal deviates. A table is interpolated, since a curve may have millions of points."""
     deviates = np.linspace(-5, 5, 2001)
     return np.interp(np.asarray(rates), [NormalDist().cdf(deviate) for deviate in deviates], deviates)
 
 
 def det_plot(targets: ArrayLike, scores: ArrayLike, context: Context, format: str = "png") -> bytes:
-    """Misses against false alarms, on axes that make normally distributed scores a straight line."""
-    from ivec.report import drawing  # evaluate_trials should not wait for matplotlib
+    """Return a plot of misses against false alarms, on axes that make normally distributed scores a straight line.
 
-    rate = evaluate_trials(targets, scores)["eer"]
+    `targets` and `scores` are those of `evaluate_trials`, and `format` is png, svg or pdf.
+    """
+    from ivec.report import drawing  # evaluate_trials should not wait for matplotlib.
+
+    eer = evaluate_trials(targets, scores)["eer"]
 
     def draw(figure: "Figure") -> None:
         axes = figure.add_axes((0.14, 0.13, 0.82, 0.8))
-        ticks, names = _deviates(np.divide(DET_PERCENTAGES, 100)), [f"{tick:g}" for tick in DET_PERCENTAGES]
+        ticks = _probit(np.divide(DET_PERCENTAGES, 100))
+        names = [f"{percentage:g}" for percentage in DET_PERCENTAGES]
         drawing.draw_diagonal(axes, ticks[0] - 0.1, ticks[-1])
-        if rate is None:
+        if eer is None:
             axes.set_title("A curve needs both target and nontarget trials")
         else:
-            axes.plot(*_deviates(metrics.det_points(targets, scores)), color=drawing.ACCENT, linewidth=2)
-            axes.plot(*_deviates([rate / 100] * 2), "o", color=drawing.POSITIVE)
-            axes.set_title(f"Equal error rate {rate:.2f}%")
+            false_alarms, misses = metrics.det_points(targets, scores)
+            axes.plot(_probit(false_alarms), _probit(misses), color=drawing.ACCENT, linewidth=2)
+            axes.plot(_probit(eer / 100), _probit(eer / 100), "o", color=drawing.POSITIVE)
+            axes.set_title(f"Equal error rate {eer:.2f}%")
         axes.set_xticks(ticks, names)
         axes.set_yticks(ticks, names)
         axes.set(xlabel="false alarms (%)", ylabel="misses (%)")

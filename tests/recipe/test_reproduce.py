@@ -79,4 +79,4 @@ def test_a_fusion_row_runs_its_members_first(corpus, tmp_path):
         ]""")
     said = ivec("reproduce", tmp_path / "rows.toml", "--corpus", corpus, "--exp", tmp_path / "all", *SMALL).stdout
     assert f"Fused  {metrics(tmp_path / 'all/c')['dev']['auc']:.2f}" in said
-    assert not (tmp_path / "all/b/log/features.log").exists()  # it shares the first row's
+    assert not (tmp_path / "all/b/log/features.log").exists()  # It shares the first row's features.

@@ -49,11 +49,13 @@ def made_up(speakers=40, *, separation=2.0, seed=0, prefix="s"):
 
 
 def held_out(rows, training=None):
+    """Return the rows as a dev split, in the form that `evaluate` takes."""
     training = made_up(60, seed=99, prefix="t") if training is None else training
     return [[Round([row.session for row in training], rows)]]
 
 
 def in_folds(rows, seed=0):
+    """Return the rows as one repeat of a five-fold cross-validation."""
     folds = speaker_folds([r.session.speaker for r in rows], [r.session.label for r in rows], n_folds=5, seed=seed)
     placed = list(zip(rows, folds, strict=True))
     return [
@@ -63,7 +65,7 @@ def in_folds(rows, seed=0):
 
 
 def with_sessions(rows, **fields):
-    """The rows with these fields of their sessions replaced. A callable is given the row."""
+    """Return the rows with these fields of their sessions replaced. A callable is given the row."""
     return [Scored(replace(row.session, **_values(fields, row)), row.score) for row in rows]
 
 
@@ -72,7 +74,7 @@ def with_scores(rows, **fields):
 
 
 def bare(rows):
-    """As a system scores that has only a raw score and a decision."""
+    """Return the rows as a system would score them that has only a raw score and a decision."""
     absent = dict.fromkeys(("calibrated_llr", "probability", "prior", "severity"))
     return with_scores(rows, **absent, splice_llrs=(), splice_times=(), embedding=())
 

@@ -16,29 +16,32 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWar
 
 
 def details_of(row):
-    figures = {f"class_edge/{number}": 5 * number - 0.5 for number in range(1, 5)}
+    details = {f"class_edge/{number}": 5 * number - 0.5 for number in range(1, 5)}
+    details["class"] = row.score.severity // 5
     for seed, error in enumerate((1, -2, 6)):
-        figures |= {f"seed_severity/{seed}": row.session.score + error, f"seed_class/{seed}": seed}
-    shares = {"attention/pose": 0.25 * row.session.label, f"attention/{ODD}": 1 - 0.25 * row.session.label}
-    return figures | shares | {"class": row.score.severity // 5}
+        details[f"seed_severity/{seed}"] = row.session.score + error
+        details[f"seed_class/{seed}"] = seed
+    details["attention/pose"] = 0.25 * row.session.label
+    details[f"attention/{ODD}"] = 1 - details["attention/pose"]
+    return details
 
 
 ROWS = with_scores(made_up(), details=details_of, splices=None, splice_llrs=(), splice_times=())
 TRUTH = [row.session.score // 5 for row in ROWS]
 
 
-def test_class_figures_and_their_baseline_equal_scikit_learns():
-    found = evaluate(held_out(ROWS, with_sessions(made_up(prefix="t"), score=12.0)))["severity_classes"]
-    for own, called in ((found, [row.score.severity // 5 for row in ROWS]), (found["majority_class"], [2] * 40)):
-        assert own["class_accuracy"] == pytest.approx(accuracy_score(TRUTH, called))
-        assert own["class_f1"] == pytest.approx(f1_score(TRUTH, called, average="weighted"))
-        assert own["intervals"]["class_f1"][0] < own["class_f1"] < own["intervals"]["class_f1"][1]
+def test_class_metrics_and_their_baseline_equal_scikit_learns():
+    system = evaluate(held_out(ROWS, with_sessions(made_up(prefix="t"), score=12.0)))["severity_classes"]
+    for result, called in ((system, [row.score.severity // 5 for row in ROWS]), (system["majority_class"], [2] * 40)):
+        assert result["class_accuracy"] == pytest.approx(accuracy_score(TRUTH, called))
+        assert result["class_f1"] == pytest.approx(f1_score(TRUTH, called, average="weighted"))
+        assert result["intervals"]["class_f1"][0] < result["class_f1"] < result["intervals"]["class_f1"][1]
 
 
 def test_the_f_score_of_a_draw_equals_scikit_learns():
     rng = np.random.default_rng(0)
     (truth, called), weights = rng.integers(5, size=(2, 9)), rng.integers(3, size=(20, 9))
-    expected = [f1_score(truth, called, average="weighted", sample_weight=one, zero_division=0) for one in weights]
+    expected = [f1_score(truth, called, average="weighted", sample_weight=row, zero_division=0) for row in weights]
     np.testing.assert_allclose(class_f1(truth, called, weights), expected)
 
 

@@ -60,6 +60,11 @@ def test_summary_marks_synthetic_speech_and_qualifies_the_papers(result):
     assert "labels of 2016" in summary_text({"dev": result}, Context(official=True))
 
 
+def test_the_released_keys_do_not_name_a_studys_classes(result):
+    context = Context(class_names=("calm", "tense"))
+    assert "depressed" not in summary_text({"dev": result}, context)
+
+
 def test_summary_leaves_out_metrics_that_the_system_lacks():
     assert "Cllr" not in summary_text({"dev": evaluate(held_out(bare(made_up())))}, Context())
 

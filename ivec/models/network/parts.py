@@ -101,6 +101,8 @@ class EnsembleMember:
 
 @dataclass(frozen=True)
 class Ensemble:
+    """All that is needed to score a session: the architecture, the scalers, and each seed's weights."""
+
     options: NetworkOptions
     design: Architecture
     scalers: list[InputScaler]

@@ -13,7 +13,15 @@ from ivec.parallel.devices import explain_gpu_memory_errors, one_thread
 
 
 class Predictor:
-    """The networks of an ensemble, loaded on a device."""
+    """The networks of an ensemble, loaded on a device. Call it with the sessions' steps.
+
+    Parameters
+    ----------
+    ensemble : Ensemble
+        The result of `NetworkTrainer.fit`.
+    device : torch.device
+        Where the networks run.
+    """
 
     def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
         self._ensemble = ensemble

@@ -23,7 +23,29 @@ _CHOOSING, _FITTING = 0, 1
 
 
 class NetworkTrainer:
-    """`streams` holds, for each stream, each session's steps. Checkpoints go into `folder`."""
+    """Trains the multitask attention network. Call `choose`, and then `fit` with its result.
+
+    Parameters
+    ----------
+    streams : sequence of sequences of ndarray
+        For each stream, each session's steps, of shape (steps, dims). A session that lacks the stream has no steps.
+    scores : ndarray of shape (sessions,)
+        The true scores.
+    score_range : (float, float)
+        The lowest and the highest possible score, which place the severity classes.
+    options : NetworkOptions
+        The sizes of the layers, and the settings of training.
+    seed : int
+        Seeds all that is random.
+    device : torch.device
+        Where the networks are trained.
+    folder : Path
+        Checkpoints are written here, and a later call with the same folder resumes from them.
+
+    References
+    ----------
+    S. A. Qureshi et al., "The Verbal and Non Verbal Signals of Depression", 2019.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The network on arrays."""
+"""The multitask attention network, on made-up arrays."""
 
 import tempfile
 from itertools import chain, count
@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-import torch
 from msgspec.structs import replace
+
+torch = pytest.importorskip("torch")
 
 from ivec import parallel
 from ivec.errors import IvecError
@@ -83,7 +84,7 @@ def output_of(ensemble, streams):
 
 
 def error_ratio(ensemble, streams, scores):
-    """On unseen sessions, to the error of the training mean."""
+    """Return the RMSE on unseen sessions, divided by that of the training mean."""
     estimates = ensemble.rating.scores(output_of(ensemble, part(streams, UNSEEN)))
     return rmse(scores[UNSEEN], estimates) / rmse(scores[UNSEEN], scores[TRAINING].mean())
 
@@ -116,7 +117,7 @@ def test_a_planted_signal_is_learned_and_gets_the_most_attention(planted, seed):
 def test_a_wide_stream_that_is_learned_by_heart_does_not_take_the_attention(seed):
     streams, scores = made_up(0, seed, dims=(3, 200))
     for steps, score in zip(streams[1], scores, strict=True):
-        steps += np.float32((score - 12) / 150)  # enough for its encoder to be trained for some epochs
+        steps += np.float32((score - 12) / 150)  # This is enough for its encoder to train for some epochs.
     ensemble = train(streams, scores, seed=seed)
     assert output_of(ensemble, part(streams, UNSEEN)).attention.mean(axis=0)[0] > 0.5
     assert error_ratio(ensemble, streams, scores) < 0.65

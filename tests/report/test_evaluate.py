@@ -21,7 +21,7 @@ def labels_of(rows):
     return [row.session.label for row in rows]
 
 
-def area(rows, field="calibrated_llr"):
+def reference_auc(rows, field="calibrated_llr"):
     return reference.roc_auc_score(labels_of(rows), [getattr(row.score, field) for row in rows])
 
 
@@ -29,13 +29,13 @@ def three_sessions_each(rows):
     return [copy for visit in "abc" for copy in with_sessions(rows, name=lambda row, v=visit: row.session.name + v)]
 
 
-def test_figures_agree_with_scikit_learn():
+def test_metrics_agree_with_scikit_learn():
     rows = made_up()
     result = evaluate(held_out(rows))
     decisions = [row.score.decision for row in rows]
     report = reference.classification_report(labels_of(rows), decisions, output_dict=True)
     expected = {
-        "auc": area(rows),
+        "auc": reference_auc(rows),
         "macro_f1": report["macro avg"]["f1-score"],
         "f1_depressed": report["1"]["f1-score"],
         "precision_not_depressed": report["0"]["precision"],
@@ -43,8 +43,9 @@ def test_figures_agree_with_scikit_learn():
     }
     assert {name: result[name] for name in expected} == pytest.approx(expected)
     assert all(result["intervals"][name][0] <= result[name] <= result["intervals"][name][1] for name in METRICS)
-    assert result["by_gender"]["f"]["auc"] == pytest.approx(area([r for r in rows if r.session.gender == "f"]))
-    assert result["rules"]["summed_llr"]["auc"] == pytest.approx(area(rows, "llr"))
+    women = [row for row in rows if row.session.gender == "f"]
+    assert result["by_gender"]["f"]["auc"] == pytest.approx(reference_auc(women))
+    assert result["rules"]["summed_llr"]["auc"] == pytest.approx(reference_auc(rows, "llr"))
     votes = [sum(llr > 0 for llr in row.score.splice_llrs) >= 5 for row in rows]
     assert result["rules"]["majority_vote"]["accuracy"] == reference.accuracy_score(labels_of(rows), votes)
 
@@ -52,7 +53,7 @@ def test_figures_agree_with_scikit_learn():
 def test_repeats_are_averaged():
     repeats = [made_up(separation=1), made_up(separation=2)]
     result = evaluate([in_folds(rows, seed) for seed, rows in enumerate(repeats)])
-    assert result["auc"] == pytest.approx(np.mean([area(rows) for rows in repeats]))
+    assert result["auc"] == pytest.approx(np.mean([reference_auc(rows) for rows in repeats]))
     assert (result["sessions"], result["repeats"], result["folds"]) == (40, 2, 5)
 
 
@@ -132,7 +133,8 @@ def test_a_score_that_is_not_finite_is_refused():
         evaluate(held_out(rows[:-1] + with_scores(rows[-1:], calibrated_llr=np.nan)))
 
 
-def test_figures_and_tables_import_no_slow_library():
+@pytest.mark.slow
+def test_metrics_and_tables_import_no_slow_library():
     modules = ", ".join(f"ivec.report.{name}" for name in ("tables", "verification", "comparison", "sweep"))
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
