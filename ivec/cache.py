@@ -1,68 +1,123 @@
-"""Results on disk: written whole or not at all, and kept under a key made of all that produced them."""
+"""Cached steps. Each result is kept in a folder that is named by a digest of everything that produced it."""
 
 import hashlib
+import shutil
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Generic, ParamSpec, TypeVar, get_type_hints
 
 import msgspec
 
-from ivec.io.atomic import discard, read_json, write_json
+from ivec.io import atomic, hdf5
 from ivec.progress import log
 
-_RECORD = "done.json"
+STORE_VERSION = 1
+"""This is part of every key. Raise it when a change to the code changes what any step computes or how it is stored."""
+RESULT_FILE = "result.h5"
+
+Inputs = ParamSpec("Inputs")
+Result = TypeVar("Result")
+
+_running_in: ContextVar[Path] = ContextVar("step_folder")
 
 
-def digest(*things: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(things, order="deterministic")).hexdigest()[:20]
+def digest(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:20]
 
 
-def is_done(product: Path) -> bool:
-    return (product / _RECORD).exists()
+def _key_of(value: object) -> object:
+    """An input that has a `key`, such as an earlier step, counts by that key. Any other counts by its value."""
+    if isinstance(value, list | tuple):
+        return [_key_of(element) for element in value]
+    return getattr(value, "key", value)
 
 
-class Product:
-    """A folder of results that is made when first needed.
+class Step(Generic[Result]):
+    """A call of a function whose result is kept on disk. Building a step does no work; `make` and `load` do.
 
-    `make` fills the folder and returns a record, whose writing marks the product as done. After a kill it is called
-    again, and finds the files that it had finished.
+    The function receives only the inputs given here, and the key is a digest of those same inputs, so the key cannot
+    miss a setting. The function's return annotation tells how to read the result back. It may also write files into
+    `step_folder()`. After a kill it is called again, and finds the files that it had finished.
     """
 
-    def __init__(self, store: Path, name: str, inputs: Iterable[object], make: Callable[[Path], Any]) -> None:
-        self.key = f"{name}-{digest(*inputs)}"
+    def __init__(
+        self, store: Path, name: str, function: Callable[Inputs, Result], *inputs: Inputs.args, **named: Inputs.kwargs
+    ) -> None:
+        self.name = name
+        named_keys = {parameter: _key_of(value) for parameter, value in named.items()}
+        self.key = f"{name}-{digest(STORE_VERSION, _key_of(inputs), named_keys)}"
         self.folder = store / self.key
-        self._make = make
+        self._function: Callable[..., Result] = function
+        self._inputs, self._named = inputs, named
 
     @property
     def done(self) -> bool:
         return is_done(self.folder)
 
-    def make(self) -> None:
-        if not self.done:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            started = time.perf_counter()
-            write_json(self.folder / _RECORD, self._make(self.folder))
-            log.debug("Made %s in %.3f s", self.key, time.perf_counter() - started)
+    def call(self) -> Result:
+        """Compute the result without keeping it."""
+        return self._function(*self._inputs, **self._named)
 
-    @cached_property
-    def record(self) -> Any:
+    def keep(self, result: Result) -> None:
+        hdf5.save(self.folder / RESULT_FILE, result)
+
+    def make(self) -> None:
+        """Compute the result and keep it, unless that has been done."""
+        if self.done:
+            return
+        started = time.perf_counter()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        token = _running_in.set(self.folder)
+        try:
+            self.keep(self.call())
+        finally:
+            _running_in.reset(token)
+        atomic.remove(_checkpoint_in(self.folder))
+        log.debug("Made %s in %.3f s", self.key, time.perf_counter() - started)
+
+    def load(self) -> Result:
         self.make()
-        return read_json(self.folder / _RECORD)
+        return hdf5.load(self.folder / RESULT_FILE, get_type_hints(self._function)["return"])
 
     def path(self, name: str) -> Path:
-        """A file of the finished product."""
+        """Return the path of a file that the function wrote."""
         self.make()
         return self.folder / name
 
     def discard(self) -> None:
-        discard(self.folder)
-        self.__dict__.pop("record", None)
+        atomic.discard(self.folder)
 
 
-def keep_only(store: Path, products: Iterable[Product]) -> None:
-    kept = {product.key for product in products}
+def step_folder() -> Path:
+    """Return the folder of the step that is running."""
+    return _running_in.get()
+
+
+def step_checkpoint() -> Path:
+    """Return a path at which the running step may keep its progress. It is removed once the step is done."""
+    return _checkpoint_in(step_folder())
+
+
+def _checkpoint_in(folder: Path) -> Path:
+    return folder / "checkpoint"
+
+
+def is_done(folder: Path) -> bool:
+    return (folder / RESULT_FILE).exists()
+
+
+def link_step(source: Path, target: Path) -> None:
+    """Give one store a finished step of another. Its files never change, so they can be shared."""
+    if is_done(source) and not is_done(target):
+        with atomic.replacing(target) as temporary:
+            shutil.copytree(source, temporary, copy_function=atomic.link_or_copy)
+
+
+def keep_only(store: Path, steps: Iterable[Step]) -> None:
+    """Remove the folders of all other steps."""
+    kept = {step.key for step in steps}
     for folder in list(store.glob("*")):
-        if folder.name not in kept:
-            discard(folder)
+        if folder.is_dir() and folder.name not in kept:
+            atomic.discard(folder)

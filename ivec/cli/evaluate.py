@@ -45,10 +45,10 @@ def _request(exp: Path, options: dict[str, Any]) -> Request:
 @corpus_options
 def check(as_json: bool, **options: Any) -> None:
     """Say what a corpus holds, and everything that is wrong with it."""
+    from ivec.config.parsing import build_settings
     from ivec.corpus.validation import check_corpus
-    from ivec.experiment.configuration import build
 
-    settings = build(changed_settings(options))
+    settings = build_settings(changed_settings(options))
     findings = check_corpus(settings.corpus, settings.audio)
     click.echo(json.dumps(findings.as_dict(), indent=1) if as_json else findings.as_text())
     if findings.problems:
@@ -61,7 +61,7 @@ def check(as_json: bool, **options: Any) -> None:
 @_fold_options
 def cv(exp: Path, seeds: int, **options: Any) -> None:
     """Cross-validate by speaker on the training set, refitting everything."""
-    from ivec.experiment.validation import cross_validation
+    from ivec.experiment.cv_command import cross_validation
 
     click.echo(cross_validation(_request(exp, options), seeds))
     log.info("The scores, metrics and report are in %s", exp / "cv")
@@ -115,7 +115,9 @@ def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: s
 
     changes = changed_settings(options)
     out = out or default_folder(model, changes["corpus.path"])
-    wanted = [*(splits or ("train", "dev")), *["test"] * options["evaluate_test"]]
+    wanted = list(splits or ("train", "dev"))
+    if options["evaluate_test"]:
+        wanted.append("test")
     with parallel.using(options["nj"]), on_device(options["device"]):
         click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"], frontend=frontend))
     log.info("The results and report are in %s", out)

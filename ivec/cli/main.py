@@ -4,7 +4,7 @@ import click
 
 from ivec.cli import evaluate, stages, toolkit
 from ivec.cli.console import CONTEXT
-from ivec.experiment.request import NAMES
+from ivec.systems.stages import Stage
 
 
 class _InOrder(click.Group):
@@ -22,7 +22,7 @@ for _command in (
     stages.run_command,
     *evaluate.COMMANDS,
     *toolkit.COMMANDS,
-    *(stages.stage_command(number, name) for number, name in enumerate(NAMES)),
+    *map(stages.stage_command, Stage),
     stages.recipe_command,
     stages.reproduce_command,
 ):

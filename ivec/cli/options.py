@@ -1,6 +1,7 @@
 """The options that `run.sh`, `ivec run` and every stage share."""
 
 import shlex
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import click
 
 from ivec.errors import IvecError
-from ivec.experiment.request import LAST, Request
-from ivec.systems.catalogue import SYSTEMS
+from ivec.experiment.request import Request
+from ivec.systems.registry import SYSTEMS
+from ivec.systems.stages import Stage
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path, readable=False)
-_STAGE = click.IntRange(0, LAST)
+_LAST_STAGE = int(Stage.SCORE)
+_STAGE = click.IntRange(0, _LAST_STAGE)
 _SHORTHANDS = {
     "seed": "seed",
     "num_gauss": "ubm.num_gauss",
@@ -57,7 +60,7 @@ recipe_options = together(
     click.option("--corpus", type=PATH, metavar="DIR", help="The corpus, or a sessions.csv. [a synthetic demo]"),
     click.option("--exp", type=PATH, metavar="EXP", help="The experiment's folder. [exp/NAME_OF_CORPUS]"),
     click.option("--stage", type=_STAGE, metavar="N", help="Redo this stage and later ones. [only what is needed]"),
-    click.option("--stop-stage", type=_STAGE, default=LAST, metavar="N", help="The last stage to run."),
+    click.option("--stop-stage", type=_STAGE, default=_LAST_STAGE, metavar="N", help="The last stage to run."),
     size_options,
     click.option("--frontend", metavar="SPEC", help="See `ivec frontends`. Join several with +. [mfcc]"),
     click.option("--system", metavar="NAME", help=f"{', '.join(SYSTEMS)}. [ivector]"),
@@ -73,8 +76,8 @@ recipe_options = together(
 
 
 def changed_settings(options: dict[str, Any]) -> dict[str, Any]:
-    """By flat name. --set wins over --config, and an option of its own over both."""
-    from ivec.experiment.configuration import parse_assignment, parse_value, read_config
+    """Return the settings that the options give. --set wins over --config, and a setting's own option over both."""
+    from ivec.config.parsing import parse_assignment, parse_value, read_config
 
     changes = read_config(options["config"]) if options["config"] else {}
     changes |= dict(map(parse_assignment, options["assignments"]))
@@ -91,8 +94,8 @@ def changed_settings(options: dict[str, Any]) -> dict[str, Any]:
 
 def request_from(options: dict[str, Any]) -> Request:
     changes = changed_settings(options)
-    if options["cmd"] is not None and not _words(options["cmd"]):
-        raise IvecError("--cmd is empty or has an open quote. Give a launcher, such as --cmd 'slurm.pl --mem 4G'.")
+    if options["cmd"] is not None:
+        _check_launcher(options["cmd"])
     if options["source"] and not options["exp"]:
         raise IvecError("--from starts a new experiment. Name its folder with --exp.")
     return Request(
@@ -111,16 +114,22 @@ def request_from(options: dict[str, Any]) -> Request:
 
 
 def _default_exp(corpus: str) -> Path:
+    from ivec.config.parsing import read_config
     from ivec.experiment.folder import Folder
 
     exp = Path("exp", Path(corpus or "demo").stem)
-    if corpus and (other := Folder(exp).chosen().get("corpus.path", corpus)) != corpus:
+    folder = Folder(exp)
+    if corpus and folder.config.exists() and (other := read_config(folder.config).get("corpus.path", corpus)) != corpus:
         raise IvecError(f"{exp} holds an experiment on {other or 'the demo corpus'}. Name a folder with --exp.")
     return exp
 
 
-def _words(command: str) -> list[str]:
+def _check_launcher(command: str) -> None:
     try:
-        return shlex.split(command)
+        program, *_ = shlex.split(command)
     except ValueError:
-        return []
+        raise IvecError(
+            "--cmd is empty or has an open quote. Give a launcher, such as --cmd 'slurm.pl --mem 4G'."
+        ) from None
+    if shutil.which(program) is None:
+        raise IvecError(f"--cmd: there is no program {program}. Give the path of Kaldi's run.pl, slurm.pl or queue.pl.")

@@ -18,14 +18,22 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 
 @click.command(cls=Command, context_settings=CONTEXT)
 @click.option("--model", "model_path", type=PATH, required=True, metavar="FILE", help="An experiment's model.h5.")
-@click.option("--transcript", type=PATH, metavar="FILE", help="Who speaks when. [found beside the audio]")
+@click.option(
+    "--transcript",
+    "transcripts",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Who speaks when. Repeat it where each speaker has a file. [found beside the audio]",
+)
+@click.option("--participant", metavar="NAME", help="The transcript's speaker who is to be scored. [as in training]")
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard, so no transcript is needed.")
 @click.option("--frontend", metavar="SPEC", help="Your own front-end or features, if the model was trained with them.")
 @click.option(
     "--prior",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="P",
-    help="The share of depressed speakers to assume. [that of the training set]",
+    help="The share of speakers of the positive class to assume. [that of the training set]",
 )
 @click.option("--channel", type=click.IntRange(0), metavar="N", help="The channel to score, from 0. [as in training]")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each input.")
@@ -36,7 +44,8 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 def main(
     *,
     model_path: Path,
-    transcript: Path | None,
+    transcripts: tuple[Path, ...],
+    participant: str | None,
     all_speech: bool,
     frontend: str | None,
     prior: float | None,
@@ -47,14 +56,14 @@ def main(
     device: str | None,
     inputs: tuple[Path, ...],
 ) -> None:
-    """Score interviews. Each INPUT is an audio file, or a session's folder or archive.
+    """Score interviews. Each INPUT is an audio or video file, or a session's folder or archive.
 
     This is a research tool, and gives no diagnosis.
     """
     from ivec import parallel
     from ivec.systems.model_file import load
 
-    if transcript and len(inputs) > 1:
+    if transcripts and len(inputs) > 1:
         raise IvecError(
             "--transcript belongs to one recording. Give one input, or put each transcript beside its audio."
         )
@@ -70,7 +79,14 @@ def main(
 
     def attempt(recording: Path) -> SessionScore | str:
         try:
-            return model.score(recording, transcript=transcript, all_speech=all_speech, prior=prior, channel=channel)
+            return model.score(
+                recording,
+                transcript=transcripts or None,
+                participant=participant,
+                all_speech=all_speech,
+                prior=prior,
+                channel=channel,
+            )
         except REFUSALS as error:
             named = len(inputs) == 1 or recording.name in explain(error)
             return f"Error: {'' if named else f'{recording}: '}{explain(error)}"

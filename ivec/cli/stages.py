@@ -18,17 +18,22 @@ from ivec.cli.options import (
     request_from,
     size_options,
 )
-from ivec.experiment.request import LAST, STAGES, Request
+from ivec.experiment.request import Request
 from ivec.progress import log
+from ivec.systems.stages import Stage
 
 
-def _run(request: Request, stages: Sequence[int]) -> None:
+def _run(request: Request, stages: Sequence[Stage]) -> None:
+    from ivec.experiment.experiment import working_in
     from ivec.experiment.launcher import launch
-    from ivec.experiment.run import run, working_in
+    from ivec.experiment.run import run
 
     with working_in(request) as folder:
-        (launch if request.launcher else run)(folder, request, stages)
-        if LAST in stages:
+        if request.launcher:
+            launch(folder, request, stages)
+        else:
+            run(folder, request, stages)
+        if Stage.SCORE in stages:
             click.echo((folder.results / "summary.txt").read_text(encoding="utf-8"))
             log.info("The model and the results are in %s", folder.path)
 
@@ -41,11 +46,11 @@ def run_command(**options: Any) -> None:
     _run(request, request.stages)
 
 
-def stage_command(number: int, name: str) -> click.Command:
-    @click.command(name, cls=Command, help=f"Stage {number}: {STAGES[name]}")
+def stage_command(stage: Stage) -> click.Command:
+    @click.command(stage.command, cls=Command, help=f"Stage {stage:d}: {stage.description}")
     @recipe_options
     def command(**options: Any) -> None:
-        _run(request_from(options), [number])
+        _run(request_from(options), [stage])
 
     return command
 
@@ -77,7 +82,7 @@ def recipe_command(script: Path, **options: Any) -> None:
     from ivec.experiment.folder import Folder
 
     request = request_from(options)
-    # The script replaces this process and inherits the lock, which so holds between its stages too.
+    # The script replaces this process and inherits the lock, which therefore holds between its stages too.
     Folder(request.exp).lock(request.changes.get("corpus.path"))
-    stages = {"IVEC_STAGE": str(request.stages[0]), "IVEC_STOP_STAGE": str(request.stop_stage)}
+    stages = {"IVEC_STAGE": str(request.stage or 0), "IVEC_STOP_STAGE": str(request.stop_stage)}
     os.execvpe("bash", ["bash", str(script), *sys.argv[3:]], os.environ | stages)

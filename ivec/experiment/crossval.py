@@ -1,16 +1,12 @@
 """Cross-validation by speaker on the training set. Every fold refits everything but the features."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
-from ivec import cache
-from ivec.cache import Product
-from ivec.corpus.session import Session
+from ivec.cache import Step, digest
+from ivec.config.schema import CvSettings
 from ivec.errors import IvecError
 from ivec.evaluation.predictions import Round, Scored
 from ivec.experiment.plan import Plan
@@ -18,104 +14,109 @@ from ivec.frontends.store import Features
 from ivec.io import atomic
 from ivec.parallel import sum_shards
 from ivec.progress import track
-from ivec.systems.scores import SessionScore
-from ivec.systems.settings import CvSettings
-from ivec.systems.shape import System, held_out_folds
-from ivec.systems.training import Training
+from ivec.systems.base import System
+from ivec.systems.calibration import CalibratedTraining, StoredScores
+from ivec.systems.training_set import TrainingSet
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
+    """A system to cross-validate, with its features of all training sessions."""
+
     system: System
     features: Features
 
 
 class Fold(NamedTuple):
-    training: list[Session]
-    held_out: list[Session]
+    training: TrainingSet
+    held_out: TrainingSet
 
 
-def make_folds(sessions: Sequence[Session], recordings: Mapping[str, str], options: CvSettings) -> list[list[Fold]]:
-    """By repeat."""
-    repeats = []
-    for repeat in range(options.repeats):
-        folds = held_out_folds(sessions, recordings, n_folds=options.folds, seed=options.seed * 2**16 + repeat)
-        names = [{session.name for session in fold} for fold in folds]
-        repeats.append(
-            [
-                Fold([one for one in sessions if one.name not in own], fold)
-                for own, fold in zip(names, folds, strict=True)
-            ]
-        )
-    return repeats
+Repeats = Sequence[Sequence[Fold]]
+
+
+def make_folds(data: TrainingSet, options: CvSettings) -> list[list[Fold]]:
+    """Return the folds of each repeat."""
+    return [
+        [Fold(*pair) for pair in data.split(options.folds, options.seed * 2**16 + repeat)]
+        for repeat in range(options.repeats)
+    ]
+
+
+def experiment_folds(plan: Plan) -> list[list[Fold]]:
+    return make_folds(plan.training_set, plan.settings.cv)
+
+
+def score_fold(trained: CalibratedTraining, held_out: TrainingSet) -> StoredScores:
+    return StoredScores(trained.score(trained.data.features, held_out.sessions))
+
+
+def check_cross_validation(plan: Plan) -> None:
+    if not plan.system.classifies:
+        raise IvecError(f"{plan.folder.path} {plan.system.other_job}, and cross-validation needs two classes.")
+    plan.check_trainable(cross_validated=True)
+    plan.check_no_overlap("train")
 
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Scores of each candidate on each fold. They are kept; the models that gave them are not."""
+    """The scores of each contender on each fold. They are kept, and the models that gave them are not."""
 
-    candidates: Sequence[Candidate]
-    recordings: Mapping[str, str]
-    kept: Path
-    scratch: Path
+    contenders: Sequence[Contender]
+    scores_folder: Path
+    store: Path
 
     @classmethod
-    def of(cls, plan: Plan, candidates: Sequence[Candidate] = ()) -> "CrossValidation":
-        if not plan.settings.classifies:
-            raise IvecError(f"{plan.folder.path} {plan.settings.other_job}, and cross-validation needs two classes.")
-        plan.refuse_heard("train")
-        candidates = candidates or [Candidate(plan.system, plan.features["train"])]
-        return cls(candidates, plan.recordings, plan.folder.folds, plan.folder.store)
+    def of(cls, plan: Plan, contenders: Sequence[Contender] = ()) -> "CrossValidation":
+        return cls(contenders or [Contender(plan.system, plan.features["train"])], plan.folder.folds, plan.folder.store)
 
-    def _scratch(self, fold: Fold) -> Path:
-        return self.scratch / f"fold-{cache.digest([session.name for session in fold.training])}"
+    def _store_of(self, fold: Fold) -> Path:
+        return self.store / f"fold-{digest(fold.training.speech.names)}"
 
-    def _scores(self, candidate: Candidate, fold: Fold) -> Product:
-        training = Training(candidate.system, self._scratch(fold), candidate.features, fold.training, self.recordings)
-        inputs = training.product.key, [(session.name, session.speech_source) for session in fold.held_out]
-        return Product(self.kept, "scores", inputs, partial(_score_fold, training, fold))
+    def _scores_step(self, contender: Contender, fold: Fold) -> Step[StoredScores]:
+        training, held_out = (replace(side, store=self._store_of(fold), features=contender.features) for side in fold)
+        return Step(self.scores_folder, "scores", score_fold, CalibratedTraining(contender.system, training), held_out)
 
-    def is_done(self, repeats: Sequence[Sequence[Fold]]) -> bool:
-        return all(self._scores(one, fold).done for one in self.candidates for folds in repeats for fold in folds)
+    def _steps(self, repeats: Repeats) -> list[Step[StoredScores]]:
+        folds = [fold for repeat in repeats for fold in repeat]
+        return [self._scores_step(contender, fold) for fold in folds for contender in self.contenders]
 
-    def discard(self, repeats: Sequence[Sequence[Fold]]) -> None:
-        for fold in (fold for folds in repeats for fold in folds):
-            for candidate in self.candidates:
-                self._scores(candidate, fold).discard()
+    def is_done(self, repeats: Repeats) -> bool:
+        return all(step.done for step in self._steps(repeats))
+
+    def discard(self, repeats: Repeats) -> None:
+        for step in self._steps(repeats):
+            step.discard()
 
     def _run_folds(self, folds: Sequence[Fold]) -> int:
-        # A fold's candidates run in turn in one store, so they share the stages that they have in common.
+        # A fold's contenders run in turn in one store, so they share the steps that they have in common.
         for fold in track(folds, "Folds", len(folds)):
-            for candidate in self.candidates:
-                self._scores(candidate, fold).make()
-            atomic.discard(self._scratch(fold))
+            for step in self._steps([[fold]]):
+                step.make()
+            atomic.discard(self._store_of(fold))
         return len(folds)
 
-    def run(self, repeats: Sequence[Sequence[Fold]]) -> list[list[list[Round]]]:
-        """By candidate, repeat and fold."""
-        # Repeats over few speakers can deal the same fold twice, and two workers must not share a store.
-        missing = {self._scratch(fold): fold for folds in repeats for fold in folds if not self.is_done([[fold]])}
+    def run(self, repeats: Repeats) -> list[list[list[Round]]]:
+        """Return the scores by contender, repeat and fold."""
+        # Repeats over few speakers can make the same fold twice, and two workers must not share a store.
+        missing = {self._store_of(fold): fold for folds in repeats for fold in folds if not self.is_done([[fold]])}
         if missing:
-            for candidate in self.candidates:
-                for features in (candidate.features, *candidate.features.members):
-                    features.product.make()
+            for contender in self.contenders:
+                for features in (contender.features, *contender.features.members):
+                    features.step.make()
             sum_shards(CrossValidation._run_folds, self, list(missing.values()))
-        return [[[self._round(one, fold) for fold in folds] for folds in repeats] for one in self.candidates]
+        return [
+            [[self._round(contender, fold) for fold in folds] for folds in repeats] for contender in self.contenders
+        ]
 
-    def _round(self, candidate: Candidate, fold: Fold) -> Round:
-        scores = msgspec.convert(self._scores(candidate, fold).record, list[SessionScore])
-        return Round(fold.training, [Scored(*pair) for pair in zip(fold.held_out, scores, strict=True)])
-
-
-def _score_fold(training: Training, fold: Fold, _folder: Path) -> list[SessionScore]:
-    return training.score(training.trainer.features, fold.held_out)
-
-
-def own_folds(plan: Plan) -> list[list[Fold]]:
-    return make_folds(plan.sessions, plan.recordings, plan.settings.cv)
+    def _round(self, contender: Contender, fold: Fold) -> Round:
+        scores = self._scores_step(contender, fold).load().scores
+        scored = [Scored(*pair) for pair in zip(fold.held_out.sessions, scores, strict=True)]
+        return Round(fold.training.sessions, scored)
 
 
 def cross_validate(plan: Plan) -> list[list[Round]]:
-    return CrossValidation.of(plan).run(own_folds(plan))[0]
+    (rounds,) = CrossValidation.of(plan).run(experiment_folds(plan))
+    return rounds
 
 
 def pooled(folds: Sequence[Round]) -> list[Scored]:

@@ -1,10 +1,12 @@
 """Stage 0: the corpus as Kaldi data directories, which every later stage reads and which users may edit."""
 
 import hashlib
+import os.path
 import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -13,140 +15,172 @@ from ivec import cache
 from ivec.corpus.daic.layout import SYNTHETIC_MARKER
 from ivec.corpus.discover import corpus_stamp, read_corpus
 from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
+from ivec.corpus.leakage import check_no_shared_speakers
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.speech import recording_hash
-from ivec.errors import IvecError, listed
+from ivec.errors import IvecError
 from ivec.experiment.folder import Folder
 from ivec.io import atomic
 from ivec.io.kaldi.trials import Trial
-from ivec.parallel import thread_map
 from ivec.progress import log
-from ivec.systems.settings import Settings
-from ivec.systems.verification import read_dev_trials
+from ivec.systems.base import System
+from ivec.systems.ivector_support.trials import read_dev_trials
 
-_ORIGIN = ".origin.json"
+_ORIGIN_FILE = ".origin.json"
+
+Files = dict[str, bytes]
+"""The contents of the data directories, by each file's path within `EXP/data`."""
 
 
 class Origin(msgspec.Struct):
+    """What the data directories were made from."""
+
     source: str = ""
-    """A digest of the corpus's files and of the settings that read them."""
+    """A digest of the corpus's file names, sizes and times, and of the settings that read them."""
     written: str = ""
     """A digest of the directories as they were written, which tells whether they have been edited."""
     notes: list[str] = []
     synthetic: bool = False
     official: bool = False
+    store_version: int = 0
 
 
 @dataclass(frozen=True)
 class Data:
     splits: dict[str, list[Session]]
-    origin: Origin
     trials: list[Trial]
+    origin: Origin
+    is_edited: bool
+    unwritten: Files | None = field(default=None, repr=False)
+    """If `EXP/data` is out of date, these are the files that the sessions were read from. `write_data` writes them."""
+    has_changed: bool = False
+    """If true, the sessions differ from those in `EXP/data` by more than the place of the corpus."""
 
 
-def _contents(directory: Path) -> str:
-    files = sorted(path for path in directory.rglob("*") if path.is_file() and not path.name.startswith("."))
-    return cache.digest(
-        [(str(path.relative_to(directory)), hashlib.sha256(path.read_bytes()).hexdigest()) for path in files]
-    )
+def is_current(folder: Folder, system: System) -> bool:
+    origin = _read_origin(folder)
+    return origin.store_version == cache.STORE_VERSION and origin.source == _source_digest(folder, system)
 
 
-def _origin(directory: Path) -> Origin:
-    path = directory / _ORIGIN
-    return msgspec.json.decode(path.read_bytes(), type=Origin) if path.exists() else Origin()
+def load_data(folder: Folder, system: System, *, reread: bool = False) -> Data:
+    """Read the data directories or, if they are out of date, the corpus. The data directories are not written to."""
+    origin, present = _read_origin(folder), _read_files(folder.data)
+    is_edited = bool(present) and origin.written != _digest(present)
+    if present and not reread and is_current(folder, system):
+        return Data(*_read_sessions(folder.data, system), origin, is_edited)
+    if is_edited and origin.source == _source_digest(folder, system):
+        origin.store_version = cache.STORE_VERSION
+        return Data(*_read_sessions(folder.data, system), origin, is_edited, unwritten=present)
+
+    with tempfile.TemporaryDirectory() as name:
+        draft = Path(name)
+        new_origin, files = _convert_corpus(folder, system, draft)
+        old_place, new_place = _move_between(present, files)
+        is_same = origin.written in (new_origin.written, _digest(_moved(files, new_place, old_place)))
+        if is_edited:
+            if not is_same:
+                raise IvecError(
+                    f"{folder.data} has been edited, and the corpus or its settings have changed since it was written. "
+                    "Move or delete that folder to have it written anew, or undo the change."
+                )
+            files = present if origin.written == new_origin.written else _moved(present, old_place, new_place)
+            draft = draft / "edited"
+            _write_files(draft, files)
+        return Data(*_read_sessions(draft, system), new_origin, is_edited, unwritten=files, has_changed=not is_same)
 
 
-def _corpus(folder: Folder, settings: Settings) -> CorpusSettings:
-    return msgspec.structs.replace(settings.corpus, path=settings.corpus.path or str(folder.demo))
+def write_data(folder: Folder, data: Data) -> None:
+    if data.unwritten is None:
+        return
+    present = _read_files(folder.data)
+    if data.is_edited or present == data.unwritten:
+        for name, content in data.unwritten.items():
+            if content != present[name]:  # This is a wav.scp whose corpus has moved.
+                atomic.write(folder.data / name, content)
+        atomic.write_json(folder.data / _ORIGIN_FILE, data.origin)
+    else:
+        with atomic.replacing(folder.data) as temporary:
+            _write_files(temporary, data.unwritten | {_ORIGIN_FILE: msgspec.json.encode(data.origin)})
 
 
-def _source(folder: Folder, settings: Settings) -> str:
-    corpus = _corpus(folder, settings)
-    unlabelled = ["unlabelled"] if settings.system == "extractor" else []
-    return cache.digest(corpus, settings.audio.rate, settings.audio.channel, corpus_stamp(corpus), *unlabelled)
-
-
-def is_current(folder: Folder, settings: Settings) -> bool:
-    return _origin(folder.data).source == _source(folder, settings)
-
-
-def is_edited(folder: Folder) -> bool:
-    return folder.data.exists() and _origin(folder.data).written != _contents(folder.data)
-
-
-def draft(folder: Folder, settings: Settings) -> Path:
-    """Read the corpus into directories beside the experiment's own, for `adopt` to put in their place."""
-    if not settings.corpus.path and not (folder.demo / SYNTHETIC_MARKER).exists():
+def _convert_corpus(folder: Folder, system: System, directory: Path) -> tuple[Origin, Files]:
+    if not system.settings.corpus.path and not (folder.demo / SYNTHETIC_MARKER).exists():
         from ivec.corpus.demo.corpus import write_demo_corpus
 
         log.info("No --corpus: making a demo corpus of synthetic speech in %s", folder.demo)
-        atomic.discard(folder.demo)
         with atomic.replacing(folder.demo) as temporary:
             write_demo_corpus(temporary)
-    source = _source(folder, settings)
-    corpus = read_corpus(_corpus(folder, settings), settings.audio, labelled=settings.system != "extractor")
-    directory = folder.path / f".data{atomic.PARTIAL}"
-    atomic.remove(directory)
+    source = _source_digest(folder, system)
+    corpus = read_corpus(_corpus_settings(folder, system), system.settings.audio, labelled=system.needs_labels)
     for split, sessions in corpus.splits.items():
         write_data_dir(directory / split, sessions)
     if corpus.trials:
         shutil.copyfile(corpus.trials, directory / "dev" / "trials")
-    origin = Origin(source, _contents(directory), corpus.notes, corpus.synthetic, corpus.official)
-    if is_edited(folder):
-        if origin.written != _origin(folder.data).written:
-            raise IvecError(
-                f"{folder.data} has been edited, and the corpus or its settings have changed since it was written. "
-                "Move or delete that folder to have it written anew, or undo the change."
-            )
-        atomic.remove(directory)
-        shutil.copytree(folder.data, directory, symlinks=True)
-    atomic.write_json(directory / _ORIGIN, origin)
-    return directory
+    files = _read_files(directory)
+    return Origin(source, _digest(files), corpus.notes, corpus.synthetic, corpus.official, cache.STORE_VERSION), files
 
 
-def adopt(folder: Folder, directory: Path) -> None:
-    if is_edited(folder):  # the draft is a copy of it
-        (directory / _ORIGIN).replace(folder.data / _ORIGIN)
-        atomic.remove(directory)
-    else:
-        atomic.discard(folder.data)
-        directory.rename(folder.data)
-
-
-def read(directory: Path, settings: Settings) -> Data:
+def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Session]], list[Trial]]:
+    corpus = system.settings.corpus
     present = [split for split in SPLITS if (directory / split).is_dir()]
-    splits = {split: read_data_dir(directory / split, allow_pipes=settings.corpus.allow_pipes) for split in present}
+    splits = {split: read_data_dir(directory / split, allow_pipes=corpus.allow_pipes) for split in present}
     if not splits.get("train"):
-        raise IvecError(f"{settings.corpus.path or directory} has no training sessions. Add a train split.")
-    _refuse_shared("speaker", {split: {one.speaker: one.name for one in own} for split, own in splits.items()})
+        raise IvecError(f"{corpus.path or directory} has no training sessions. Add a train split.")
+    check_no_shared_speakers(splits)
     trials = directory / "dev" / "trials"
-    return Data(splits, _origin(directory), read_dev_trials(trials, splits["dev"]) if trials.exists() else [])
+    return splits, read_dev_trials(trials, splits["dev"]) if trials.exists() else []
 
 
-def hash_recordings(sessions: Sequence[Session]) -> dict[str, str]:
-    batches = [sessions[at : at + 16] for at in range(0, len(sessions), 16)]
-    hashes = thread_map(lambda batch: [recording_hash(session) for session in batch], batches)
-    return dict(zip((session.name for session in sessions), (one for own in hashes for one in own), strict=True))
+def _corpus_settings(folder: Folder, system: System) -> CorpusSettings:
+    corpus = system.settings.corpus
+    return msgspec.structs.replace(corpus, path=corpus.path or str(folder.demo))
 
 
-def refuse_shared_recordings(splits: Mapping[str, Sequence[Session]]) -> None:
-    """The same recording has the same length, so only those whose length occurs in two splits are read."""
-    lengths = Counter(length for own in splits.values() for length in {round(one.duration, 2) for one in own})
-    suspects = {split: [one for one in own if lengths[round(one.duration, 2)] > 1] for split, own in splits.items()}
-    hashes = {split: hash_recordings(sessions) for split, sessions in suspects.items()}
-    _refuse_shared("recording", {split: {value: name for name, value in own.items()} for split, own in hashes.items()})
+def _source_digest(folder: Folder, system: System) -> str:
+    corpus, audio = _corpus_settings(folder, system), system.settings.audio
+    unlabelled = [] if system.needs_labels else ["unlabelled"]
+    return cache.digest(corpus, audio.rate, audio.channel, corpus_stamp(corpus), *unlabelled)
 
 
-def _refuse_shared(what: str, splits: Mapping[str, Mapping[str, str]]) -> None:
-    """Each split maps a thing that it must not share to the session that has it."""
-    seen: dict[str, str] = {}
-    shared = []
-    for split, own in splits.items():
-        shared += [f"{seen[thing]} and {name} ({split})" for thing, name in own.items() if thing in seen]
-        seen |= {thing: f"{name} ({split})" for thing, name in own.items()}
-    if shared:
-        raise IvecError(
-            f"The same {what} is in two splits, which would inflate the results: {listed(shared)}. "
-            "Keep each in one split, or leave one of each pair out with --exclude."
-        )
+def _read_origin(folder: Folder) -> Origin:
+    path = folder.data / _ORIGIN_FILE
+    return msgspec.json.decode(path.read_bytes(), type=Origin) if path.exists() else Origin()
+
+
+def _read_files(directory: Path) -> Files:
+    paths = sorted(path for path in directory.rglob("*") if path.is_file() and not path.name.startswith("."))
+    return {str(path.relative_to(directory)): path.read_bytes() for path in paths}
+
+
+def _write_files(directory: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_bytes(content)
+
+
+def _digest(files: Files) -> str:
+    return cache.digest([(name, hashlib.sha256(content).hexdigest()) for name, content in files.items()])
+
+
+def _wav_entries(content: bytes) -> dict[bytes, bytes]:
+    return {recording: entry for recording, _, entry in (line.partition(b" ") for line in content.splitlines())}
+
+
+def _move_between(old: Files, new: Files) -> tuple[bytes, bytes]:
+    """Return how most entries of `wav.scp` began before, and how they begin now. The rest of them is the same."""
+    old_entries, new_entries = (_wav_entries(files.get("train/wav.scp", b"")) for files in (old, new))
+    moves = Counter[tuple[bytes, bytes]]()
+    for recording in old_entries.keys() & new_entries.keys():
+        before, after = old_entries[recording], new_entries[recording]
+        same_end = len(os.path.commonprefix([before[::-1], after[::-1]]))  # noqa: RUF071 - by character is meant
+        moves[before[: len(before) - same_end], after[: len(after) - same_end]] += 1
+    return moves.most_common(1)[0][0] if moves else (b"", b"")
+
+
+def _moved(files: Files, old_start: bytes, new_start: bytes) -> Files:
+    moved = dict(files)
+    for name in (f"{split}/wav.scp" for split in SPLITS):
+        if name in files:
+            lines = files[name].splitlines(keepends=True)
+            moved[name] = b"".join(line.replace(b" " + old_start, b" " + new_start, 1) for line in lines)
+    return moved

@@ -1,8 +1,9 @@
-"""The experiment folder: its lock, its settings, and the record of what its outputs were made from."""
+"""The experiment's folder: where things lie in it, its locks, and the record of what its files were made from."""
 
+import errno
 import fcntl
+import logging
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,29 +12,44 @@ from typing import Any
 import msgspec
 
 from ivec.errors import IvecError
-from ivec.experiment.configuration import Flat, build, read_config, to_toml
 from ivec.io import atomic
-from ivec.systems.settings import Settings
+from ivec.progress import log
 
 MARKER = ".ivec-experiment"
-"""Marks the folder as ours to write in, and is what a run locks."""
+"""This file marks the folder as one that ivec may write in. A run also locks it."""
 DEMO = "demo-corpus"
 
 
-class Made(msgspec.Struct):
+class Record(msgspec.Struct):
+    """What some of the files that users see were made from."""
+
     key: str
+    """The key of the step that wrote them. It is empty where the next run must write them again."""
     files: list[str]
+    basis: str = ""
+    """A digest of the training and the data that they rest on. They are out of date once that changes."""
 
 
-class State(msgspec.Struct):
-    automatic: dict[str, Any] = {}
-    """The settings that follow the corpus, with the values that config.toml was given."""
-    outputs: dict[str, Made] = {}
-    """What each visible output was made from."""
+class State(msgspec.Struct, omit_defaults=True):
+    """The contents of `state.json`."""
+
+    store_version: int = 0
+    choices: dict[str, Any] | None = None
+    """The settings that the user chose. All others are defaults, which follow the corpus and the system."""
+    written: dict[str, Any] = {}
+    """The values that `config.toml` was given. Any that differ there have been edited."""
+    replacing_config: bool = False
+    """If true, a run was killed while it rewrote `config.toml`, so that file may be older than `written`."""
+    outputs: dict[str, Record] = {}
+    model_config: str = ""
+    """The `config.toml` that `model.h5` was trained with."""
+    model_is_archived: bool = False
+    rebuilding: bool = False
+    """If true, the caches are those of an earlier release, and stages are rebuilt even where `--stage` skips them."""
     seconds: dict[str, float] = {}
     forked_from: str = ""
-    tested: str = ""
-    """A digest of the model and the test features that --evaluate-test was last given for."""
+    automatic: dict[str, Any] = {}
+    """Releases up to 0.2.0 stored this in place of `choices`; see `upgrade.py`."""
 
 
 def refuse_unless_ours(path: Path, marker: str, corpus: str | None) -> None:
@@ -47,9 +63,17 @@ def refuse_unless_ours(path: Path, marker: str, corpus: str | None) -> None:
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.config, self.data, self.demo = self.path / "config.toml", self.path / "data", self.path / DEMO
-        self.store, self.logs, self.results = self.path / "store", self.path / "log", self.path / "results"
+        self.config = self.path / "config.toml"
+        self.data = self.path / "data"
+        self.demo = self.path / DEMO
+        self.store = self.path / "store"
         self.folds = self.path / "folds"
+        self.logs = self.path / "log"
+        self.model = self.path / "model.h5"
+        self.results = self.path / "results"
+        self.previous = self.path / "previous"
+        self.file_digests = self.store / "digests.json"
+        self.job_lock = self.logs / ".job-lock"
         self._state = self.path / "state.json"
 
     @property
@@ -62,26 +86,30 @@ class Folder:
     @contextmanager
     def changing_state(self) -> Iterator[State]:
         state = self.state
+        before = msgspec.json.encode(state)
         yield state
-        atomic.write_json(self._state, state)
+        if msgspec.json.encode(state) != before:
+            atomic.write_json(self._state, state)
 
     def require(self) -> None:
         if not ((self.path / MARKER).exists() and self.config.exists()):
             raise IvecError(f"{self.path} holds no experiment. Give a folder that run.sh or `ivec run` has written.")
 
     def lock(self, corpus: str | None) -> int:
-        """A descriptor that keeps other runs out until every process that has it has closed it or died."""
+        """Return a descriptor that keeps other runs out until every process that has it has closed it or died."""
         refuse_unless_ours(self.path, MARKER, corpus)
         self.path.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self.path / MARKER, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            if self._take(descriptor):
+                with self.working():
+                    atomic.remove_leftovers(self.path)
+            else:
+                log.info("The file system of %s has no locks. Do not start a second run in it meanwhile.", self.path)
+        except IvecError:
             os.close(descriptor)
-            raise IvecError(f"Another run is at work in {self.path}. Wait for it, or give another --exp.") from None
+            raise
         os.set_inheritable(descriptor, True)
-        for leftover in list(self.path.rglob(f".*{atomic.PARTIAL}")):
-            atomic.remove(leftover)
         return descriptor
 
     @contextmanager
@@ -92,64 +120,39 @@ class Folder:
         finally:
             os.close(descriptor)
 
-    def _remembered(self) -> tuple[Flat, Flat]:
-        """The settings in config.toml, and those of them that follow the corpus."""
-        config, automatic = read_config(self.config), self.state.automatic
-        if not {"frontend.pca", "frontend.vtln"} & (config.keys() | automatic.keys()):
-            # 0.1.0 wrote it, and had no PCA. A wide front-end must not get one now, or its model would be outdated.
-            config["frontend.pca"] = 0
-            automatic |= {"frontend.pca": 0} if config.get("frontend.name", "mfcc") == "mfcc" else {}
-        return config, automatic
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Hold the lock of the process that does the work. A cluster's job can outlive the run that submitted it."""
+        if not self.job_lock.exists():  # No job was ever submitted.
+            yield
+            return
+        with self.job_lock.open("r+b") as file:
+            self._take(file.fileno())
+            yield
 
-    def chosen(self) -> Flat:
-        """The remembered settings, less those that follow the corpus and that the user has not edited."""
-        if not self.config.exists():
-            return {}
-        config, automatic = self._remembered()
-        return {name: value for name, value in config.items() if automatic.get(name) != _as_stored(value)}
+    def _take(self, descriptor: int) -> bool:
+        """Lock the file. Return False on a file system that has no locks."""
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise IvecError(f"Another run is at work in {self.path}. Wait for it, or give another --exp.") from None
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                return False
+            raise
+        return True
 
-    def remember(self, settings: Settings, automatic: Flat) -> None:
-        if not self.config.exists() or to_toml(build(read_config(self.config))) != to_toml(settings):
-            atomic.write(self.config, to_toml(settings))
-        if self.state.automatic != _as_stored(automatic):
-            with self.changing_state() as state:
-                state.automatic = automatic
-
-    def fork(self, source: "Folder") -> None:
-        """Start from another experiment's settings, data and products, and leave it as it is."""
-        if self.config.exists():
-            if self.state.forked_from == str(source.path):
-                return
-            raise IvecError(f"{self.path} already holds an experiment, and --from starts a new one. Give a new --exp.")
-        source.require()
-        for name in ("data", "store", "folds"):
-            atomic.remove(self.path / name)
-            if (source.path / name).exists():
-                # Products never change once written, so they can be shared. Users edit data directories.
-                copy = shutil.copy2 if name == "data" else _link
-                ignore = shutil.ignore_patterns(f"*{atomic.PARTIAL}")
-                shutil.copytree(source.path / name, self.path / name, copy_function=copy, ignore=ignore)
-        inherited, automatic = source._remembered()
-        with self.changing_state() as state:
-            state.automatic, state.seconds, state.forked_from = automatic, source.state.seconds, str(source.path)
-        atomic.write(
-            self.config, to_toml(build(inherited | {"corpus.path": inherited.get("corpus.path") or str(source.demo)}))
-        )
-
-
-def _as_stored(value: object) -> object:
-    """JSON gives tuples back as lists."""
-    return msgspec.json.decode(msgspec.json.encode(value))
-
-
-def link_product(source: Path, target: Path) -> None:
-    if not target.exists():
-        with atomic.replacing(target) as temporary:
-            shutil.copytree(source, temporary, copy_function=_link)
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # another file system
-        shutil.copy2(source, target)
+    @contextmanager
+    def logging_to(self, name: str) -> Iterator[None]:
+        self.logs.mkdir(exist_ok=True)
+        handler = logging.FileHandler(self.logs / f"{name}.log", encoding="utf-8", errors="backslashreplace")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        log.addHandler(handler)
+        try:
+            yield
+        except BaseException as error:
+            log.debug("Stopped: %s", error, exc_info=not isinstance(error, IvecError))
+            raise
+        finally:
+            log.removeHandler(handler)
+            handler.close()

@@ -1,37 +1,36 @@
-"""The finished experiments that a fusion is made of. They are read, and never written to."""
+"""The finished experiments that a fusion combines. They are read, and never written to."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from ivec.cache import link_step
+from ivec.config.parsing import build_settings, read_config
+from ivec.config.schema import FlatSettings
 from ivec.errors import IvecError
-from ivec.experiment.configuration import Flat, read_config
-from ivec.experiment.folder import Folder, link_product
+from ivec.experiment.folder import Folder
 from ivec.experiment.plan import Plan
-from ivec.systems.settings import Settings
 
 
-def member_paths(settings: Settings, own: Folder | None = None) -> list[Path]:
-    paths = list(map(Path, settings.fusion.members))
+def member_folders(paths: Sequence[str], fusion: Folder) -> list[Folder]:
     if len(set(paths)) < max(len(paths), 2):
         raise IvecError("--system fusion needs two or more different experiments, as in --members exp/a,exp/b.")
-    for folder in map(Folder, paths):
+    folders = [Folder(Path(path)) for path in paths]
+    for folder in folders:
         folder.require()
-        if (own and folder.path == own.path) or read_config(folder.config).get("system") == "fusion":
+        if folder.path == fusion.path or build_settings(read_config(folder.config)).member_experiments is not None:
             raise IvecError(f"{folder.path} is itself a fusion. Name its members instead, and give a new --exp.")
-    return paths
+    return folders
 
 
-def inherited(settings: Settings) -> Flat:
-    """A fusion reads the corpus as its first member does."""
-    first = Folder(member_paths(settings)[0])
-    shared = {
-        name: value for name, value in read_config(first.config).items() if name.startswith(("corpus.", "audio."))
-    }
-    return shared | {"corpus.path": shared.get("corpus.path") or str(first.demo)}
+def corpus_settings_of(member: Folder) -> FlatSettings:
+    """Return how a member reads the corpus. A fusion reads it as its first member does."""
+    config = read_config(member.config)
+    settings = {name: value for name, value in config.items() if name.startswith(("corpus.", "audio."))}
+    return settings | {"corpus.path": settings.get("corpus.path") or str(member.demo)}
 
 
 def link_members(plan: Plan) -> None:
-    """Their products have the keys that the fusion asks for, so nothing is trained again."""
+    """The members' steps have the keys that the fusion asks for, so nothing is trained again."""
     for member in plan.members:
-        for product in member.products():
-            if product.done:
-                link_product(product.folder, plan.folder.store / product.key)
+        for step in member.all_steps():
+            link_step(step.folder, plan.folder.store / step.key)

@@ -1,26 +1,31 @@
-"""An experiment's settings and data, and every product that follows from them. Building a plan does no work."""
+"""An experiment's system and data, and the cached steps that follow from them. Planning does no work."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
-from ivec.cache import Product
+from ivec.cache import Step, digest
+from ivec.config.parsing import to_toml
+from ivec.config.schema import Settings
+from ivec.corpus.leakage import check_no_shared_recordings, hash_recordings, speaker_groups
 from ivec.corpus.session import Session
+from ivec.corpus.target import check_enough_speakers
 from ivec.errors import IvecError, listed
-from ivec.experiment import data as stage0
-from ivec.experiment.configuration import to_toml
+from ivec.experiment.data import Data
 from ivec.experiment.folder import Folder
-from ivec.experiment.request import NAMES
 from ivec.frontends.copies import Copy
-from ivec.frontends.store import Features, feature_notes
+from ivec.frontends.store import Features, feature_notes, plan_features
+from ivec.parallel import thread_map
 from ivec.report.context import Context
-from ivec.systems.ivector.reuse import Reused
-from ivec.systems.settings import Settings
-from ivec.systems.shape import System
-from ivec.systems.training import Training
+from ivec.systems.base import System
+from ivec.systems.calibration import CalibratedTraining
+from ivec.systems.stages import Stage
+from ivec.systems.training_set import TrainingSet
 
-_LIBRARIES = ("ivec", "numpy", "scipy", "numba", "h5py", "soundfile", "soxr", "audiomentations")
+_LIBRARIES = ("ivec", "numpy", "scipy", "numba", "h5py", "soundfile", "av", "soxr", "audiomentations")
+_DIGESTS_PER_TASK = 64
 
 
 def versions() -> dict[str, str]:
@@ -30,12 +35,33 @@ def versions() -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class _Recordings:
+    splits: Mapping[str, Sequence[Session]]
+
+    @property
+    def key(self) -> str:
+        # This is the first key that reads the audio files, so it reads them on all threads.
+        sessions = [(split, session) for split, members in self.splits.items() for session in members]
+        batches = [sessions[first : first + _DIGESTS_PER_TASK] for first in range(0, len(sessions), _DIGESTS_PER_TASK)]
+        return digest(list(thread_map(_file_digests, batches)))
+
+
+def _file_digests(sessions: Sequence[tuple[str, Session]]) -> list[tuple[str, str, str]]:
+    return [(split, session.name, session.audio.digest()) for split, session in sessions]
+
+
+def _hash_training_recordings(recordings: _Recordings, verification: bool) -> dict[str, str]:
+    check_no_shared_recordings(recordings.splits)
+    return {} if verification else hash_recordings(recordings.splits["train"])
+
+
+@dataclass(frozen=True)
 class Plan:
     folder: Folder
     system: System
-    data: stage0.Data
+    data: Data
     members: tuple["Plan", ...] = ()
-    """Of a fusion. Their products are linked into its own store."""
+    """The experiments that a fusion combines. Their steps are linked into its own store."""
 
     @property
     def settings(self) -> Settings:
@@ -43,84 +69,113 @@ class Plan:
 
     @property
     def sessions(self) -> list[Session]:
-        """Those to train on."""
+        """The training sessions."""
         return self.data.splits["train"]
 
     @cached_property
-    def hashes(self) -> Product:
-        stamps = {split: [(one.name, one.audio.stamp()) for one in own] for split, own in self.data.splits.items()}
-        return Product(self.folder.store, "recordings", [stamps, self.settings.task], self._hash_recordings)
-
-    def _hash_recordings(self, _folder: object) -> dict[str, str]:
-        stage0.refuse_shared_recordings(self.data.splits)
-        return stage0.hash_recordings(self.sessions) if self.settings.task == "depression" else {}
+    def scores_key(self) -> str:
+        """This key changes with the model and the sessions, and so with any score or metric."""
+        splits = {split: (features.key, self.facts(split)) for split, features in self.features.items()}
+        return digest(self.training.key, self.system.key, splits, self.data.trials)
 
     @property
-    def recordings(self) -> dict[str, str]:
-        """The hash of each training session's recording, for folds and `ivec evaluate`; verification has neither."""
-        return self.hashes.record
+    def key(self) -> str:
+        """This key changes with anything that the results could show."""
+        return digest(self.scores_key, self.settings.cv, self.data.origin.notes, self.data.is_edited)
+
+    def facts(self, split: str) -> object:
+        """Return all that metrics and controls read of a split's sessions."""
+        read = attrgetter("name", "speaker", "label", "score", "gender", "speech_source")
+        return [(*read(session), dict(session.extras)) for session in self.data.splits[split]]
 
     @cached_property
-    def reused(self) -> Reused | None:
-        return Reused.open(self.settings.tv.extractor) if self.settings.tv.extractor else None
+    def recordings_step(self) -> Step[dict[str, str]]:
+        recordings, verification = _Recordings(self.data.splits), self.settings.task == "verification"
+        return Step(self.folder.store, "recordings", _hash_training_recordings, recordings, verification)
 
-    def heard(self, split: str) -> list[str]:
-        """The sessions on whose recordings a reused extractor was trained."""
-        known = {one for plan in (self, *self.members) if plan.reused for one in plan.reused.recordings or ()}
+    @cached_property
+    def recordings(self) -> dict[str, str]:
+        """The hash of each training recording. Checks need it before anything may be written, so it is not stored."""
+        return self.recordings_step.load() if self.recordings_step.done else self.recordings_step.call()
+
+    @cached_property
+    def copies(self) -> dict[str, list[Copy]]:
+        return self.system.copies(self.sessions)
+
+    def _features(self, split: str, store: Path) -> Features:
+        members = [member._features(split, store) for member in self.members]
+        copies = self.copies if split == "train" else {}
+        return plan_features(
+            store, self.data.splits[split], self.system.pipelines, self.settings.audio, copies, members
+        )
+
+    @cached_property
+    def features(self) -> dict[str, Features]:
+        self.recordings_step  # noqa: B018 - its key digests the audio files on all threads
+        splits = [split for split, sessions in self.data.splits.items() if sessions]
+        return {split: self._features(split, self.folder.store) for split in splits}
+
+    @cached_property
+    def training_set(self) -> TrainingSet:
+        return TrainingSet(self.folder.store, self.features["train"], self.sessions, self.recordings)
+
+    @cached_property
+    def training(self) -> CalibratedTraining:
+        return CalibratedTraining(self.system, self.training_set)
+
+    def steps(self, splits: Iterable[str] = ("dev",)) -> dict[Stage, list[Step]]:
+        """Return, by stage, what training and scoring these splits take. Stage 7 does the test split's share."""
+        evaluated = [self.features[split] for split in splits if split in self.features]
+        steps: dict[Stage, list[Step]] = {stage: [] for stage in Stage}
+        steps[Stage.FEATURES] = [features.step for features in (self.features["train"], *evaluated)]
+        return steps | self.training.steps(evaluated)
+
+    def all_steps(self) -> list[Step]:
+        by_stage = self.steps(("dev", "test"))
+        return [self.recordings_step, *(step for steps in by_stage.values() for step in steps)]
+
+    def check_trainable(self, *, cross_validated: bool = False) -> None:
+        """Refuse a system that cannot be trained on these sessions, or on their folds."""
+        if self.system.classifies:
+            if unlabelled := [session.name for session in self.sessions if session.label is None]:
+                raise IvecError(
+                    f"Training sessions without a label: {listed(unlabelled)}. Label them, or use --exclude."
+                )
+            check_enough_speakers(
+                {"train": self.sessions} if cross_validated else self.data.splits,
+                self.settings.corpus.target,
+                cv_folds=self.settings.cv.folds,
+                training_folds=[self.settings.calibration.folds] if self.system.needs_folds else [],
+                groups=speaker_groups(self.sessions, self.recordings),
+            )
+        self.system.check(self.sessions)
+
+    def overlap_with_extractor(self, split: str) -> list[str]:
+        """Return the sessions on whose recordings a pretrained extractor was trained."""
+        known = self.system.pretrained_recordings
         if not known:
             return []
         sessions = self.data.splits.get(split, [])
-        hashes = self.recordings if split == "train" and self.recordings else stage0.hash_recordings(sessions)
+        hashes = self.recordings if split == "train" and self.recordings else hash_recordings(sessions)
         return [name for name, value in hashes.items() if value in known]
 
-    def refuse_heard(self, split: str) -> None:
-        if names := self.heard(split):
+    def check_no_overlap(self, split: str) -> None:
+        if names := self.overlap_with_extractor(split):
             raise IvecError(
                 f"The extractor was trained on {len(names)} recording(s) of {split}, so their scores would be "
                 f"inflated: {listed(names)}. Leave them out with --exclude, or train the extractor without them."
             )
 
-    @cached_property
-    def copies(self) -> dict[str, list[Copy]]:
-        return self.system.trainer.copies(self.system, self.sessions)
-
-    def _features(self, split: str, store: Path) -> Features:
-        members = [member._features(split, store) for member in self.members]
-        copies = self.copies if split == "train" else {}
-        return Features(store, self.data.splits[split], self.system.chains, self.settings.audio, copies, members)
-
-    @cached_property
-    def features(self) -> dict[str, Features]:
-        return {split: self._features(split, self.folder.store) for split, own in self.data.splits.items() if own}
-
-    @cached_property
-    def training(self) -> Training:
-        return Training(self.system, self.folder.store, self.features["train"], self.sessions, self.recordings)
-
-    def steps(self, splits: Iterable[str] = ("dev",)) -> dict[str, list[Product]]:
-        """By stage, what training and scoring these splits take. Stage 7 does test's share, if it is asked for."""
-        evaluated = [self.features[split] for split in splits if split in self.features]
-        features = [one.product for one in (self.features["train"], *evaluated)]
-        return {name: [] for name in NAMES} | {"features": features} | self.training.steps(evaluated)
-
-    def products(self) -> list[Product]:
-        return [self.hashes, *(one for step in self.steps(("dev", "test")).values() for one in step)]
-
-    def _extractor_notes(self) -> list[str]:
-        if self.reused and self.reused.recordings is None:
-            return ["Kaldi's extractor does not say what it has heard. Make sure that it was not these recordings."]
-        heard = self.heard("train")
-        return [f"The extractor has heard {len(heard)} training recording(s), which biases calibration."] * bool(heard)
-
     def context(self, *, trained: bool = False) -> Context:
+        """Return what a report says beside the figures. With `trained`, that includes how the training went."""
         origin, seconds = self.data.origin, self.folder.state.seconds
-        notes = [
-            *origin.notes,
-            *feature_notes(self.features.values()),
-            *self._extractor_notes(),
-            *(["The data directories were edited by hand."] if stage0.is_edited(self.folder) else []),
-            *(self.training.trainer.notes() if trained else []),
-        ]
+        notes = [*origin.notes, *feature_notes(self.features.values()), *self.system.caveats()]
+        if overlap := self.overlap_with_extractor("train"):
+            notes.append(f"The extractor has heard {len(overlap)} training recording(s), which biases calibration.")
+        if self.data.is_edited:
+            notes.append("The data directories were edited by hand.")
+        if trained:
+            notes += self.training.training.notes()
         return Context(
             title=self.folder.path.name,
             class_names=self.settings.corpus.class_names,
@@ -128,22 +183,25 @@ class Plan:
             synthetic=origin.synthetic,
             official=origin.official,
             notes=notes,
-            curves=self.training.trainer.curves() if trained else {},
-            stage_seconds={name: seconds[name] for name in NAMES if name in seconds},
+            curves=self.training.training.objectives() if trained else {},
+            stage_seconds={stage.command: seconds[stage.command] for stage in Stage if stage.command in seconds},
             settings_toml=to_toml(self.settings),
             versions=versions(),
         )
 
 
 def require_same_sessions(plans: Mapping[str, Plan], splits: Sequence[str], remedy_for_train: str = "") -> None:
-    def truth(plan: Plan, split: str) -> set[tuple[object, ...]]:
-        return {(one.name, one.speaker, one.label, one.score) for one in plan.data.splits.get(split, ())}
+    def labelled(plan: Plan, split: str) -> set[tuple[object, ...]]:
+        sessions = plan.data.splits.get(split, ())
+        return {(session.name, session.speaker, session.label, session.score) for session in sessions}
 
     (first_name, first), *others = plans.items()
     for name, plan in others:
         for split in splits:
-            if differing := truth(plan, split) ^ truth(first, split):
-                remedy = (split == "train" and remedy_for_train) or "Give both the same corpus, corpus.* and --exclude."
+            if differing := labelled(plan, split) ^ labelled(first, split):
+                remedy = "Give both the same corpus, corpus.* and --exclude."
+                if split == "train" and remedy_for_train:
+                    remedy = remedy_for_train
                 raise IvecError(
                     f"{name} and {first_name} have different sessions or labels in {split}, such as "
                     f"{min(str(row[0]) for row in differing)}, so their scores cannot be paired. {remedy}"

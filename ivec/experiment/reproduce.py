@@ -9,19 +9,22 @@ from typing import Any
 
 import msgspec
 
-from ivec import cache
+from ivec.cache import link_step
+from ivec.config.parsing import parse_assignment
+from ivec.config.schema import FlatSettings
 from ivec.errors import IvecError, UnavailableError
 from ivec.evaluation.labels import ABSENT, number
-from ivec.experiment.configuration import Flat, parse_assignment
-from ivec.experiment.folder import Folder, link_product, refuse_unless_ours
-from ivec.experiment.request import LAST, Request
-from ivec.experiment.run import run, working_in
+from ivec.experiment.experiment import working_in
+from ivec.experiment.folder import refuse_unless_ours
+from ivec.experiment.request import Request
+from ivec.experiment.run import run
 from ivec.io import atomic
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import read_text
 from ivec.progress import log
 from ivec.report.context import SYNTHETIC
 from ivec.report.table import PROSE_WIDTH, Table
+from ivec.systems.stages import Stage
 
 _MARKER = ".ivec-reproduction"
 _MEMBERS = "fusion.members="
@@ -62,29 +65,28 @@ class Reproduction:
     def __post_init__(self) -> None:
         refuse_unless_ours(self.request.exp, _MARKER, self.request.changes.get("corpus.path"))
         atomic.write(self.request.exp / _MARKER, "")
-        # One reading first: a fault of the corpus stops everything, and the demo corpus is made once.
+        # The corpus is read first, so that a fault in it stops everything and the demo corpus is made only once.
         self.request = replace(self.request, changes=self.request.changes | {"corpus.path": self._corpus()})
 
     def _corpus(self) -> str:
         shared = {name: value for name, value in self.request.changes.items() if name.startswith(("corpus.", "audio."))}
         request = Request(exp=self.request.exp / "corpus", changes=shared, stop_stage=0)
         with working_in(request) as folder:
-            return run(folder, request, [0]).plan.settings.corpus.path or str(folder.demo)
+            return run(folder, request, [Stage.PREPARE]).plan.settings.corpus.path or str(folder.demo)
 
     @property
     def failed(self) -> bool:
-        return any(
-            isinstance(one, IvecError) and not isinstance(one, UnavailableError) for one in self.outcomes.values()
-        )
+        errors = [outcome for outcome in self.outcomes.values() if isinstance(outcome, IvecError)]
+        return not all(isinstance(error, UnavailableError) for error in errors)
 
-    def _changes(self, exp: str) -> Flat:
+    def _changes(self, exp: str) -> FlatSettings:
         changes = {}
         for text in (text for table in self.tables for row in table.rows if row.exp == exp for text in row.set):
             if text.startswith(_MEMBERS):
                 members = text.removeprefix(_MEMBERS).split(",")
                 if missing := [member for member in members if isinstance(self._outcome(member), IvecError)]:
                     raise UnavailableError(f"It needs the experiment '{missing[0]}', which did not run.")
-                changes["fusion.members"] = tuple(str((self.request.exp / one).resolve()) for one in members)
+                changes["fusion.members"] = tuple(str((self.request.exp / name).resolve()) for name in members)
             else:
                 changes.update([parse_assignment(text)])
         return self.request.changes | changes
@@ -93,13 +95,12 @@ class Reproduction:
         request = replace(self.request, exp=self.request.exp / exp, changes=self._changes(exp))
         log.info("\n%s", request.exp)
         with working_in(request) as folder:
-            plan = run(folder, request, [0]).plan
-            for product in (features.product for features in plan.features.values()):  # rows share front-ends
-                for other in self.request.exp.glob(f"*/store/{product.key}"):
-                    if cache.is_done(other):
-                        link_product(other, product.folder)
-            run(folder, request, range(1, LAST + 1))
-        return atomic.read_json(Folder(request.exp).results / "metrics.json")
+            plan = run(folder, request, [Stage.PREPARE]).plan
+            for features in plan.features.values():  # Rows that have the same front-end share its features.
+                for other in list(self.request.exp.glob(f"*/store/{features.step.key}")):
+                    link_step(other, features.step.folder)
+            run(folder, request, list(Stage)[Stage.AUGMENT :])
+        return atomic.read_json(folder.results / "metrics.json")
 
     def _outcome(self, exp: str) -> dict[str, Any] | IvecError:
         if exp not in self.outcomes:
@@ -110,37 +111,38 @@ class Reproduction:
         return self.outcomes[exp]
 
     def text(self, numbers: Sequence[int]) -> str:
-        """Runs the rows of these tables, or of all."""
+        """Run the rows of these tables, or of all, and return the tables."""
         known = [table.number for table in self.tables]
         if unknown := set(numbers) - set(known):
             raise IvecError(f"There is no table {min(unknown)}. Choose from: {', '.join(map(str, known))}.")
         parts = [self._table(table) for table in self.tables if table.number in (numbers or known)]
         done = [outcome for outcome in self.outcomes.values() if isinstance(outcome, dict)]
-        split = "its dev set" if all("dev" in one for one in done) else "cross-validation"
+        split = "its dev set" if all("dev" in metrics for metrics in done) else "cross-validation"
         source = f"Ours are from {self.request.changes['corpus.path']}, on {split}."
-        synthetic = [SYNTHETIC] * any(one["synthetic"] for one in done)
-        text = "\n\n".join(
-            [*synthetic, *parts, *(textwrap.fill(one, PROSE_WIDTH) for one in (source, CAVEAT, *synthetic))]
-        )
+        synthetic = [SYNTHETIC] if any(metrics["synthetic"] for metrics in done) else []
+        closing = [textwrap.fill(paragraph, PROSE_WIDTH) for paragraph in (source, CAVEAT, *synthetic)]
+        text = "\n\n".join([*synthetic, *parts, *closing])
         atomic.write(self.request.exp / "summary.txt", text + "\n")
         return text
 
     def _table(self, table: PaperTable) -> str:
-        lines, reasons = [], dict[str, list[str]]()
+        lines, rows_by_reason = [], dict[tuple[str, str], list[str]]()
         for row in table.rows:
             outcome = self._outcome(row.exp) if row.exp else None
             ours = list(_figures(table, outcome)) if isinstance(outcome, dict) else [ABSENT] * len(table.figures)
             if isinstance(outcome, IvecError):
-                verdict = "Skipped" if isinstance(outcome, UnavailableError) else "FAILED"
-                reasons.setdefault(f"{verdict}: {{}}. {getattr(outcome, 'cause', outcome)}", []).append(row.name)
+                reason = (
+                    ("Skipped", outcome.cause) if isinstance(outcome, UnavailableError) else ("FAILED", str(outcome))
+                )
+                rows_by_reason.setdefault(reason, []).append(row.name)
             name = row.name if row.exp else f"{row.name} (quoted)"
             lines.append([name, *(cell for pair in zip(ours, row.published, strict=True) for cell in pair)])
         header = ["row", *(cell for figure in table.figures for cell in (figure, "published"))]
-        notes = [reason.replace("{}", ", ".join(names), 1) for reason, names in reasons.items()]
+        notes = [f"{verdict}: {', '.join(names)}. {cause}" for (verdict, cause), names in rows_by_reason.items()]
         return "\n".join([table.title, Table(header, lines).text(), *notes])
 
 
-def _at(tree: Any, path: str) -> float | None:
+def _value_at(tree: Any, path: str) -> float | None:
     for key in path.split("."):
         tree = (tree or {}).get(key)
     return tree
@@ -149,5 +151,5 @@ def _at(tree: Any, path: str) -> float | None:
 def _figures(table: PaperTable, metrics: dict[str, Any]) -> Iterator[str]:
     split = metrics.get("dev") or metrics.get("cv") or {}
     for paths in table.figures.values():
-        first, *second = (_at(split, path) for path in paths)
+        first, *second = (_value_at(split, path) for path in paths)
         yield number(first) + "".join(f" ({number(value)})" for value in second if value is not None)

@@ -1,64 +1,39 @@
-"""Stage 7: scores, metrics and the report."""
+"""Stage 7: the scores, the metrics and the report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ivec import cache
+from ivec.cache import Step, digest, step_folder
 from ivec.errors import IvecError
 from ivec.evaluation.predictions import Round, Scored, has_truth
 from ivec.experiment.crossval import cross_validate, pooled
-from ivec.experiment.outputs import Output
 from ivec.experiment.plan import Plan
+from ivec.experiment.publishing import CV_FILES, RESULT_FILES, Publication
 from ivec.frontends.copies import ORIGINAL
 from ivec.io import atomic
 from ivec.report.context import Context
-from ivec.systems.verification import score_trials
 
 Rounds = Sequence[Sequence[Round]]
+"""A split's scores, by repeat and fold. Dev and test have one of each."""
 
 
-def results_output(plan: Plan, evaluate_test: bool) -> Output:
-    """Test is scored only when asked for, and its results then stay for as long as they hold."""
-    if evaluate_test and (not plan.settings.classifies or "test" not in plan.features):
+def results_publication(plan: Plan, *, evaluate_test: bool = False) -> Publication:
+    """Test and cross-validation are shown when they are asked for, and from then on until the model is replaced."""
+    if evaluate_test and (not plan.system.classifies or "test" not in plan.features):
         raise IvecError("--evaluate-test was given, but the corpus has no test split to score. Leave the option out.")
-    if "test" in plan.features:
-        with_test = _output(plan, ("dev", "test"))
-        if evaluate_test or with_test.done or plan.folder.state.tested == _test_scores(plan):
-            return with_test
-    return _output(plan, ("dev",))
-
-
-def _test_scores(plan: Plan) -> str:
-    return cache.digest(plan.training.product.key, plan.features["test"].product.key)
-
-
-def _output(plan: Plan, wanted: Sequence[str]) -> Output:
-    splits = [split for split in wanted if split in plan.features]
-    features = [plan.features[split].product.key for split in splits]
-    inputs = plan.training.product.key, plan.settings.identity(), features, plan.data.origin.notes
-    if plan.settings.system == "extractor":
-        return Output(plan.folder, "score", cache.digest(inputs), lambda: _write_extractor_summary(plan))
-    if plan.data.trials:
-        key = cache.digest(inputs, [one.speaker for one in plan.data.splits["dev"]], plan.data.trials)
-        return Output(plan.folder, "score", key, lambda: _write_trials(plan))
-    key = cache.digest(inputs, facts(plan, ["train", *splits]), _shows_cv(plan))
-    return Output(plan.folder, "score", key, lambda: _write_sessions(plan, splits))
-
-
-def facts(plan: Plan, splits: Sequence[str]) -> object:
-    """All that metrics and controls read of the sessions."""
-    return [
-        (one.name, one.speaker, one.label, one.score, one.gender, dict(one.extras), one.speech_source)
-        for split in splits
-        for one in plan.data.splits[split]
-    ]
-
-
-def _shows_cv(plan: Plan) -> bool:
-    """A study without a dev split is judged by cross-validation. Others show it once `ivec cv` has run."""
-    return "dev" not in plan.features or cv_output(plan).done
+    folder, store = plan.folder, plan.folder.store
+    if not plan.system.needs_labels:
+        step = Step(store, "results", write_extractor_summary, plan)
+    elif plan.data.trials:
+        step = Step(store, "results", write_trial_results, plan)
+    else:
+        with_test = evaluate_test or (folder.results / "test.csv").exists()
+        splits = [split for split in (("dev", "test") if with_test else ("dev",)) if split in plan.features]
+        with_cv = "dev" not in plan.features or cv_publication(plan).done or (folder.results / "cv.csv").exists()
+        step = Step(store, "results", write_session_results, plan, splits, with_cv)
+    return Publication(folder, "score", step, plan.scores_key, RESULT_FILES)
 
 
 def score_split(plan: Plan, split: str) -> list[Scored]:
@@ -66,17 +41,13 @@ def score_split(plan: Plan, split: str) -> list[Scored]:
     return [Scored(*pair) for pair in zip(sessions, plan.training.score(plan.features[split], sessions), strict=True)]
 
 
-def _write_sessions(plan: Plan, splits: Sequence[str]) -> None:
+def write_session_results(plan: Plan, splits: Sequence[str], with_cv: bool) -> None:
     rounds: dict[str, Rounds] = {split: [[Round(plan.sessions, score_split(plan, split))]] for split in splits}
-    if _shows_cv(plan):
+    if with_cv:
         rounds["cv"] = cross_validate(plan)
-    if "test" in splits:
-        with plan.folder.changing_state() as state:
-            state.tested = _test_scores(plan)
     mapped = [] if splits else score_split(plan, "train")
-    write_results(
-        rounds, plan.context(trained=True), plan.folder.results, plan.folder.path / "report.html", mapped=mapped
-    )
+    folder = step_folder()
+    write_results(rounds, plan.context(trained=True), folder / "results", folder / "report.html", mapped=mapped)
 
 
 def write_results(
@@ -88,7 +59,10 @@ def write_results(
     mapped: Sequence[Scored] = (),
     extra: Mapping[str, Any] | None = None,
 ) -> None:
-    """A CSV file for each split, the page, the terminal's summary and, last of all, `metrics.json`."""
+    """Write a CSV file for each split, the report's page, the terminal's summary and `metrics.json`.
+
+    `mapped` are training sessions for the report's map, where no split supplies any. `extra` goes into the metrics.
+    """
     from ivec.evaluation.evaluate import evaluate
     from ivec.report.page import report_html  # matplotlib is slow to import
     from ivec.report.tables import results_csv
@@ -96,15 +70,10 @@ def write_results(
     scored = {split: pooled(repeats[0]) for split, repeats in rounds.items()}
     unlabelled = [split for split, rows in scored.items() if not any(has_truth(row.session) for row in rows)]
     metrics = {split: evaluate(repeats) for split, repeats in rounds.items() if split not in unlabelled}
-    context = replace(
-        context,
-        notes=[
-            *context.notes,
-            *(f"{split} has no labels, so it was scored and not evaluated." for split in unlabelled),
-        ],
-    )
+    notes = [f"{split} has no labels, so it was scored and not evaluated." for split in unlabelled]
+    context = replace(context, notes=[*context.notes, *notes])
     for split, rows in scored.items():
-        atomic.write(folder / f"{split}.csv", results_csv([row.score for row in rows]))
+        atomic.write(folder / f"{split}.csv", results_csv([row.score for row in rows], synthetic=context.synthetic))
     atomic.write(page, report_html(metrics, scored, context, training=mapped))
     _write_metrics(folder, metrics, context, extra or {})
 
@@ -118,40 +87,53 @@ def _write_metrics(folder: Path, metrics: dict[str, Any], context: Context, extr
     )
 
 
-def _write_extractor_summary(plan: Plan) -> None:
-    hours = sum(item.seconds for item in plan.features["train"].items if item.copy == ORIGINAL) / 3600
+def write_extractor_summary(plan: Plan) -> None:
+    hours = sum(entry.seconds for entry in plan.features["train"].entries if entry.copy == ORIGINAL) / 3600
+    settings = plan.settings.as_flat()
     atomic.write(
-        plan.folder.results / "summary.txt",
-        f"An extractor of {plan.settings.ubm.num_gauss} Gaussians and rank {plan.settings.tv.rank}, trained on "
+        step_folder() / "results" / "summary.txt",
+        f"An extractor of {settings['ubm.num_gauss']} Gaussians and rank {settings['tv.rank']}, trained on "
         f"{hours:.2f} h of speech in {len(plan.sessions)} sessions. Give its model.h5 to --extractor.",
     )
 
 
-def _write_trials(plan: Plan) -> None:
+def write_trial_results(plan: Plan) -> None:
     from ivec.report.page import verification_html  # matplotlib is slow to import
     from ivec.report.verification import det_plot, evaluate_trials
 
-    trials = plan.data.trials
-    scores = score_trials(plan.training, plan.features["dev"], trials)
+    trials, results = plan.data.trials, step_folder() / "results"
+    scores = plan.training.training.score_trials(plan.features["dev"], trials)
     lines = (f"{trial.enrol} {trial.test} {score:.6f}\n" for trial, score in zip(trials, scores, strict=True))
-    atomic.write(plan.folder.results / "scores", "".join(lines))
+    atomic.write(results / "scores", "".join(lines))
     answered = [index for index, trial in enumerate(trials) if trial.target is not None]
     targets, scores = [bool(trials[index].target) for index in answered], scores[answered]
-    result, context = evaluate_trials(targets, scores), plan.context(trained=True)
-    if result["eer"] is not None:
-        atomic.write(plan.folder.results / "det.png", det_plot(targets, scores, context))
-        atomic.write(plan.folder.path / "report.html", verification_html(result, targets, scores, context))
-    _write_metrics(plan.folder.results, {"dev": result}, context, {"eer": result["eer"], "min_dcf": result["min_dcf"]})
+    metrics, context = evaluate_trials(targets, scores), plan.context(trained=True)
+    if metrics["eer"] is not None:
+        atomic.write(results / "det.png", det_plot(targets, scores, context))
+        atomic.write(step_folder() / "report.html", verification_html(metrics, targets, scores, context))
+    _write_metrics(results, {"dev": metrics}, context, {"eer": metrics["eer"], "min_dcf": metrics["min_dcf"]})
 
 
-def cv_output(plan: Plan, extra: Mapping[str, Any] | None = None) -> Output:
-    key = cache.digest(plan.training.product.key, plan.settings.cv, facts(plan, ["train"]))
-    folder = plan.folder.path / "cv"
-    return Output(
-        plan.folder,
-        "cv",
-        key,
-        lambda: write_results(
-            {"cv": cross_validate(plan)}, plan.context(), folder, folder / "report.html", extra=extra
-        ),
-    )
+@dataclass(frozen=True)
+class TrainingSide:
+    """A plan as an input of cross-validation, whose key leaves out dev and test."""
+
+    plan: Plan
+
+    @property
+    def key(self) -> str:
+        return digest(self.plan.training.key, self.plan.settings.cv, self.plan.facts("train"))
+
+
+def cv_step(plan: Plan, extra: Mapping[str, Any] | None = None) -> Step[None]:
+    return Step(plan.folder.store, "cv", write_cv_results, TrainingSide(plan), extra)
+
+
+def cv_publication(plan: Plan) -> Publication:
+    basis = digest(plan.training.key, plan.facts("train"))
+    return Publication(plan.folder, "cv", cv_step(plan), basis, CV_FILES)
+
+
+def write_cv_results(side: TrainingSide, extra: Mapping[str, Any] | None) -> None:
+    folder = step_folder() / "cv"
+    write_results({"cv": cross_validate(side.plan)}, side.plan.context(), folder, folder / "report.html", extra=extra)

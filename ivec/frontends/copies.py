@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,8 @@ from ivec.corpus.session import Segment, Session
 from ivec.corpus.speech import Speech
 from ivec.frontends.base import SessionReader
 from ivec.frontends.settings import AugmentSettings
-from ivec.io.files import file_stamp
+from ivec.io.digests import content_digest
+from ivec.io.files import StoredFile
 
 ORIGINAL = "original"
 PART = "part"
@@ -26,6 +27,7 @@ class Copy(NamedTuple):
     seed: int = 0
 
     def of(self, original: SessionReader) -> SessionReader:
+        """Return a reader of this copy, which alters the original's speech only when that is asked for."""
         if self.kind == "clean":
             return original
         if self.kind == "part":
@@ -42,7 +44,7 @@ class Copy(NamedTuple):
 
 
 def _part_of(session: Session, number: int, parts: int) -> Session:
-    """Whole segments, which keep their words, unless there are too few for that."""
+    """Return one part of a session. It has whole segments, which keep their words, unless there are too few."""
     lengths = np.array([segment.stop - segment.start for segment in session.segments])
     owners = ((np.cumsum(lengths) - lengths / 2) * parts / lengths.sum()).astype(int)
     if len(set(owners)) == parts:
@@ -57,19 +59,24 @@ def _part_of(session: Session, number: int, parts: int) -> Session:
 
 
 def sub_sessions(parts: int) -> list[Copy]:
-    """A session cut into that many contiguous stretches with about the same amount of speech."""
+    """Return copies that cut a session into contiguous stretches with about the same amount of speech."""
     return [Copy(f"{PART}{number + 1}of{parts}", "part", (number, parts)) for number in range(parts)]
 
 
-def transform_stamps(copies: Mapping[str, list[Copy]]) -> list[str]:
-    """Of the files that transforms read, such as noises and impulse responses."""
-    described = (copy.argument for own in copies.values() for copy in own if copy.kind == "transform")
-    paths = {path for one in described for key in one if key.endswith("_path") for path in np.ravel(one[key])}
-    return sorted(file_stamp(str(file)) for path in map(Path, paths) for file in (path, *path.rglob("*")))
+def transform_digests(copies: Mapping[str, list[Copy]]) -> list[tuple[str, str]]:
+    """Return the name and digest of each file that a transform reads, such as noises and impulse responses."""
+    paths: set[Path] = set()
+    for copy in chain.from_iterable(copies.values()):
+        if copy.kind == "transform":
+            for option, value in copy.argument.items():
+                if option.endswith("_path"):
+                    paths.update(map(Path, np.ravel(value)))
+    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return sorted((file.name, content_digest(StoredFile(str(file)))) for file in files)
 
 
 def plan_copies(sessions: Sequence[Session], settings: AugmentSettings | None, seed: int) -> dict[str, list[Copy]]:
-    """Each session's original and copies.
+    """Return each session's original and its augmented copies (Nasir et al., section 4.5).
 
     Oversampling repeats the whole set, the clean speech included. Were one class noisier than the other, the model
     would learn the noise.

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,35 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         os.link(source, target)
     except OSError:  # the target is on another file system, or on one that has no hard links
         shutil.copy2(source, target)
+
+
+def install(source: Path, target: Path, names: Iterable[str]) -> None:
+    """Put finished files from one folder into another, each whole, and leave the target's other files alone."""
+    for name in names:
+        with replacing(target / name) as temporary:
+            link_or_copy(source / name, temporary)
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """Give a temporary folder inside `folder`, in which to finish files before they are installed."""
+    temporary = _temporary_name(folder / "staging")
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+    finally:
+        remove(temporary)
+
+
+def files_in(folder: Path) -> list[str]:
+    """Return the names of all files below the folder, relative to it."""
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of runs that were killed. Nobody else may be writing in the folder."""
+    for leftover in list(folder.rglob(f".{'[0-9a-f]' * 32}{PARTIAL}")):
+        remove(leftover)
 
 
 def remove(path: Path) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import zipfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
@@ -37,17 +36,17 @@ def _read_digest(file: StoredFile) -> str:
     if file.member:
         return f"{content_digest(StoredFile(file.path))}|{file.member}"
     with file.open() as (stream, _):
-        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[call-overload]
 
 
-def recall_digests(paths: Iterable[Path]) -> None:
+def recall_digests(path: Path) -> None:
     """Load the digests that `save_digests` wrote, so that files which have not changed are not read again."""
-    for path in paths:
-        if path.exists():
-            _by_stamp.update(atomic.read_json(path))
+    if path.exists():
+        _by_stamp.update(atomic.read_json(path))
 
 
 def save_digests(path: Path) -> None:
+    """Save the digests that this process has used, if the file lacks any of them."""
     digests = {stamp: _by_stamp[stamp] for stamp in _used}
     if not (path.exists() and digests.keys() <= atomic.read_json(path).keys()):
         atomic.write_json(path, digests)

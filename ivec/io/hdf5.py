@@ -98,14 +98,14 @@ def put(group: h5py.Group, name: str, value: Any) -> None:
 
 
 def child(group: h5py.Group, name: str) -> Any:
-    """A link could lead into another file."""
+    """Return a member of the group. A link is refused, since it could lead into another file."""
     if not isinstance(group.get(name, getlink=True), h5py.HardLink):
         raise ValueError(f"{name} is missing")
     return group[name]
 
 
 def get(group: h5py.Group, name: str, kind: Any) -> Any:
-    """Raises ValueError or KeyError where the file does not hold such a value, whole and within itself."""
+    """Read a value of the given type. Raise ValueError or KeyError if the file does not hold all of one."""
     if name in group.attrs:
         optional = type(None) in get_args(kind)
         return None if optional and group.attrs[name] == "null" else msgspec.json.decode(group.attrs[name], type=kind)
@@ -117,6 +117,8 @@ def get(group: h5py.Group, name: str, kind: Any) -> Any:
         return kind(**{name: get(node, name, hints[name]) for name in names})  # type: ignore[operator]
     if get_origin(kind) is dict:
         return {key: get(node, str(at), get_args(kind)[1]) for at, key in enumerate(get(node, "keys", list[str]))}
+    if get_origin(kind) is tuple and Ellipsis not in get_args(kind):
+        return tuple(get(node, str(at), element) for at, element in enumerate(get_args(kind)))
     if (sequence := get_origin(kind)) in (list, tuple):
         return sequence(get(node, str(at), get_args(kind)[0]) for at in range(get(node, "keys", int)))
     # A filter could load a plug-in, and external or virtual data would read other files.

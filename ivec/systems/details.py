@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 CLASS = "class"
-"""The severity class, from 0."""
+"""The severity class, counted from 0."""
 CLASS_EDGE = "class_edge/"
-"""With N from 1: the lowest score of class N."""
+"""Followed by a class's number, from 1, this names the lowest score of that class."""
 SEED_SEVERITY, SEED_CLASS = "seed_severity/", "seed_class/"
-"""With N from 0: what that member of an ensemble says alone."""
+"""Followed by a number from 0, these name what that network of an ensemble says alone."""
 ATTENTION = "attention/"
-"""With a stream's name: its share of the attention."""
+"""Followed by a stream's name, this names the stream's share of the attention."""
 
 
 def under(details: Mapping[str, float], prefix: str) -> dict[str, float]:
-    """The figures whose names have this prefix, by the rest of their names."""
+    """Return the figures whose names have this prefix, by the rest of their names."""
     return {name.removeprefix(prefix): value for name, value in details.items() if name.startswith(prefix)}

@@ -1,37 +1,45 @@
-"""A trained system, ready to score. `model_file.py` stores it."""
+"""A trained system, ready to score new sessions. `model_file.py` stores it."""
 
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from ivec.audio.quality import Quality
+from ivec.config.schema import Settings
+from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.session_files import open_session
+from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.feature_files import attach_beside
 from ivec.errors import IvecError
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.store import speech_seconds
 from ivec.parallel import serial_blas
 from ivec.progress import log
-from ivec.systems.decision import Calibrator
+from ivec.systems.base import Scorer, SessionInput, System
+from ivec.systems.calibration import CalibratedTraining, Calibrator
 from ivec.systems.scores import SessionScore
-from ivec.systems.settings import Settings
-from ivec.systems.shape import System
+
+FilePath = str | PathLike[str]
 
 
 class TrainingData(msgspec.Struct, frozen=True):
+    """What a model knows of the data that it was trained on."""
+
     speech_source: SpeechSource
-    """`turns` only if every training session had them."""
+    """This is `turns` only if every training session had speaker turns."""
     bandwidth: float
-    """0 where the system reads no audio."""
+    """The median bandwidth of the recordings in hertz, or 0 where the system reads no audio."""
     frontend: str
-    """The digest of a user's front-end or of pretrained weights; empty where there are none."""
+    """The digest of a user's front-end or of pretrained weights. It is empty where there are none."""
     synthetic: bool
     recordings: list[str]
-    """Hashes, by which evaluation refuses the recordings that the model has heard."""
+    """The hashes of the recordings, by which an evaluation refuses them."""
 
 
 class SessionFeatures(NamedTuple):
@@ -42,12 +50,39 @@ class SessionFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
+    """A trained system with its calibration. `ivec.load` opens one.
+
+    Attributes
+    ----------
+    settings : Settings
+        The settings that it was trained with.
+    training : TrainingData
+        What it knows of its training data.
+    members : tuple of Model
+        The models that a fusion combines.
+    """
+
     system: System
     training: TrainingData
-    recogniser: Any
-    """A `Scorer`; a fusion's reads its members' scores in place of streams."""
-    decider: Calibrator
+    scorer: Scorer
+    calibrator: Calibrator
     members: tuple["Model", ...] = ()
+
+    @classmethod
+    def from_training(cls, trained: CalibratedTraining, *, synthetic: bool) -> "Model":
+        system, data = trained.system, trained.data
+        members = tuple(cls.from_training(member, synthetic=synthetic) for member in trained.training.members)
+        bandwidths = [entry.bandwidth for entry in data.features.entries if entry.bandwidth is not None]
+        has_turns = all(session.speech_source == "turns" for session in data.sessions)
+        recordings = data.recordings or hash_recordings(data.sessions)
+        training = TrainingData(
+            speech_source="turns" if has_turns else "unattributed",
+            bandwidth=statistics.median_low(bandwidths or [0.0]),
+            frontend=system.frontend_digest,
+            synthetic=synthetic,
+            recordings=sorted({*recordings.values(), *system.pretrained_recordings}),
+        )
+        return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members)
 
     @property
     def settings(self) -> Settings:
@@ -55,68 +90,91 @@ class Model:
 
     def score(
         self,
-        recording: str | PathLike[str],
+        recording: FilePath,
         *,
-        transcript: str | PathLike[str] | None = None,
+        transcript: FilePath | Sequence[FilePath] | None = None,
+        participant: str | None = None,
         all_speech: bool = False,
         prior: float | None = None,
         channel: int | None = None,
     ) -> SessionScore:
-        """Score an audio file, a session's folder or its archive.
+        """Score the participant of one interview.
 
-        The transcript, and any table that the system reads, is looked for beside the audio. `all_speech` says that
-        only the participant is heard. `prior` is the share of positive sessions that `probability` assumes; by
-        default, that of the training set. `channel` picks one of several, from 0; by default they are treated as in
-        training.
+        Parameters
+        ----------
+        recording : path
+            An audio or video file, or a session's folder or archive. Any table that the system reads lies beside it.
+        transcript : path or list of paths, optional
+            Who speaks when, as one file or as one for each speaker. By default it is looked for beside the recording.
+        participant : str, optional
+            The speaker who is to be scored, as the transcript names them. By default it is the name used in training.
+        all_speech : bool
+            Only the participant is heard, so no transcript is read.
+        prior : float, optional
+            The share of positive sessions that `probability` assumes. By default it is that of the training set.
+        channel : int, optional
+            The channel to score, counted from 0. By default several channels are treated as they were in training.
+
+        Returns
+        -------
+        SessionScore
+            The same fields as a row of the recipe's results.
+
+        Raises
+        ------
+        IvecError
+            If the input cannot be read, or a score of it would mean nothing.
         """
         if transcript is not None and all_speech:
             raise IvecError("A transcript and all_speech (--all-speech) contradict each other. Give one of them.")
         if prior is not None and not 0 < prior < 1:
             raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
+        self.check_classifies()
+        transcripts = [transcript] if isinstance(transcript, str | PathLike) else transcript or []
         notes: list[str] = []
-        chosen = {} if channel is None else {"channel": channel}
         session = open_session(
             Path(recording),
-            transcript=None if transcript is None else Path(transcript),
+            transcript=[Path(path) for path in transcripts],
+            participant=participant,
             all_speech=all_speech,
-            audio=msgspec.structs.replace(self.settings.audio, **chosen),
+            require_turns=self.training.speech_source == "turns",
+            audio=self._audio_settings(channel),
             corpus=self.settings.corpus,
             notes=notes,
         )
-        self.check_source(session, all_speech)
         if self.system.tables:
             session = attach_beside(session, self.system.tables, Path(recording).absolute())
         try:
-            return self.decide(session, self.listen(session, chosen, notes), prior)
+            return self.score_features(session, self.compute_features(session, channel, notes), prior)
         finally:
             for note in dict.fromkeys(notes):
                 log.info("%s", note)
 
-    def check_source(self, session: Session, all_speech: bool) -> None:
-        if not self.settings.classifies:
-            job = self.settings.other_job
+    def check_classifies(self) -> None:
+        if not self.system.classifies:
+            job = self.system.other_job
             raise IvecError(f"This model {job} and scores no single session. Use one from egs/daic/run.sh.")
-        if session.speech_source != "turns" and self.training.speech_source == "turns" and not all_speech:
-            raise IvecError(
-                f"{session.audio} has no transcript with speaker turns, and this model was trained on the "
-                "participant's turns. Give one with --transcript, or pass --all-speech if nobody else is heard."
-            )
 
-    def listen(self, session: Session, audio: dict[str, Any], notes: list[str]) -> SessionFeatures:
-        """The session's streams, unless a score of them would mean nothing. `audio` holds changed settings."""
-        take, chains = SessionReader(session, msgspec.structs.replace(self.settings.audio, **audio)), self.system.chains
-        if any(chain.needs_audio for chain in chains):
-            quality = Quality.of(take.speech.segments, take.audio.rate)
+    def _audio_settings(self, channel: int | str | None) -> AudioSettings:
+        audio = self.settings.audio
+        return audio if channel is None else msgspec.structs.replace(audio, channel=channel)
+
+    def compute_features(self, session: Session, channel: int | str | None, notes: list[str]) -> SessionFeatures:
+        """Run the front-ends, unless the audio is such that a score would mean nothing. Repairs go into `notes`."""
+        reader, pipelines = SessionReader(session, self._audio_settings(channel)), self.system.pipelines
+        if any(pipeline.needs_audio for pipeline in pipelines):
+            quality = Quality.of(reader.speech.segments, reader.audio.rate)
             quality.check(str(session.audio), expected_bandwidth=self.training.bandwidth)
-        streams = [chain.stream(take) for chain in chains]
-        notes += [
-            f"{sentence.replace('{}', str(count))}: {session.name}." for sentence, count in (+take.counts).items()
-        ]
-        return SessionFeatures(
-            speech_seconds(take, chains), streams, [one.listen(session, audio, notes) for one in self.members]
-        )
+        streams = [pipeline.stream(reader) for pipeline in pipelines]
+        for sentence, count in reader.counts.items():
+            if count:
+                notes.append(f"{sentence.replace('{}', str(count))}: {session.name}.")
+        members = [member.compute_features(session, channel, notes) for member in self.members]
+        return SessionFeatures(speech_seconds(reader, pipelines), streams, members)
 
-    def decide(self, session: Session, heard: SessionFeatures, prior: float | None = None) -> SessionScore:
-        scores = [member.decide(session, own) for member, own in zip(self.members, heard.members, strict=True)]
+    def score_features(self, session: Session, features: SessionFeatures, prior: float | None = None) -> SessionScore:
+        pairs = zip(self.members, features.members, strict=True)
+        member_scores = [member.score_features(session, member_features) for member, member_features in pairs]
         with serial_blas:
-            return self.decider.decide(session, heard.seconds, self.recogniser.evidence(scores or heard.streams), prior)
+            embedding = self.scorer.embed(SessionInput(features.streams, member_scores))
+            return self.calibrator.apply(session, features.seconds, self.scorer.score(embedding), prior)

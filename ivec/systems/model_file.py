@@ -1,45 +1,53 @@
-"""`model.h5`: all that scoring needs, in one file."""
+"""`model.h5`, which holds all that scoring needs. Every released format of it can be read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import h5py
+import msgspec
 
+from ivec.config.schema import Settings
 from ivec.errors import IvecError
 from ivec.frontends.pipeline import is_recorded
 from ivec.frontends.registry import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
 from ivec.io import hdf5
-from ivec.systems.catalogue import SYSTEMS, resolve
-from ivec.systems.decision import Calibrator
-from ivec.systems.model import Model, TrainingData
-from ivec.systems.settings import Settings
-from ivec.systems.shape import System
+from ivec.progress import log
+from ivec.systems.calibration import Calibrator
+from ivec.systems.model import FilePath, Model, TrainingData
+from ivec.systems.registry import system_class
 
 FORMAT = "ivec-model"
 FORMAT_VERSION = 2
+MODEL_FILE = "model.h5"
+OUT_OF_DATE_FILE = "OUT_OF_DATE.txt"
+"""An experiment keeps this file beside a model or results that its settings and data no longer give."""
+
+# These names, and the field names of the stored dataclasses, are part of the format.
+_SCORER, _CALIBRATOR = "recogniser", "decider"
 
 
 def save(model: Model, path: Path) -> None:
     with hdf5.writing(path) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
-        _put(file, model)
+        _put_model(file, model)
 
 
-def _put(group: h5py.Group, model: Model) -> None:
-    hdf5.put(group, "settings", model.settings.portable().in_force())
-    for name in ("training", "recogniser", "decider"):
-        hdf5.put(group, name, getattr(model, name))
+def _put_model(group: h5py.Group, model: Model) -> None:
+    hdf5.put(group, "settings", model.settings.portable().as_tree())
+    hdf5.put(group, "training", model.training)
+    hdf5.put(group, _SCORER, model.scorer)
+    hdf5.put(group, _CALIBRATOR, model.calibrator)
     for number, member in enumerate(model.members):
-        _put(group.create_group(f"member{number}"), member)
+        _put_model(group.create_group(f"member{number}"), member)
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[h5py.File]:
-    """Whatever goes wrong in reading it becomes one message."""
+def _opened(path: Path) -> Iterator[h5py.File]:
+    """Open a model file. Whatever goes wrong in reading it becomes one message."""
     if not path.is_file():
         raise IvecError(f"{path} is not a file. Give the model.h5 that stage 6 wrote into the experiment folder.")
     try:
@@ -59,59 +67,100 @@ def opened(path: Path) -> Iterator[h5py.File]:
         ) from None
 
 
-def header(group: h5py.Group) -> tuple[Settings, TrainingData]:
-    settings = hdf5.get(group, "settings", Settings).portable()
-    if group.file.attrs["format_version"] == 1:  # only mfcc was built in, so any other name was an entry point's
-        settings = settings.with_specs(lambda name: f"{GROUP}:{name}" if name in BUILT_IN.keys() - {"mfcc"} else name)
-    return settings, hdf5.get(group, "training", TrainingData)
+def _get_settings(group: h5py.Group) -> Settings:
+    tree = hdf5.get(group, "settings", dict[str, Any])
+    settings = msgspec.convert(tree, system_class(tree.get("system", Settings().system)).settings_class).portable()
+    if group.file.attrs["format_version"] == 1:
+        # In format 1 only mfcc was built in, so any other name was that of an installed front-end.
+        newer = BUILT_IN.keys() - {"mfcc"}
+        settings = settings.with_frontend_specs(lambda name: f"{GROUP}:{name}" if name in newer else name)
+    return settings
 
 
-def _get(group: h5py.Group) -> Model:
-    settings, training = header(group)
-    count = len(settings.fusion.members) if settings.system == "fusion" else 0
-    members = tuple(_get(hdf5.child(group, f"member{number}")) for number in range(count))
-    recogniser = hdf5.get(group, "recogniser", resolve(SYSTEMS[settings.system].recogniser))
-    return Model(System(settings), training, recogniser, hdf5.get(group, "decider", Calibrator), members)
+def _get_model(group: h5py.Group) -> Model:
+    settings = _get_settings(group)
+    kind = system_class(settings.system)
+    member_count = len(settings.member_experiments or ())
+    return Model(
+        system=kind(settings),
+        training=hdf5.get(group, "training", TrainingData),
+        scorer=hdf5.get(group, _SCORER, kind.scorer_class),
+        calibrator=hdf5.get(group, _CALIBRATOR, Calibrator),
+        members=tuple(_get_model(hdf5.child(group, f"member{number}")) for number in range(member_count)),
+    )
 
 
-def load(path: str | PathLike[str], *, frontend: str | PathLike[str] | None = None) -> Model:
-    """Open a `model.h5`. This reads arrays and JSON, and never runs code of the file's choosing.
+def read_header(path: Path) -> tuple[Settings, TrainingData]:
+    with _opened(path) as file:
+        return _get_settings(file), hdf5.get(file, "training", TrainingData)
 
-    A model that was trained with your own front-end, features or folder of weights needs them again as `frontend`,
-    such as "my.py:features". Join several with `+`.
+
+def read_scorer(path: Path) -> Any:
+    with _opened(path) as file:
+        return _get_model(file).scorer
+
+
+def load(path: FilePath, *, frontend: FilePath | None = None) -> Model:
+    """Open a trained model. This reads arrays and JSON, and never runs code of the file's choosing.
+
+    Parameters
+    ----------
+    path : path
+        An experiment's `model.h5`.
+    frontend : str, optional
+        A model that was trained with your own front-end, features or folder of weights needs them again, as in
+        ``"my.py:features"``. Join several with ``+``.
+
+    Returns
+    -------
+    Model
+        Its `score` method scores a recording.
+
+    Raises
+    ------
+    IvecError
+        If the file is damaged, or the front-end is not the one that the model was trained with.
     """
     if callable(frontend):
         raise IvecError('Name the front-end, as in frontend="my.py:features", so that its files can be checked.')
     path = Path(path)
-    with opened(path) as file:
-        model = _get(file)
-    specs = [spec for one in (model, *model.members) for spec in one.settings.frontend_specs()]
+    with _opened(path) as file:
+        model = _get_model(file)
+    if path.name == MODEL_FILE and path.with_name(OUT_OF_DATE_FILE).exists():
+        log.warning("%s is out of date: its experiment's settings or data have changed since it was trained.", path)
+    specs = [spec for part in (model, *model.members) for spec in part.settings.frontend_specs()]
     stored = list(dict.fromkeys(part for spec in specs for part in parse(spec)))
     given = [part.anchored() for part in parse(str(frontend))] if frontend is not None else []
-    return _with_frontends(model, path, _matched(path, stored, given))
+    return _with_frontends(model, path, _match_frontends(path, stored, given))
 
 
-def _matched(path: Path, stored: list[Part], given: list[Part]) -> dict[Part, Part]:
-    """What stands in for each stored part. Only what the caller names is imported or read, never what the file does."""
-    found: dict[Part, Part] = {}
-    for part in sorted(given, key=lambda part: part.portable() not in stored):
-        alike = [one for one in stored if one.name == part.name or not (one.built_in or part.built_in)]
-        free = [part.portable()] if part.portable() in stored else [one for one in alike if one not in found]
-        if not free:
-            names = "+".join(map(str, stored))
-            remedy = "Give that with --frontend." if any(one.local for one in stored) else "Leave --frontend out."
-            raise IvecError(f"{path} was trained with the front-end {names}, not {part}. {remedy}")
-        found[free[0]] = part
-    if missing := [str(part) for part in stored if part.local and part not in found]:
+def _match_frontends(path: Path, stored: list[Part], given: list[Part]) -> dict[Part, Part]:
+    """Map stored parts to those that the caller gave. Only what the caller names is imported or read."""
+    matches: dict[Part, Part] = {}
+    same_name_first = sorted(given, key=lambda part: part.portable() not in stored)
+    for part in same_name_first:
+        if part.portable() in stored:
+            matches[part.portable()] = part
+            continue
+        alike = [other for other in stored if other.name == part.name or not (other.built_in or part.built_in)]
+        unmatched = [other for other in alike if other not in matches]
+        if not unmatched:
+            remedy = "Give that with --frontend." if any(other.local for other in stored) else "Leave --frontend out."
+            raise IvecError(f"{path} was trained with the front-end {'+'.join(map(str, stored))}, not {part}. {remedy}")
+        matches[unmatched[0]] = part
+    if missing := [str(part) for part in stored if part.local and part not in matches]:
         raise IvecError(f"{path} was trained with the front-end {'+'.join(missing)}. Give that with --frontend.")
-    return found
+    return matches
 
 
 def _with_frontends(model: Model, path: Path, given: dict[Part, Part]) -> Model:
+    def substitute(spec: str) -> str:
+        return "+".join(str(given.get(part, part)) for part in parse(spec))
+
     members = tuple(_with_frontends(member, path, given) for member in model.members)
-    settings = model.settings.with_specs(lambda spec: "+".join(str(given.get(part, part)) for part in parse(spec)))
-    system = System(settings, tuple(member.system for member in members))
-    if not is_recorded(system.digest, model.training.frontend):
+    settings = model.settings.with_frontend_specs(substitute)
+    system = type(model.system)(settings, [member.system for member in members])
+    if not is_recorded(system.frontend_digest, model.training.frontend):
         raise IvecError(
             f"{', '.join(settings.frontend_specs())} is not the front-end {', '.join(model.settings.frontend_specs())} "
             f"that {path} was trained with: its code or its files differ. "

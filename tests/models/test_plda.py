@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import ivec
 from ivec.models.calibration import fit_calibration, fit_ridge
 from ivec.models.vectors import ClassStats, Normaliser
-from ivec.systems.ivector.backend import SpeakerAware
+from ivec.systems.ivector_support.variants import SpeakerAware
 
 BETWEEN, WITHIN = (
     np.array([[2, 0.8, 0], [0.8, 1, 0], [0, 0, 0.3]]),

@@ -150,7 +150,7 @@ def _turns_by_speaker(tiers: Sequence[Tier], context: ReadingContext) -> dict[st
         speaker, layer = _speaker_and_layer(tier, context)
         if layer != Layer.ANNOTATION:
             candidates[speaker_key(speaker)].append((layer, speaker, tier))
-    by_speaker = defaultdict(list)
+    by_speaker: dict[str, list[Turn]] = defaultdict(list)
     for key, described in candidates.items():
         coarsest = min(layer for layer, _, _ in described)
         chosen = [(speaker, tier) for layer, speaker, tier in described if layer == coarsest]

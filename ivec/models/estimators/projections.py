@@ -161,7 +161,7 @@ class LDA(_Supervised):
         if self._imported:
             vectors = check_array(vectors, dtype=np.float64)
             matrix = np.column_stack([self.components_, self.offset_])
-            dims, columns = vectors.shape[1], matrix.shape[1]
+            dims, columns = np.shape(vectors)[1], matrix.shape[1]
             if dims == columns:
                 return vectors @ matrix.T
             if dims != columns - 1:

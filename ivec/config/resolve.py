@@ -1,0 +1,67 @@
+"""The one place where the user's choices and all defaults become the settings in force."""
+
+from collections.abc import Sequence
+
+from ivec.config.parsing import build_settings
+from ivec.config.schema import FlatSettings, Settings
+from ivec.corpus.session import Session
+from ivec.errors import IvecError
+from ivec.frontends.specs import is_spectral, parse
+from ivec.systems.base import System
+from ivec.systems.registry import system_class
+
+_VERIFICATION = {"task": "verification", "splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1}
+
+
+def resolve_config(choices: FlatSettings, training: Sequence[Session], *, has_trials: bool = False) -> Settings:
+    """Return the settings in force. Each of these sources overrides those before it:
+
+    1. the defaults in the schema;
+    2. model sizes that suit the amount of `training` speech;
+    3. the task's defaults;
+    4. the front-end's defaults;
+    5. the system's defaults;
+    6. the settings of a pretrained extractor;
+    7. the user's `choices`.
+
+    The sources are worked out from last to first, since each can depend on those that override it.
+    """
+    system = build_system(choices)
+    decided = system.extractor_defaults(choices) | choices
+    decided = system.defaults(choices) | decided
+    decided = _frontend_defaults(build_settings(decided)) | decided
+    decided = _task_defaults(system, choices, has_trials) | decided
+    decided = build_system(decided).corpus_defaults(training, decided) | decided
+    return build_settings(decided)
+
+
+def build_system(values: FlatSettings) -> System:
+    """Return the system with these values, and the schema's defaults for all else."""
+    settings = build_settings(values)
+    return system_class(settings.system)(settings)
+
+
+def _frontend_defaults(settings: Settings) -> FlatSettings:
+    defaults: FlatSettings = {}
+    if not is_spectral(settings.frontend.name):
+        defaults |= {"frontend.deltas": 0, "frontend.cmn": "none"}
+    if any(part.built_in and part.built_in.slow for spec in settings.frontend_specs() for part in parse(spec)):
+        defaults["augment.enabled"] = False
+    return defaults
+
+
+def _task_defaults(system: System, choices: FlatSettings, has_trials: bool) -> FlatSettings:
+    if not has_trials:
+        if choices.get("task") == "verification":
+            raise IvecError(
+                "Speaker verification needs a corpus with Kaldi data directories train/ and dev/, and dev/trials. "
+                "Give one with --corpus."
+            )
+        return {}
+    if choices.get("task", "verification") != "verification":
+        raise IvecError(
+            "The corpus has dev/trials, which makes it one for speaker verification. Use egs/verification/run.sh."
+        )
+    if not system.verifies_speakers:
+        raise IvecError(f"--system {system.settings.system} does not verify speakers. Leave --system out.")
+    return _VERIFICATION

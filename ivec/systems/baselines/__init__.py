@@ -1,0 +1,1 @@
+"""The papers' other systems: SVMs, the random forest, face i-vectors, fusion, and the multitask network."""

@@ -1,1 +1,0 @@
-"""Systems of summaries and a scikit-learn model: the SVMs and the forest."""

@@ -1,1 +1,0 @@
-"""Late fusion of finished systems."""

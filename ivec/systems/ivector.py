@@ -1,0 +1,414 @@
+"""The i-vector system of Nasir et al. (2016), from the participant's speech to the session's score.
+
+    1. Augment      warped and noisy copies of the training speech      section 4.5
+    2. MFCCs        39 features every 10 ms                             section 4.5
+    3. UBM          a GMM of all training frames                        section 4.5
+    4. T            the total-variability matrix                        section 4.5, equation 2
+    5. I-vectors    one for each 10 s splice, length-normalised         sections 4.5 and 6.3
+    6. G-PLDA       the log-likelihood of each splice in each class     section 6.3
+    7. Session sum  the splices' log-likelihood ratios, added up        section 7.2, equation 3
+
+These are also the numbers of the stages in `egs/daic/run.sh`. The file has a function for each step, in this order.
+`IVectorScorer` then applies the trained steps to one session, and the last part plans them as cached steps.
+`calibration.py` turns the sum into a probability, and docs/method.md lists where we depart from the paper.
+
+References
+----------
+M. Nasir, A. Jati, P. G. Shivakumar, S. N. Chakravarthula and P. Georgiou, "Multimodal and multiresolution depression
+detection from speech and facial landmark features", AVEC 2016. Section and equation numbers are this paper's.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ivec.cache import Step, step_checkpoint, step_folder
+from ivec.corpus.session import Session
+from ivec.errors import IvecError
+from ivec.frontends.base import Stream
+from ivec.frontends.copies import Copy, plan_copies
+from ivec.frontends.pipeline import FeaturePipeline
+from ivec.frontends.store import FeatureIndexEntry, Features
+from ivec.io.kaldi.trials import Trial
+from ivec.models.aligner import Aligner
+from ivec.models.baum_welch import memory_chunks
+from ivec.models.calibration import LinearModel
+from ivec.models.extractor import Extractor, Inference
+from ivec.models.full_gmm import FullGmm
+from ivec.models.gmm import Gmm, train_gmm
+from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.sizes import check_gaussians, check_rank
+from ivec.models.total_variability import train_total_variability
+from ivec.models.transforms import FrameTransform
+from ivec.models.vectors import Normaliser
+from ivec.systems.base import RawScore, SessionInput, Training
+from ivec.systems.ivector_support import shards, variants
+from ivec.systems.ivector_support.defaults import IVectorDefaults
+from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSettings, PldaSettings, UbmSettings
+from ivec.systems.ivector_support.trials import score_trials
+from ivec.systems.splices import Splicer
+from ivec.systems.stages import Stage
+from ivec.systems.training_set import TrainingSet, TrainingSpeech
+
+Objectives = list[float]
+"""The objective of EM before each iteration."""
+
+
+# 1. Augment
+
+
+def augment(sessions: Sequence[Session], settings: IVectorSettings) -> dict[str, list[Copy]]:
+    """Plan each training session's copies: one that is warped, and one with white noise at each SNR (section 4.5).
+
+    The copies are made from the waveform when their features are computed; see `audio/augment.py`.
+    """
+    return plan_copies(sessions, settings.augment, settings.seed)
+
+
+# 2. MFCCs
+
+
+def feature_pipeline(settings: IVectorSettings) -> FeaturePipeline:
+    """By default, 13 MFCCs of 25 ms every 10 ms with their deltas and double deltas (section 4.5).
+
+    Only the participant's turns are analysed, and a sliding mean is subtracted. `FeaturePipeline.stream` does this
+    for one session, with the MFCCs of `frontends/acoustic/mfcc.py` or the front-end that the user chose.
+    """
+    return FeaturePipeline(settings.frontend, settings.audio.rate)
+
+
+# 3. The universal background model
+
+
+def train_ubm(speech: TrainingSpeech, settings: UbmSettings, seed: int) -> tuple[Aligner, Objectives]:
+    """Train the GMM-UBM on a sample of the training frames, without labels (section 4.5).
+
+    Its means are the supervector m of equation 2. An `Aligner` is the UBM with the threshold that prunes posteriors.
+    """
+    frames = shards.sample_frames(speech, settings.frames)
+    check_gaussians(settings.num_gauss, len(frames), "ubm.num_gauss")
+    ubm, objectives = train_gmm(
+        frames, settings.num_gauss, iterations=settings.iterations, seed=seed, checkpoint=step_checkpoint()
+    )
+    return Aligner(ubm, settings.min_posterior), objectives
+
+
+# 4. The total-variability matrix
+
+
+def align_frames(features: Features, ubm: Step[tuple[Aligner, Objectives]], frame_step: int) -> None:
+    """Store each frame's posteriors over the UBM's Gaussians, from which the Baum-Welch statistics are summed."""
+    aligner, _ = ubm.load()
+    shards.write_posteriors(step_folder(), features, partial(aligner, step=frame_step))
+
+
+def train_extractor(
+    speech: TrainingSpeech,
+    ubm: Step[tuple[Aligner, Objectives]],
+    posteriors: Step[None],
+    splicer: Splicer,
+    rank: int,
+    iterations: int,
+    seed: int,
+) -> tuple[Extractor, Objectives]:
+    """Train T in M = m + T v by EM, on the Baum-Welch statistics of every training splice (section 4.5, equation 2).
+
+    M is a splice's supervector of Gaussian means, and v is its i-vector, with a standard normal prior.
+    """
+    aligner, _ = ubm.load()
+    by_shard = shards.stored_splices(speech.features, posteriors, speech.entries, splicer)
+    chunks = [chunk for shard_chunks in by_shard.values() for chunk in shard_chunks]
+    check_rank(rank, sum(len(chunk.spans) for chunk in chunks), aligner.ubm.means.size, "tv.rank")
+    return train_total_variability(
+        chunks, aligner.ubm.means, rank, iterations=iterations, seed=seed, checkpoint=step_checkpoint()
+    )
+
+
+# 5. An i-vector for each splice
+
+
+def extract_ivectors(
+    features: Features, posteriors: Step[None], extractor: Step[tuple[Extractor, Objectives]], splicer: Splicer
+) -> None:
+    """Store the posterior mean of v for each splice: 10 s of speech, every 5 s (section 4.5, equation 2; 6.3).
+
+    This is `IVectorScorer.embed` for many sessions at once, before the normalisation.
+    """
+    model, _ = extractor.load()
+    shards.write_ivectors(step_folder(), model, shards.stored_splices(features, posteriors, features.entries, splicer))
+
+
+def train_normaliser(speech: TrainingSpeech, ivectors: Step[None], splicer: Splicer) -> Normaliser:
+    """Learn the centring and whitening that precede length normalisation (section 6.3)."""
+    return Normaliser.fit(shards.ivector_statistics(speech, ivectors, splicer))
+
+
+# 6. G-PLDA
+
+
+def train_backend(
+    data: TrainingSet,
+    ivectors: Step[None],
+    normaliser: Step[Normaliser],
+    splicer: Splicer,
+    settings: PldaSettings,
+    *,
+    verification: bool,
+    estimate_severity: bool,
+) -> tuple["Backend", Objectives]:
+    """Train G-PLDA on the normalised i-vectors. Every splice has the label of its session (sections 4.4 and 6.3).
+
+    For speaker verification, the classes are the training speakers.
+    """
+    by_copy = shards.ivector_statistics(data.speech, ivectors, splicer, normaliser.load())
+    sessions = data.sessions_of(data.speech.entries)
+    labels = [session.speaker if verification else str(session.label) for session in sessions]
+    by_class = by_copy.merged(np.unique(labels, return_inverse=True)[1])
+    plda, objectives = train_plda(by_class, iterations=settings.iterations, rank=settings.rank or None)
+    if verification:
+        return Backend(plda.smoothed(settings.smoothing)), objectives
+    backend = Backend(plda, by_class.counts, by_class.means)
+    if settings.speaker_aware:
+        backend = replace(backend, speaker_aware=variants.train_speaker_aware(by_copy, sessions, settings.iterations))
+    if estimate_severity:
+        backend = replace(backend, ridge=variants.train_severity_ridge(by_copy.means, sessions))
+    return backend, objectives
+
+
+@dataclass(frozen=True)
+class Backend:
+    """G-PLDA, with the number and the mean of the training i-vectors in each class."""
+
+    plda: TwoCovariancePlda
+    class_counts: np.ndarray | None = None
+    class_means: np.ndarray | None = None
+    speaker_aware: variants.SpeakerAware | None = None
+    ridge: LinearModel | None = None
+    """A regression from the session's mean i-vector to its severity."""
+
+    def splice_llrs(self, ivectors: np.ndarray) -> np.ndarray:
+        """Return C(x) = log P(x | y = 1) - log P(x | y = 0) for each splice's i-vector x (section 7.2, equation 3)."""
+        assert self.class_means is not None and self.class_counts is not None, "A verification model has no classes."
+        log_likelihoods = self.plda.log_likelihoods(ivectors, self.class_means, self.class_counts)
+        return log_likelihoods[:, 1] - log_likelihoods[:, 0]
+
+
+# 7. The session sum
+
+
+def score_session(backend: Backend, ivectors: Stream) -> RawScore:
+    """Add up the splices' log-likelihood ratios. The paper decides for the positive class above 0 (section 7.2).
+
+    The sum grows with the length of the session, so it is the mean that `calibration.py` turns into a probability.
+    """
+    splice_llrs = backend.splice_llrs(ivectors.frames)
+    session_llr = splice_llrs.sum()
+    mean_ivector = ivectors.frames.mean(axis=0)
+    return RawScore(
+        llr=session_llr,
+        mean_llr=backend.speaker_aware.llr(ivectors.frames) if backend.speaker_aware else splice_llrs.mean(),
+        severity=float(backend.ridge(mean_ivector)) if backend.ridge else None,
+        splice_llrs=splice_llrs,
+        splice_times=ivectors.times,
+        embedding=mean_ivector,
+    )
+
+
+# The trained chain, applied to one session
+
+
+@dataclass(frozen=True)
+class IVectorScorer:
+    """All that steps 3 to 6 have learned. `model.h5` stores these fields."""
+
+    splicer: Splicer
+    ubm: Gmm
+    min_posterior: float
+    extractor: Extractor
+    normaliser: Normaliser
+    backend: Backend | None
+    """A model that only extracts i-vectors has no back end."""
+    transform: FrameTransform | None = None
+    class_ubms: int = 1
+    full_ubm: FullGmm | None = None
+
+    def __post_init__(self) -> None:
+        variants.check_shapes(self.aligner, self.extractor, self.normaliser, self.splicer)
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return Aligner(self.ubm, self.min_posterior, self.class_ubms, self.full_ubm)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self.extractor, low_memory=True)
+
+    def embed(self, session: SessionInput) -> Stream:
+        """Return the normalised i-vector of each splice, at the time of its middle (steps 4 and 5)."""
+        features = session.streams[0]
+        frames = variants.frames_for_ubm(features.frames, self.transform, self.ubm)
+        posteriors = self.aligner(frames)
+        splices = memory_chunks(frames, posteriors, self.splicer.spans(len(frames)))
+        ivectors = self._inference.ivectors(splices)
+        return Stream(self.normaliser(ivectors), self.splicer.middles(features.times))
+
+    def score(self, embedding: Stream) -> RawScore:
+        """Return the session's score from its i-vectors (steps 6 and 7)."""
+        if self.backend is None:
+            raise IvecError("This model only extracts i-vectors. Train a system on it with --extractor.")
+        return score_session(self.backend, embedding)
+
+
+# The chain as cached steps
+
+
+@dataclass(frozen=True)
+class SharedWithFolds:
+    """A calibration fold reuses the full training set's PCA and UBM, which do not overfit to speakers. T does."""
+
+    transform: Step[FrameTransform] | None
+    ubm: Step[tuple[Aligner, Objectives]] | None
+
+
+class IVectorSystem(IVectorDefaults):
+    settings_class = IVectorSettings
+    scorer_class = IVectorScorer
+    verifies_speakers = True
+    embeds_ivectors = True
+
+    def copies(self, sessions: Sequence[Session]) -> dict[str, list[Copy]]:
+        return augment(sessions, self.settings) if self.augmentable else super().copies(sessions)
+
+    @cached_property
+    def pipelines(self) -> list[FeaturePipeline]:
+        return [feature_pipeline(self.settings)]
+
+    def train(self, data: TrainingSet, shared: SharedWithFolds | None = None) -> "IVectorTraining":
+        return IVectorTraining(self, data, shared, with_backend=self.needs_labels)
+
+
+class ExtractorSystem(IVectorSystem):
+    """Steps 1 to 5 alone, which need no labels."""
+
+    settings_class = ExtractorSettings
+    needs_labels = False
+    verifies_speakers = False
+
+
+class IVectorTraining(Training):
+    """Connects the functions above: each `Step` names a function and gives its inputs."""
+
+    def __init__(
+        self, system: IVectorDefaults, data: TrainingSet, shared: SharedWithFolds | None, *, with_backend: bool
+    ) -> None:
+        settings, store, pretrained = system.settings, data.store, system.pretrained
+        self.data, self.system = data, system
+        self.splicer = splicer = system.splicer
+
+        self.transform = shared.transform if shared else variants.transform_step(system, data)
+        speech = replace(data.speech, features=self._transformed(data.features))
+        if shared and shared.ubm:
+            self.ubm = shared.ubm
+        elif pretrained:
+            self.ubm = pretrained.ubm_step(store, settings.ubm.min_posterior)
+        elif settings.ubm.per_class:
+            self.ubm = Step(store, "ubm", variants.train_class_ubms, data, speech, settings.ubm, settings.seed)
+        else:
+            self.ubm = Step(store, "ubm", train_ubm, speech, settings.ubm, settings.seed)
+
+        self.posteriors = Step(store, "alignment", align_frames, speech.features, self.ubm, settings.tv.frame_step)
+        if pretrained:
+            self.extractor = pretrained.extractor_step(store)
+        else:
+            self.extractor = Step(
+                store,
+                "extractor",
+                train_extractor,
+                speech,
+                self.ubm,
+                self.posteriors,
+                splicer,
+                rank=settings.tv.rank,
+                iterations=settings.tv.iterations,
+                seed=settings.seed,
+            )
+
+        self.ivectors = Step(
+            store, "ivectors", extract_ivectors, speech.features, self.posteriors, self.extractor, splicer
+        )
+        self.normaliser = Step(store, "normaliser", train_normaliser, data.speech, self.ivectors, splicer)
+
+        self.backend = None
+        if with_backend:
+            self.backend = Step(
+                store,
+                "backend",
+                train_backend,
+                data,
+                self.ivectors,
+                self.normaliser,
+                splicer,
+                settings.plda,
+                verification=settings.task == "verification",
+                estimate_severity=settings.severity.regressor in ("ridge", "raw"),
+            )
+        self.last_step = self.backend or self.normaliser
+
+    def _transformed(self, features: Features) -> Features:
+        """Return the features as the UBM gets them, after any PCA or VTLN."""
+        return features.transformed(self.data.store, self.transform) if self.transform else features
+
+    def _extraction_steps(self, features: Features) -> list[Step[Any]]:
+        """Return the steps from the features of any sessions to their i-vectors, which are the last."""
+        if features.key == self.data.features.key:
+            return [self.ivectors]
+        frames, store = self._transformed(features), self.data.store
+        posteriors = Step(store, "alignment", align_frames, frames, self.ubm, 1)
+        ivectors = Step(store, "ivectors", extract_ivectors, frames, posteriors, self.extractor, self.splicer)
+        return [frames.step, posteriors, ivectors] if self.transform else [posteriors, ivectors]
+
+    def steps(self, evaluated: Sequence[Features]) -> dict[Stage, list[Step]]:
+        before_ubm: list[Step] = [self.transform, self._transformed(self.data.features).step] if self.transform else []
+        extraction = [step for features in evaluated for step in self._extraction_steps(features)]
+        return {
+            Stage.TRAIN_UBM: [*before_ubm, self.ubm],
+            Stage.TRAIN_TV: [self.posteriors, self.extractor],
+            Stage.EMBED: [self.ivectors, *extraction, self.normaliser],
+            Stage.FIT: [self.backend] if self.backend else [],
+        }
+
+    def shared_with_folds(self) -> SharedWithFolds:
+        # UBMs for each class have seen labels, so a fold trains its own.
+        return SharedWithFolds(self.transform, None if self.system.settings.ubm.per_class else self.ubm)
+
+    def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
+        ivectors = self._extraction_steps(features)[-1]
+        return shards.ivector_streams(features, ivectors, entries, self.splicer, self.normaliser.load())
+
+    def scorer(self) -> IVectorScorer:
+        aligner, _ = self.ubm.load()
+        return IVectorScorer(
+            splicer=self.splicer,
+            ubm=aligner.ubm,
+            min_posterior=aligner.min_posterior,
+            extractor=self.extractor.load()[0],
+            normaliser=self.normaliser.load(),
+            backend=self.backend.load()[0] if self.backend else None,
+            transform=self.transform.load() if self.transform else None,
+            class_ubms=aligner.class_ubms,
+            full_ubm=aligner.full_ubm,
+        )
+
+    def objectives(self) -> dict[str, Objectives]:
+        steps: dict[str, Step | None] = {"UBM": self.ubm, "Total variability": self.extractor, "PLDA": self.backend}
+        curves = {name: step.load()[1] for name, step in steps.items() if step}
+        return {name: curve for name, curve in curves.items() if curve}
+
+    def score_trials(self, features: Features, trials: Sequence[Trial]) -> np.ndarray:
+        assert self.backend
+        ivectors = np.array([stream.frames.mean(axis=0) for stream in self.embeddings(features, features.entries)])
+        plda = self.backend.load()[0].plda if self.system.settings.plda.scoring == "plda" else None
+        return score_trials(trials, features.sessions, ivectors, plda)

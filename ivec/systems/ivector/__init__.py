@@ -1,1 +1,0 @@
-"""The i-vector / PLDA system."""

@@ -1,0 +1,53 @@
+"""The [ubm], [tv] and [plda] sections of the settings. docs/settings.md explains them."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from ivec.config.schema import Section, Settings, absolute
+
+_Count = Annotated[int, Meta(ge=1)]
+_Iterations = Annotated[int, Meta(ge=0, le=1000)]
+
+
+class UbmSettings(Section, frozen=True):
+    num_gauss: _Count = 512
+    frames: _Count = 500_000
+    iterations: _Iterations = 1
+    min_posterior: Annotated[float, Meta(ge=1e-6, le=1)] = 0.025
+    per_class: bool = False
+
+
+class TvSettings(Section, frozen=True):
+    rank: _Count = 200
+    iterations: _Iterations = 2
+    frame_step: Annotated[int, Meta(ge=1, le=10)] = 1
+    """Training speech is aligned at every nth frame, which then counts n times."""
+    extractor: str = ""
+    """The path of a model whose UBM and T are used as they are."""
+
+
+class PldaSettings(Section, frozen=True):
+    iterations: _Iterations = 10
+    rank: Annotated[int, Meta(ge=0)] = 0
+    """0 keeps as many directions as the class means span."""
+    smoothing: Annotated[float, Meta(ge=0, le=1)] = 0.4
+    speaker_aware: bool = False
+    scoring: Literal["plda", "cosine"] = "plda"
+
+
+class IVectorSettings(Settings, frozen=True):
+    ubm: UbmSettings = UbmSettings()
+    tv: TvSettings = TvSettings()
+    plda: PldaSettings = PldaSettings()
+
+    path_settings = Settings.path_settings | {"tv.extractor": absolute}
+
+    def portable(self) -> Self:
+        return replace(super().portable(), tv=replace(self.tv, extractor=Path(self.tv.extractor).name))
+
+
+class ExtractorSettings(IVectorSettings, frozen=True):
+    unused_sections = ("plda",)
