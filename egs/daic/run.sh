@@ -6,47 +6,74 @@
 #   egs/daic/run.sh --exp exp/daic --stage 4 --ivector-dim 200
 #
 # --help lists the options. A stage that is up to date does nothing, unless --stage asks for it.
+#
+# Paths under Reads and Writes are in the experiment's folder, and store/NAME stands for store/NAME-DIGEST/.
+# Stages 1 to 7 are the seven steps of ivec/systems/ivector.py, which reads from top to bottom.
 set -euo pipefail
 task=depression
 # shellcheck source=utils/recipe.sh
 . "$(dirname "$(readlink -f "$0")")/../../utils/recipe.sh"
 
 if [ "$stage" -le 0 ] && [ "$stop_stage" -ge 0 ]; then
-  # Read the corpus, and write Kaldi data directories of the participant's speech.
+  # Find the participant's speech in each interview (paper, section 3).
+  # Reads:  the corpus: audio, transcripts and labels
+  # Writes: data/{train,dev,test}/, as Kaldi data directories, and config.toml
+  # Code:   read_corpus in ivec/corpus/discover.py
   ivec prepare "${options[@]}"
 fi
 
 if [ "$stage" -le 1 ] && [ "$stop_stage" -ge 1 ]; then
-  # Plan the warped and noisy copies of the training speech.
+  # Plan the warped and noisy copies of the training speech (section 4.5). Stage 2 makes them in memory.
+  # Reads:  data/train/
+  # Writes: augment/copies.csv
+  # Code:   augment in ivec/systems/ivector.py
   ivec augment "${options[@]}"
 fi
 
 if [ "$stage" -le 2 ] && [ "$stop_stage" -ge 2 ]; then
-  # MFCCs with deltas, of originals and copies.
+  # 13 MFCCs with deltas and double deltas, of originals and copies (section 4.5).
+  # Reads:  data/{train,dev}/ and their audio
+  # Writes: store/features
+  # Code:   feature_pipeline in ivec/systems/ivector.py, run by compute_features in ivec/frontends/store.py
   ivec features "${options[@]}"
 fi
 
 if [ "$stage" -le 3 ] && [ "$stop_stage" -ge 3 ]; then
-  # The GMM-UBM.
+  # Train the GMM-UBM, without labels (section 4.5).
+  # Reads:  store/features of train
+  # Writes: store/ubm
+  # Code:   train_ubm in ivec/systems/ivector.py
   ivec train-ubm "${options[@]}"
 fi
 
 if [ "$stage" -le 4 ] && [ "$stop_stage" -ge 4 ]; then
-  # Posteriors, and the total-variability matrix.
+  # Align the frames to the UBM, and train T in M = m + T v (section 4.5, equation 2).
+  # Reads:  store/features of train, store/ubm
+  # Writes: store/alignment (frame posteriors), store/extractor (T)
+  # Code:   align_frames and train_extractor in ivec/systems/ivector.py
   ivec train-tv "${options[@]}"
 fi
 
 if [ "$stage" -le 5 ] && [ "$stop_stage" -ge 5 ]; then
-  # One length-normalised i-vector per splice: 10 s of speech, every 5 s.
+  # An i-vector per splice, which is 10 s of speech every 5 s, and their normalisation (sections 4.5 and 6.3).
+  # Reads:  store/{features,ubm,alignment,extractor}
+  # Writes: store/{ivectors,normaliser}, and store/alignment of dev
+  # Code:   extract_ivectors and train_normaliser in ivec/systems/ivector.py
   ivec extract "${options[@]}"
 fi
 
 if [ "$stage" -le 6 ] && [ "$stop_stage" -ge 6 ]; then
-  # G-PLDA, calibration and severity. Writes model.h5.
+  # Train G-PLDA (section 6.3). Then calibrate, which the paper does not: stages 4 to 6 run again for each fold.
+  # Reads:  store/{ivectors,normaliser}, the labels in data/train/, and for the folds what stage 4 reads
+  # Writes: store/{backend,calibrator}, model.h5. The model and results that it replaces move to previous/
+  # Code:   train_backend in ivec/systems/ivector.py, and train_calibrator in ivec/systems/calibration.py
   ivec train-plda "${options[@]}"
 fi
 
 if [ "$stage" -le 7 ] && [ "$stop_stage" -ge 7 ]; then
-  # Sum the log-likelihoods per session. Writes the results and the report.
+  # Sum the splices' log-likelihood ratios per session (section 7.2, equation 3), and evaluate (section 9).
+  # Reads:  store/ivectors of dev, the trained steps, the labels in data/dev/
+  # Writes: results/, report.html
+  # Code:   score_session in ivec/systems/ivector.py, and write_results in ivec/experiment/results.py
   ivec score "${options[@]}"
 fi
