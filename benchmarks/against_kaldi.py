@@ -113,7 +113,7 @@ def thinned(corpus: Path, target: Path, step: int) -> Path:
     speakers: dict[str, list[str]] = {}
     for utterance, speaker in map(str.split, kept):
         speakers.setdefault(speaker, []).append(utterance)
-    (target / "train/spk2utt").write_text("".join(f"{name} {' '.join(own)}\n" for name, own in speakers.items()))
+    (target / "train/spk2utt").write_text("".join(f"{name} {' '.join(keys)}\n" for name, keys in speakers.items()))
     return target
 
 

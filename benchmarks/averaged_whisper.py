@@ -18,14 +18,15 @@ from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_speech
 from ivec.evaluation.bootstrap import SpeakerBootstrap, differences, summarise
 from ivec.evaluation.predictions import Predictions
-from ivec.experiment.crossval import cross_validate, own_folds, pooled
-from ivec.experiment.run import finished
+from ivec.experiment.crossval import cross_validate, experiment_folds, pooled
+from ivec.experiment.experiment import finished
+from ivec.experiment.folder import Folder
 
 MODEL, RATE, HOP = "openai/whisper-tiny", 16000, 320
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("experiments", nargs="+", type=Path)
-plans = {path.name: finished(path) for path in parser.parse_args().experiments}
+plans = {path.name: finished(Folder(path)).plan for path in parser.parse_args().experiments}
 first = next(iter(plans.values()))
 sessions = first.sessions
 spectrogram, encoder = WhisperFeatureExtractor.from_pretrained(MODEL), WhisperModel.from_pretrained(MODEL).encoder
@@ -35,14 +36,16 @@ spectrogram, encoder = WhisperFeatureExtractor.from_pretrained(MODEL), WhisperMo
 def averaged(samples: np.ndarray) -> np.ndarray:
     windows = np.split(samples, range(30 * RATE, len(samples), 30 * RATE))
     outputs = encoder(spectrogram(windows, sampling_rate=RATE, return_tensors="pt").input_features).last_hidden_state
-    return torch.cat([own[: len(window) // HOP] for own, window in zip(outputs, windows, strict=True)]).mean(0).numpy()
+    unpadded = [output[: len(window) // HOP] for output, window in zip(outputs, windows, strict=True)]
+    return torch.cat(unpadded).mean(0).numpy()
 
 
-vectors = np.array([averaged(np.concatenate(read_speech(one, AudioSettings()).segments)) for one in sessions], float)
-labels, scores = np.array([(one.label, one.score) for one in sessions]).T
+speech = (np.concatenate(read_speech(session, AudioSettings()).segments) for session in sessions)
+vectors = np.array(list(map(averaged, speech)), float)
+labels, scores = np.array([(session.label, session.score) for session in sessions]).T
 llrs, severities = np.zeros((2, len(sessions)))
-for fold in own_folds(first)[0]:
-    held_out = np.array([one in fold.held_out for one in sessions])
+for fold in experiment_folds(first)[0]:
+    held_out = np.array([session in fold.held_out.sessions for session in sessions])
     scaled = StandardScaler().fit(vectors[~held_out]).transform(vectors)
     grid = {"C": np.logspace(-4, 1, 11)}
     classifier = GridSearchCV(LogisticRegression(class_weight="balanced"), grid, scoring="neg_log_loss")

@@ -21,15 +21,15 @@ def as_text(case: str, sides: dict[str, Any], blas_peak: float) -> str:
     kaldi, ours = sides["kaldi"], sides["ivec"]
 
     def row(step: str, name: str) -> list[str]:
-        theirs, own, needed = kaldi["seconds"][step], ours["seconds"][step], ours["operations"].get(step)
-        floor = [f"{needed / blas_peak:.2f}", f"{needed / blas_peak / own:.0%}"] if needed else ["", ""]
-        return [name, f"{theirs:.2f}", f"{own:.2f}", f"{theirs / own:.1f}x", *floor]
+        theirs, seconds, needed = kaldi["seconds"][step], ours["seconds"][step], ours["operations"].get(step)
+        floor = [f"{needed / blas_peak:.2f}", f"{needed / blas_peak / seconds:.0%}"] if needed else ["", ""]
+        return [name, f"{theirs:.2f}", f"{seconds:.2f}", f"{theirs / seconds:.1f}x", *floor]
 
     def rates(side: dict[str, Any]) -> str:
         return f"{mean(side['eer']):.2f}% ({', '.join(f'{rate:.2f}' for rate in side['eer'])})"
 
     columns = ["Kaldi, s", "ivec, s", "ratio", "floor, s", "of BLAS peak"]
-    peer, own = ours["ubm_beside_scikit_learn"]
+    peer, seconds = ours["ubm_beside_scikit_learn"]
     as_good = mean(ours["eer"]) <= mean(kaldi["eer"])
     return "\n\n".join(
         [
@@ -41,7 +41,7 @@ def as_text(case: str, sides: dict[str, Any], blas_peak: float) -> str:
             Table(["equal work", *columns], [row(*named) for named in EQUAL_WORK.items()]).text(),
             f"Equal error rate: Kaldi {rates(kaldi)}, ivec {rates(ours)}\n"
             f"Peak memory: Kaldi {kaldi['peak_bytes'] / 1e9:.2f} GB, ivec {ours['peak_bytes'] / 1e9:.2f} GB\n"
-            f"A UBM iteration: scikit-learn {peer:.2f} s, ivec {own:.3f} s, {peer / own:.1f}x\n"
+            f"A UBM iteration: scikit-learn {peer:.2f} s, ivec {seconds:.3f} s, {peer / seconds:.1f}x\n"
             "Stages of the chain, s: "
             + ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in ours["profile"].items()),
             "",

@@ -23,8 +23,8 @@ from ivec.models.network.learning import Split
 from ivec.models.network.prediction import Predictor
 from ivec.models.network.training import NetworkTrainer
 from ivec.parallel.devices import one_thread
-from ivec.systems.multitask.streams import AUTHORS, sources
-from ivec.systems.settings import Settings
+from ivec.systems.baselines.multitask.settings import MultitaskSystemSettings
+from ivec.systems.baselines.multitask.streams import PUBLISHED_SIZES, input_streams
 
 SESSIONS, CPU = 107, torch.device("cpu")
 STREAMS = {  # dimensions, and the steps that the authors pad to
@@ -35,7 +35,7 @@ STREAMS = {  # dimensions, and the steps that the authors pad to
     "formant": (5, 20_000),
     "words": (384, 400),
 }
-SETTINGS = Settings(system="multitask")
+SETTINGS = MultitaskSystemSettings(system="multitask")
 ROWS = np.arange(SESSIONS)
 rng = np.random.default_rng(0)
 SCORES = np.clip(rng.gamma(1.5, 4.5, SESSIONS), 0, 24).round()
@@ -48,11 +48,11 @@ def authors_steps(name):
     return [noise[: round(longest * minutes / 33)] for minutes in MINUTES]
 
 
-def default_steps(source):
+def default_steps(stream):
     """Pool all the frames that the authors' steps are picked from. Each speaker has a mean, which the score shifts."""
-    dims, longest = STREAMS[source.spec]
-    stepper, direction = source.stepper(SETTINGS), rng.normal(size=dims) / np.sqrt(dims)
-    longest *= round(AUTHORS[source.spec].seconds * stepper.frames) or 1
+    dims, longest = STREAMS[stream.spec]
+    stepper, direction = stream.stepper(SETTINGS.multitask), rng.normal(size=dims) / np.sqrt(dims)
+    longest *= round(PUBLISHED_SIZES[stream.spec].seconds * stepper.frames) or 1
     noise, sessions = rng.standard_normal((2 * longest, dims), np.float32), []
     for minutes, signal in zip(MINUTES, (SCORES - SCORES.mean()) / SCORES.std(), strict=True):
         level = (0.5 * rng.normal(size=dims) + 0.5 * signal * direction).astype(np.float32)
@@ -67,7 +67,7 @@ def trainer(streams, options, rows=ROWS, folder=Path()):
 
 def our_epoch(name, sessions, options):
     split = Split(ROWS, ROWS[:0])
-    encoder = trainer([sessions], options).encoder_trainer(0, AUTHORS[name].units, "single-task", split, [0])
+    encoder = trainer([sessions], options).encoder_trainer(0, PUBLISHED_SIZES[name].units, "single-task", split, [0])
 
     def epoch():
         with one_thread(CPU):
@@ -77,7 +77,7 @@ def our_epoch(name, sessions, options):
 
 
 def plain_epoch(name, sessions):
-    (dims, longest), units = STREAMS[name], AUTHORS[name].units
+    (dims, longest), units = STREAMS[name], PUBLISHED_SIZES[name].units
     layers = nn.ModuleList(nn.LSTM(*pair) for pair in zip([dims, *units], units, strict=False))
     head = nn.Sequential(nn.Linear(units[-1], 32), nn.ReLU(), nn.Linear(32, 1))
     optimiser = torch.optim.Adam([*layers.parameters(), *head.parameters()], fused=True)
@@ -116,10 +116,10 @@ def show(title, plain, same, default):
 def epochs():
     options, work, alone = SETTINGS.multitask.network, [], []
     print(f"{'Seconds an epoch':<24}{'plain':>8}{'same lengths':>17}{'default steps':>18}")
-    for source in sources(SETTINGS):
-        name, sessions = source.spec, authors_steps(source.spec)
+    for stream in input_streams(SETTINGS):
+        name, sessions = stream.spec, authors_steps(stream.spec)
         same = our_epoch(name, sessions, replace(options, max_chunks=0))
-        work.append((plain_epoch(name, sessions), same, our_epoch(name, default_steps(source), options)))
+        work.append((plain_epoch(name, sessions), same, our_epoch(name, default_steps(stream), options)))
         work[-1][2]()  # This warms PyTorch up, whose first use of an LSTM is slow.
         with one_thread(CPU):
             alone.append([seconds(work[-1][0], time.process_time)])
@@ -142,25 +142,24 @@ def full():
     def reached(step):
         print(f"{step}: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} s of CPU", flush=True)
 
-    streams = list(map(default_steps, sources(SETTINGS)))
+    streams = list(map(default_steps, input_streams(SETTINGS)))
     reached("Frames made and pooled")
     with tempfile.TemporaryDirectory() as scratch:
         splits = [
             Split(ROWS[ROWS % options.folds != fold], ROWS[fold :: options.folds]) for fold in range(options.folds)
         ]
-        units = [source.units(SETTINGS) for source in sources(SETTINGS)]
-        design = trainer(streams, options.network, folder=Path(scratch, "design")).choose(units, splits)
+        units = [stream.units(options) for stream in input_streams(SETTINGS)]
+        architecture = trainer(streams, options.network, folder=Path(scratch, "architecture")).choose(units, splits)
         reached("Forms and epochs chosen")
-        for name, form, choice in zip(STREAMS, design.forms, design.encoders, strict=True):
+        for name, form, choice in zip(STREAMS, architecture.forms, architecture.encoders, strict=True):
             print(f"  {name}: {form}, {choice.epochs} of {len(choice.skills)} epochs, RMSE {choice.figure:.2f}")
-        print(
-            f"  fusion: {design.fusion.epochs} of {len(design.fusion.skills)} epochs, RMSE {design.fusion.figure:.2f}"
-        )
-        trainer(streams, options.network, folder=Path(scratch, "whole")).fit(design, options.seeds)
+        fusion = architecture.fusion
+        print(f"  fusion: {fusion.epochs} of {len(fusion.skills)} epochs, RMSE {fusion.figure:.2f}")
+        trainer(streams, options.network, folder=Path(scratch, "whole")).fit(architecture, options.seeds)
         reached(f"{options.seeds} seeds fitted")
         for fold in range(count := SETTINGS.calibration.folds):
             ensemble = trainer(streams, options.network, ROWS[ROWS % count != fold], Path(scratch, str(fold))).fit(
-                design, 1
+                architecture, 1
             )
             Predictor(ensemble, CPU)([sessions[fold::count] for sessions in streams])
         reached("Calibration folds fitted, and all done")

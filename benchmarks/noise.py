@@ -17,7 +17,7 @@ audio = model.settings.audio
 for snr in (None, 25, 20, 15):
     called = 0
     for seed, session in enumerate(sessions):
-        take = (Copy("noisy", "noise", snr, seed) if snr else Copy()).of(SessionReader(session, audio))
-        heard = SessionFeatures(take.speech.seconds, [chain.stream(take) for chain in model.system.chains], [])
-        called += model.decide(session, heard).decision
+        reader = (Copy("noisy", "noise", snr, seed) if snr else Copy()).of(SessionReader(session, audio))
+        streams = [pipeline.stream(reader) for pipeline in model.system.pipelines]
+        called += model.score_features(session, SessionFeatures(reader.speech.seconds, streams, [])).decision
     print(f"{f'{snr} dB' if snr else 'clean'}: {called / len(sessions):.2f} ({called} of {len(sessions)})")

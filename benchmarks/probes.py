@@ -14,16 +14,14 @@ import soundfile
 
 import ivec
 from ivec import parallel
+from ivec.experiment.experiment import Experiment
 from ivec.experiment.folder import Folder
-from ivec.experiment.request import Request
-from ivec.experiment.run import Experiment
-from ivec.io import hdf5
+from ivec.experiment.plan import Plan
 from ivec.models.baum_welch import batches
-from ivec.models.em import FILE
-from ivec.models.gmm import Gmm, GmmTrainer
-from ivec.systems.ivector import shards
+from ivec.models.gmm import GmmTrainer
+from ivec.systems.ivector import IVectorSystem, IVectorTraining
+from ivec.systems.ivector_support import shards
 from ivec.systems.model_file import save
-from ivec.systems.shape import System
 from ivec.systems.splices import Splicer
 
 PEER_FRAMES = 100_000
@@ -41,53 +39,53 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def blas_peak() -> float:
-    """Float32 operations per second in a large product, on all cores."""
+    """Return the float32 operations per second in a large product, on all cores."""
     square = np.ones((4096, 4096), np.float32)
     return 2 * 4096**3 / min(_seconds(lambda: square @ square) for _ in range(4))
 
 
-def _plan(exp: Path) -> Any:
-    return Experiment.open(Folder(exp), Request(exp=exp)).plan
+def _trained(exp: Path) -> tuple[Plan, IVectorTraining]:
+    plan = Experiment.open(Folder(exp)).plan
+    return plan, plan.training.training
 
 
 def operations(exp: Path) -> dict[str, float]:
-    """The multiplications and additions that each step cannot avoid, counting none on a zero."""
-    plan = _plan(exp)
-    trainer, train = plan.training.trainer, plan.features["train"]
-    means, rank = hdf5.load(trainer.ubm.path(FILE), Gmm).means, plan.settings.tv.rank
-    chunks = shards.stored_chunks(train, trainer.alignment(train), train.items, trainer.splicer).values()
-    filled = sum(np.count_nonzero(batch.counts) for batch in batches([one for own in chunks for one in own], means))
-    (size, dims), splices = means.shape, len(train.items)
-    items = [item for features in plan.features.values() for item in features.items]
+    """Count the multiplications and additions that each step cannot avoid, with none on a zero."""
+    plan, training = _trained(exp)
+    train, (aligner, _) = plan.features["train"], training.ubm.load()
+    means, rank = aligner.ubm.means, plan.settings.tv.rank
+    by_shard = shards.stored_splices(train, training.posteriors, train.entries, training.splicer)
+    chunks = [chunk for shard_chunks in by_shard.values() for chunk in shard_chunks]
+    filled = sum(np.count_nonzero(batch.counts) for batch in batches(chunks, means))
+    (size, dims), splices = means.shape, len(train.entries)
+    entries = [entry for features in plan.features.values() for entry in features.entries]
     per_frame = 2 * size * (2 * dims + 1)
     per_pass, derived = filled * rank * (rank + 1 + 2 * dims), size * dims * rank**2
     return {
         "density": filled / splices / size,
         "ubm": 20 * plan.settings.ubm.frames * per_frame,
-        "posteriors": per_frame * sum(item.stop - item.start for item in items),
+        "posteriors": per_frame * sum(entry.num_frames for entry in entries),
         "tv": 2 * per_pass + splices * rank**3 + size * rank**3 / 3 + 5 * derived,
-        "extract": (per_pass + splices * rank**3 / 3) * len(items) / splices + derived,
+        "extract": (per_pass + splices * rank**3 / 3) * len(entries) / splices + derived,
     }
 
 
 def ubm_beside_scikit_learn(exp: Path) -> tuple[float, float]:
-    """Seconds per iteration of `GaussianMixture` and of ivec, from the same model on the same frames."""
+    """Return the seconds per iteration of `GaussianMixture` and of ivec, from the same model on the same frames."""
     from sklearn.mixture import GaussianMixture
 
-    trainer = _plan(exp).training.trainer
-    gmm, frames = (
-        hdf5.load(trainer.ubm.path(FILE), Gmm),
-        shards.sample_frames(trainer.features, trainer.items, PEER_FRAMES),
-    )
+    plan, training = _trained(exp)
+    aligner, _ = training.ubm.load()
+    gmm, frames = aligner.ubm, shards.sample_frames(plan.training_set.speech, PEER_FRAMES)
     start = {"weights_init": gmm.weights, "means_init": gmm.means, "precisions_init": 1 / gmm.variances}
 
     def peer(iterations: int) -> float:
         model = GaussianMixture(len(gmm.weights), covariance_type="diag", max_iter=iterations, tol=0, **start)
         return _seconds(lambda: model.fit(frames))
 
-    em = GmmTrainer(frames, 0)
+    trainer = GmmTrainer(frames, seed=0)
     with parallel.serial_blas:
-        ours = min(_seconds(lambda: em.iterate(gmm, 0)) for _ in range(3))
+        ours = min(_seconds(lambda: trainer.iterate(gmm, 0)) for _ in range(3))
     return (peer(3) - peer(1)) / 2, ours
 
 
@@ -109,10 +107,10 @@ def write_interview(corpus: Path, work: Path, minutes: float = 15) -> float:
 
 
 def write_interview_model(source: Path, target: Path) -> None:
-    """A verification model with two arbitrary classes: it costs what a depression model of its size would."""
+    """Give a verification model two arbitrary classes, so that it costs what a depression model of its size would."""
     model = ivec.load(source)
-    rank = model.recogniser.extractor.rank
-    backend = replace(model.recogniser.backend, class_counts=np.ones(2), class_means=np.eye(2, rank))
-    recogniser = replace(model.recogniser, splicer=Splicer(1000, 500), backend=backend)
-    system = System(msgspec.structs.replace(model.settings, task="depression"))
-    save(replace(model, system=system, recogniser=recogniser), target)
+    rank = model.scorer.extractor.rank
+    backend = replace(model.scorer.backend, class_counts=np.ones(2), class_means=np.eye(2, rank))
+    scorer = replace(model.scorer, splicer=Splicer(1000, 500), backend=backend)
+    system = IVectorSystem(msgspec.structs.replace(model.settings, task="depression"))
+    save(replace(model, system=system, scorer=scorer), target)
