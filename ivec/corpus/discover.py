@@ -1,7 +1,7 @@
 """Recognises the kind of a corpus, calls its reader, and applies the checks that hold for every kind."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +18,7 @@ from ivec.corpus.study import TABLE_NAME, read_study, study_paths
 from ivec.corpus.survey import Survey
 from ivec.errors import IvecError, listed, nearest
 from ivec.io.files import file_stamp
+from ivec.notes import describe_counts
 
 _PROBLEMS_SHOWN = 200
 _FEWEST_NOTES_GROUPED = 10  # The few repairs that DAIC-WOZ needs are each recorded in full.
@@ -187,15 +188,10 @@ def _check_labels(survey: Survey) -> None:
 
 def _repair_notes(survey: Survey) -> Iterator[str]:
     """Describe the repairs of the transcripts. One that many sessions need gets a single note, with its total."""
-    notes = []
-    counts: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, repairs in sorted(survey.mends.items()):
-        notes += [Problem(note, name) for note in repairs.notes]
-        for sentence, count in repairs.counts.items():
-            counts[sentence][name] = count
-    yield from say_once(notes, survey.names, _FEWEST_NOTES_GROUPED)
-    for sentence, by_session in sorted(counts.items()):
-        yield f"{sentence.format(sum(by_session.values()))}: {listed(by_session)}."
+    repairs = dict(sorted(survey.repairs.items()))
+    remarks = [Problem(remark, name) for name, notes in repairs.items() for remark in notes.remarks]
+    yield from say_once(remarks, survey.names, _FEWEST_NOTES_GROUPED)
+    yield from describe_counts({name: notes.counts for name, notes in repairs.items()})
 
 
 def _audio_notes(survey: Survey) -> Iterator[str]:

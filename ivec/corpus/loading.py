@@ -12,12 +12,13 @@ from ivec.audio.source import AudioSource
 from ivec.corpus.daic.errata import ERRATA, Erratum
 from ivec.corpus.session import Gender, Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.transcripts.cleanup import Mends, participant_segments
+from ivec.corpus.transcripts.cleanup import participant_segments
 from ivec.corpus.transcripts.reading import join_speaker_files, read_transcript
 from ivec.corpus.transcripts.speakers import find_participant, is_anonymous, require_speaker
 from ivec.corpus.transcripts.turns import Turn
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
+from ivec.notes import SessionNotes
 
 # A recording is scanned for sound in blocks that grow, since the first block nearly always has some.
 _FIRST_BLOCK_SAMPLES = 2**9
@@ -50,7 +51,7 @@ class Loaded(NamedTuple):
 
     session: Session
     info: AudioInfo
-    repairs: Mends
+    repairs: SessionNotes
 
 
 def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
@@ -65,7 +66,7 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
     audio
         Its `channel` applies to a recording for which the entry names none.
     """
-    repairs, participant = Mends(), None
+    repairs, participant = SessionNotes(), None
     if entry.transcript_speaker and not entry.transcripts:
         raise IvecError(
             f"{entry.audio} has no transcript in which to find {entry.transcript_speaker!r}. "
@@ -76,7 +77,7 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
         segments: tuple[Segment, ...] = (Segment(0.0, info.duration),)
         if entry.transcripts:
             source = " with ".join(map(str, entry.transcripts))
-            turns, participant = _turns_and_participant(entry, source, corpus, info.duration, repairs.notes)
+            turns, participant = _turns_and_participant(entry, source, corpus, info.duration, repairs.remarks)
             erratum = ERRATA.get(entry.name, Erratum()) if entry.official and participant else Erratum()
             segments = participant_segments(entry.name, source, turns, participant, recording, erratum, repairs)
         check_samples(recording, segments)

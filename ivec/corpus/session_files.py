@@ -89,8 +89,7 @@ def open_session(
             "names the speakers with --transcript, or pass --all-speech in its place if nobody else is heard."
         )
     if notes is not None:
-        notes += repairs.notes
-        notes += [f"{sentence.format(count)}: {session.name}." for sentence, count in repairs.counts.items()]
+        notes += repairs.sentences(session.name)
     return session
 
 

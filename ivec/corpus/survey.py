@@ -13,8 +13,8 @@ from ivec.corpus.loading import Entry, Loaded, load
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.transcripts.cleanup import Mends
 from ivec.errors import IvecError
+from ivec.notes import SessionNotes
 from ivec.parallel import thread_map
 
 _MOST_EXCLUSIONS_SHOWN = 200
@@ -35,7 +35,7 @@ class Survey:
     trials: Path | None = None
     splits: dict[str, list[Session]] = field(default_factory=lambda: defaultdict(list))
     infos: dict[str, AudioInfo] = field(default_factory=dict)
-    mends: dict[str, Mends] = field(default_factory=dict)
+    repairs: dict[str, SessionNotes] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     """This counts the sessions that have each kind of file."""
     notes: list[str] = field(default_factory=list)
@@ -78,7 +78,7 @@ class Survey:
             if isinstance(outcome, IvecError):
                 self.refuse(str(outcome), entry.name)
             else:
-                session, self.infos[entry.name], self.mends[entry.name] = outcome
+                session, self.infos[entry.name], self.repairs[entry.name] = outcome
                 self.splits[split].append(session)
 
     def _try_loading(self, entry: Entry) -> Loaded | IvecError:

@@ -1,7 +1,6 @@
 """The interface of a front-end: it is given a `SessionReader`, and returns the features of each segment."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +13,7 @@ from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import Speech, read_speech
 from ivec.errors import IvecError
+from ivec.notes import SessionNotes
 
 Value = TypeVar("Value")
 
@@ -56,14 +56,14 @@ class SessionReader:
         The session, and how its recording is read.
     altered
         For an augmented copy, a function that returns the speech in place of the recording's.
-    counts
-        What the front-ends left out or repaired. Each key is a sentence for the notes, with {} for its count.
+    notes
+        What the front-ends left out or repaired.
     """
 
     session: Session
     audio: AudioSettings
     altered: Callable[[], Speech] | None = None
-    counts: Counter[str] = field(default_factory=Counter)
+    notes: SessionNotes = field(default_factory=SessionNotes)
     _cache: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

@@ -20,6 +20,7 @@ from ivec.frontends.settings import FrontendSettings
 from ivec.frontends.specs import Part, parse
 from ivec.frontends.user.checked import CheckedFrontend
 from ivec.models.scaling import inverse_deviations
+from ivec.notes import Note
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class FeaturePipeline:
         except (AbsentError, EmptyTableError):
             if not self.optional:
                 raise
-            reader.counts[f"{{}} session(s) have no {self.settings.name} stream"] += 1
+            reader.notes.count(Note.NO_STREAM, subject=self.settings.name)
             return Stream(np.zeros((0, self.dims), np.float32), np.zeros(0, np.float32))
 
     def _compute(self, reader: SessionReader) -> Stream:

@@ -15,11 +15,11 @@ from ivec.audio.quality import Quality
 from ivec.cache import Step, digest, step_folder
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
-from ivec.errors import listed
 from ivec.frontends.base import AbsentError, SessionReader, Stream
 from ivec.frontends.copies import ORIGINAL, Copy, transform_digests
 from ivec.frontends.pipeline import FeaturePipeline
 from ivec.io import hdf5
+from ivec.notes import Note, describe_counts
 from ivec.parallel import map_shards
 from ivec.progress import track
 
@@ -175,7 +175,7 @@ def _compute_shard(shared: tuple[Sequence[FeaturePipeline], AudioSettings], shar
         original = SessionReader(session, audio)
         seconds, bandwidth = speech_seconds(original, pipelines), None
         if needs_audio:
-            original.counts["{} segment(s) shorter than a frame were left out"] += original.speech.left_out
+            original.notes.count(Note.SHORT_SEGMENTS, original.speech.left_out)
             if number < BANDWIDTH_SESSIONS:
                 bandwidth = Quality.of(original.speech.segments, audio.rate).bandwidth
         for _, copy in pairs:
@@ -189,7 +189,7 @@ def _compute_shard(shared: tuple[Sequence[FeaturePipeline], AudioSettings], shar
             spans = [(end, end + len(stream.frames)) for end, stream in zip(ends, streams, strict=True)]
             ends = [stop for _, stop in spans]
             start, stop = spans[0] if spans else (0, 0)
-            counts = {note: count for note, count in reader.counts.items() if count}
+            counts = dict(reader.notes.counts)
             streams_by_entry.append(streams)
             entries.append(
                 FeatureIndexEntry(
@@ -222,15 +222,8 @@ def _transform_shard(
 
 def feature_notes(splits: Iterable[Features]) -> list[str]:
     """Return what was left out or repaired in the features that have been computed."""
-    found = defaultdict[str, dict[str, int]](dict)
-    for features in splits:
-        for entry in features.entries if features.step.done else ():
-            for sentence, count in entry.counts.items() if entry.copy == ORIGINAL else ():
-                found[sentence][entry.session] = count
-    return [
-        sentence.replace("{}", str(sum(own.values()))) + (f": {listed(own)}." if "{} session" in sentence else ".")
-        for sentence, own in found.items()
-    ]
+    entries = [entry for features in splits if features.step.done for entry in features.entries]
+    return describe_counts({entry.session: entry.counts for entry in entries if entry.copy == ORIGINAL})
 
 
 def group_by_shard(entries: Sequence[FeatureIndexEntry]) -> dict[str, list[FeatureIndexEntry]]:

@@ -166,9 +166,7 @@ class Model:
             quality = Quality.of(reader.speech.segments, reader.audio.rate)
             quality.check(str(session.audio), expected_bandwidth=self.training.bandwidth)
         streams = [pipeline.stream(reader) for pipeline in pipelines]
-        for sentence, count in reader.counts.items():
-            if count:
-                notes.append(f"{sentence.replace('{}', str(count))}: {session.name}.")
+        notes += reader.notes.sentences(session.name)
         members = [member.compute_features(session, channel, notes) for member in self.members]
         return SessionFeatures(speech_seconds(reader, pipelines), streams, members)
 

@@ -67,8 +67,8 @@ def test_openface_gives_the_columns_of_clnf(tmp_path, name, dims):
     if name != "geometry":
         np.testing.assert_allclose(frames, getattr(FACE, kind)[6:45], rtol=1e-5)
     np.testing.assert_allclose(features_of(name, single)[0].frames, frames, atol=1e-5)
-    assert not +clnf.counts
-    assert "from OpenFace's single file" in next(iter(+single.counts))
+    assert not clnf.notes.counts
+    assert "from OpenFace's single file" in single.notes.sentences("s")[0]
 
 
 def test_eyes_that_turn_with_the_head_look_straight_ahead_in_its_axes(tmp_path):
@@ -91,9 +91,9 @@ def test_failed_missing_and_absent_frames_are_left_out_and_counted(tmp_path):
     write(tmp_path, {"300_CLNF_AUs.txt": table(named("action_units", units))})
     reader = reader_of(tmp_path, (0, 3))
     assert spans(features_of("pose", reader)) == [(0, 10), (15, 15), (31, 9), (41, 19)]
-    assert list((+reader.counts).values()) == [30, 5, 2]
+    assert list(reader.notes.counts.values()) == [30, 5, 2]
     assert spans(features_of("action-units", reader)) == [(0, 20), (21, 39)]
-    with pytest.raises(AbsentError, match=r"Session 300 .*30 frame.s. that the video does not cover"):
+    with pytest.raises(AbsentError, match=r"Session 300 .*30 pose frame.s. that the video does not cover"):
         features_of("pose", reader_of(tmp_path, (4, 5)))
 
 
@@ -113,7 +113,7 @@ def test_a_lacking_column_is_refused_unless_the_model_never_reads_it(tmp_path):
         features_of("action-units", lacking)
     first, second = (features_of("action-units", reader, blank=["AU28_c"])[0].frames for reader in (lacking, whole))
     np.testing.assert_array_equal(first, second)
-    assert lacking.counts["Set AU28_c to 0 in {} session(s)"] == 1
+    assert "Set AU28_c to 0 in 1 session(s): s." in lacking.notes.sentences("s")
     with pytest.raises(IvecError, match="Did you mean AU28_c"):
         features_of("action-units", whole, blank=["AU28c"])
 

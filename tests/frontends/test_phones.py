@@ -10,6 +10,7 @@ from ivec.frontends.acoustic import phones, sphinx
 from ivec.frontends.acoustic.samples import as_int16
 from ivec.frontends.base import AbsentError, SessionReader
 from ivec.frontends.registry import build
+from ivec.notes import Note
 from ivec.parallel import using
 
 pytestmark = pytest.mark.extra
@@ -31,8 +32,8 @@ def features(reader, frontend=PHONES):
     return segment.frames[0]
 
 
-def count(reader, phrase):
-    return sum(times for sentence, times in reader.counts.items() if phrase in sentence)
+def count(reader, note):
+    return reader.notes.counts[note.name]
 
 
 def test_the_statistics_follow_their_formulas():
@@ -86,7 +87,7 @@ def test_unknown_words_and_failed_turns_are_counted():
     good = say("ah e", 0.4)
     reader = reader_of([good, good[:800], good, good], ["ah e", "far too many words for this", "ah zzyq", "xxx"])
     assert np.isfinite(features(reader)).all()
-    assert (count(reader, "dictionary"), count(reader, "could not be aligned")) == (2, 2)
+    assert (count(reader, Note.UNKNOWN_WORDS), count(reader, Note.UNALIGNED_TURNS)) == (2, 2)
 
 
 def test_a_turn_gets_its_own_speech_however_that_is_split_or_dropped():
@@ -95,7 +96,7 @@ def test_a_turn_gets_its_own_speech_however_that_is_split_or_dropped():
     speech = Speech([sound[:12000], sound[12000:], sound, sound, sound], [10, 11.5, 20, 21.5, 40], 6, 1)
     reader = SessionReader(session_of(turns), None, lambda: speech)
     np.testing.assert_array_equal(features(reader), features(reader_of([sound], ["ah e"])))
-    assert (count(reader, "overlap"), count(reader, "could not be aligned")) == (1, 1)
+    assert (count(reader, Note.INTERRUPTED_TURNS), count(reader, Note.UNALIGNED_TURNS)) == (1, 1)
 
 
 @pytest.mark.parametrize(("text", "message"), [("<sigh>", "has no words"), ("many " * 50, "No turn of session 301")])

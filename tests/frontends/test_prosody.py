@@ -44,7 +44,7 @@ def test_a_session_without_voice_is_counted():
     reader = reader_of([hiss(16000, 0.1)])
     [segment] = build("prosody", "", {"low_hz": 100, "high_hz": 400}, 16000).pieces(reader)
     np.testing.assert_allclose(np.exp(segment.frames[:, 0]), 200, rtol=1e-5)
-    assert reader.counts.total() == 1
+    assert reader.notes.counts.total() == 1
 
 
 def test_an_empty_range_is_refused():

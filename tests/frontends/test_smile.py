@@ -36,7 +36,7 @@ def test_descriptors_are_opensmiles_on_any_number_of_threads(argument, name, lev
 def test_a_segment_too_short_is_counted_and_gives_no_nan(rate):
     reader = reader_of([hiss(int(0.059 * rate), 0.1), hiss(int(0.061 * rate) + 1, 0.1)], rate=rate)
     assert [segment.start for segment in build("opensmile", "", {}, rate).pieces(reader)] == [100]
-    assert +reader.counts == {"{} segment(s) too short for openSMILE were left out": 1}
+    assert reader.notes.sentences("s") == ["1 segment(s) too short for openSMILE were left out: s."]
 
 
 def test_full_scale_does_not_wrap_round():
@@ -57,7 +57,7 @@ def test_a_very_long_session_gives_the_mean_of_its_parts(monkeypatch):
     reader = reader_of(SOUNDS)
     halves = [reference("eGeMAPSv02", "func", half) for half in np.split(np.concatenate(SOUNDS), 2)]
     np.testing.assert_allclose(build("egemaps", "", {}, 16000).pieces(reader)[0].frames, np.mean(halves, axis=0))
-    assert reader.counts.total() == 1
+    assert reader.notes.counts.total() == 1
 
 
 def test_too_little_speech_and_an_unknown_set_are_refused():

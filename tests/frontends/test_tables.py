@@ -17,6 +17,7 @@ from ivec.frontends.pipeline import FeaturePipeline, speech_seconds
 from ivec.frontends.settings import FrontendSettings
 from ivec.frontends.tables.voice import Covarep, Formant
 from ivec.io.files import StoredFile
+from ivec.notes import SessionNotes
 
 COVAREP, FORMANT = Covarep(rate=16000), Formant(rate=16000)
 
@@ -45,20 +46,20 @@ def test_only_rows_within_the_segments_are_taken_and_split_at_gaps(tmp_path):
     write(tmp_path, {"300_FORMANT.csv": text(numbered(100, 5))})
     reader = reader_of(tmp_path, (0.07, 0.2), (0.2, 0.3), (0.555, 0.6), (0.9, 1.2), (2, 2.1))
     assert rows_of(FORMANT.pieces(reader)) == [(0.07, 7, 23), (0.56, 56, 4), (0.9, 90, 10)]
-    assert reader.counts == {"Left out {} formant frame(s) past the end of the file": 30}
+    assert reader.notes.sentences("s") == ["Left out 30 formant frame(s) past the end of the file: s."]
 
 
 def test_covarep_loses_its_scrubbed_and_infinite_rows_and_its_junk(tmp_path):
     values = numbered(50, 74)
     values[10:15], values[20, 30], values[30:40, 1], values[31, 4] = 0, -np.inf, 0, -np.inf
     reader = reader_of(write(tmp_path, {"300_COVAREP.csv": text(values)}), (0, 0.5))
-    voiced = Covarep(rate=16000, voiced_only=True).pieces(replace(reader, counts=reader.counts.copy()))
+    voiced = Covarep(rate=16000, voiced_only=True).pieces(replace(reader, notes=SessionNotes()))
     assert rows_of(voiced) == [(0, 0, 10), (0.15, 15, 5), (0.21, 21, 9), (0.4, 40, 10)]
     segments = COVAREP.pieces(reader)
     assert rows_of(segments) == [(0, 0, 10), (0.15, 15, 5), (0.21, 21, 29)]
     values[30:40, :9] = 0
     np.testing.assert_array_equal(segments[2].frames, values[21:].astype(np.float32), strict=True)
-    assert sorted(reader.counts.values()) == [1, 5]
+    assert sorted(reader.notes.counts.values()) == [1, 5]
 
 
 @pytest.mark.parametrize("formants", [49, 51])
@@ -74,7 +75,7 @@ def test_a_session_without_the_file_or_without_a_row_is_named(tmp_path):
     reader = reader_of(write(tmp_path, {"300_FORMANT.csv": text(numbered(10, 5))}), (1, 2))
     with pytest.raises(AbsentError, match=r"Session 300 has no 300_COVAREP.csv. Put it beside"):
         COVAREP.pieces(reader)
-    with pytest.raises(AbsentError, match=r"Session 300 has no usable row in .*100 frame.s. past the end of the file"):
+    with pytest.raises(AbsentError, match=r"Session 300 has no usable row in .*100 formant frame.s. past the end"):
         FORMANT.pieces(reader)
 
 

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 from ivec.audio.reading import Recording
 from ivec.corpus.daic.errata import Erratum
@@ -12,26 +11,13 @@ from ivec.corpus.session import Segment
 from ivec.corpus.transcripts.sync import check_sync
 from ivec.corpus.transcripts.turns import Span, Turn
 from ivec.errors import IvecError
+from ivec.notes import Note, SessionNotes
 
 MAX_OVERRUN_SECONDS = 2.0
 """A transcript that runs further past the end belongs to a longer recording."""
 
 _SCRUBBED = re.compile(r"\W*scrubbed[_ ]entry\W*", re.IGNORECASE)
 _NOT_SPEECH = re.compile(r"(?:\s*(?:<[^<>]*>|\[[^\[\]]*\]))+\s*|[<\[]\s*synch?(?:ing)?\W*", re.IGNORECASE)
-
-
-@dataclass
-class Mends:
-    """Records what was repaired in one session's transcript."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    """Common repairs are counted, and summed over a corpus. Each key is a sentence with a place for its count."""
-    notes: list[str] = field(default_factory=list)
-
-    def count(self, sentence: str, times: int) -> None:
-        """Add to a repair's count. A repair that was never made gets no entry."""
-        if times:
-            self.counts[sentence] += times
 
 
 def participant_segments(
@@ -41,7 +27,7 @@ def participant_segments(
     participant: str | None,
     recording: Recording,
     erratum: Erratum,
-    repairs: Mends,
+    repairs: SessionNotes,
 ) -> tuple[Segment, ...]:
     """Return the stretches in which the participant speaks alone, in order.
 
@@ -62,7 +48,7 @@ def participant_segments(
     """
     duration = recording.info.duration
     forward = [turn for turn in turns if turn.stop > turn.start]
-    repairs.count("Left out {} transcript row(s) that end before they start", len(turns) - len(forward))
+    repairs.count(Note.BACKWARD_ROWS, len(turns) - len(forward))
     if participant is None:
         forward = _without_jumps(forward, duration, repairs)
     speech, removed = _speech_rows([turn for turn in forward if turn.speaker == participant], repairs)
@@ -87,79 +73,79 @@ def participant_segments(
             "Correct its times, and check that it belongs to this recording."
         )
     if shift:
-        repairs.notes.append(f"Moved the transcript of {name} by {shift:+.2f} s, where it fits the audio.")
+        repairs.remarks.append(f"Moved the transcript of {name} by {shift:+.2f} s, where it fits the audio.")
     if verdict == "too few turns":
-        repairs.count("Could not check {} transcript(s) of few turns against the audio", 1)
+        repairs.count(Note.UNCHECKED_TIMES)
     if verdict in ("doubtful", "misfit"):
-        repairs.notes.append(f"The audio of {name} neither confirms nor corrects its transcript's times: check them.")
+        repairs.remarks.append(f"The audio of {name} neither confirms nor corrects its transcript's times: check them.")
 
     segments = _disjoint(sorted(Segment(turn.start, turn.stop, turn.text) for turn in speech), repairs)
-    segments = _cut(segments, others, repairs, "Cut overlap with another speaker out of {} row(s)")
-    segments = _cut(segments, removed, repairs, "Cut scrubbed stretches out of {} row(s)")
+    segments = _cut(segments, others, repairs, Note.OVERLAP_CUT)
+    segments = _cut(segments, removed, repairs, Note.SCRUBBED_CUT)
     if shift:
         segments = [Segment(round(start + shift, 6), round(stop + shift, 6), text) for start, stop, text in segments]
     outside = [(float("-inf"), 0.0), (duration, float("inf"))]
-    segments = _cut(segments, outside, repairs, "Cut {} row(s) that reach beyond the recording")
+    segments = _cut(segments, outside, repairs, Note.OVERRUN_CUT)
     if erratum.interruption and erratum.interruption[0] < duration:
-        segments = _cut(segments, [erratum.interruption], Mends(), "")
+        segments = _cut(segments, [erratum.interruption], SessionNotes(), Note.SCRUBBED_CUT)
         start, stop = erratum.interruption
-        repairs.notes.append(f"Left out the interruption in {name}, from {start:g} to {stop:g} s.")
+        repairs.remarks.append(f"Left out the interruption in {name}, from {start:g} to {stop:g} s.")
     if not segments:
         raise IvecError(f"{source} leaves no speech of the participant alone. Check its times and speakers.")
     return tuple(segments)
 
 
-def _count_other_speakers(turns: Sequence[Turn], participant: str, repairs: Mends) -> None:
+def _count_other_speakers(turns: Sequence[Turn], participant: str, repairs: SessionNotes) -> None:
     """The other speaker with the most rows is taken for the interviewer."""
     row_counts = Counter(turn.speaker for turn in turns if turn.speaker != participant)
     if not row_counts:
-        repairs.count("Found no rows of an interviewer in {} transcript(s), so overlap with one cannot be cut", 1)
+        repairs.count(Note.NO_INTERVIEWER)
     interviewer_rows = max((count for speaker, count in row_counts.items() if speaker), default=0)
-    repairs.count("Left out {} row(s) of a third, misspelt or unnamed speaker", row_counts.total() - interviewer_rows)
+    repairs.count(Note.THIRD_SPEAKER_ROWS, row_counts.total() - interviewer_rows)
 
 
-def _without_jumps(turns: Sequence[Turn], duration: float, repairs: Mends) -> list[Turn]:
+def _without_jumps(turns: Sequence[Turn], duration: float, repairs: SessionNotes) -> list[Turn]:
     """In E-DAIC a row may start back at the beginning, and so span the rows before it."""
     kept: list[Turn] = []
     for turn in turns:
         if kept and turn.start < kept[-1].start and kept[-1].stop < min(turn.stop, duration):
             turn = turn._replace(start=kept[-1].stop)
-            repairs.count("Shortened {} transcript row(s) that jump back in time", 1)
+            repairs.count(Note.JUMPING_ROWS)
         kept.append(turn)
     return kept
 
 
-def _speech_rows(turns: Sequence[Turn], repairs: Mends) -> tuple[list[Turn], list[Span]]:
+def _speech_rows(turns: Sequence[Turn], repairs: SessionNotes) -> tuple[list[Turn], list[Span]]:
     """Return the rows that are speech, and the stretches from which speech was removed."""
     scrubbed = [(turn.start, turn.stop) for turn in turns if _SCRUBBED.fullmatch(turn.text)]
     unscrubbed = [turn for turn in turns if not _SCRUBBED.fullmatch(turn.text)]
     speech = [turn for turn in unscrubbed if not _NOT_SPEECH.fullmatch(turn.text)]
-    repairs.count("Left out {} row(s) of scrubbed speech", len(scrubbed))
-    repairs.count("Left out {} row(s) of sync marks, sounds or transcribers' notes", len(unscrubbed) - len(speech))
+    repairs.count(Note.SCRUBBED_ROWS, len(scrubbed))
+    repairs.count(Note.NON_SPEECH_ROWS, len(unscrubbed) - len(speech))
     return speech, scrubbed
 
 
-def _disjoint(segments: Iterable[Segment], repairs: Mends) -> list[Segment]:
+def _disjoint(segments: Iterable[Segment], repairs: SessionNotes) -> list[Segment]:
     """Trim sorted segments so that no sample counts twice."""
     kept: list[Segment] = []
     for segment in segments:
         if kept and segment.start < kept[-1].stop:
-            repairs.count("Trimmed {} row(s) that overlap the same speaker's row before", 1)
+            repairs.count(Note.SELF_OVERLAP)
             segment = segment._replace(start=kept[-1].stop)
         if segment.stop > segment.start:
             kept.append(segment)
     return kept
 
 
-def _cut(segments: Sequence[Segment], spans: Sequence[Span], repairs: Mends, sentence: str) -> list[Segment]:
-    """Remove the spans from the segments, and count the segments that change under `sentence`."""
-    cuts = _disjoint(sorted(Segment(*span) for span in spans), Mends())
+def _cut(segments: Sequence[Segment], spans: Sequence[Span], repairs: SessionNotes, note: Note) -> list[Segment]:
+    """Remove the spans from the segments, and count the segments that change under `note`."""
+    cuts = _disjoint(sorted(Segment(*span) for span in spans), SessionNotes())
     ends = [cut.stop for cut in cuts]
     kept = []
     for segment in segments:
         parts = list(_uncut_parts(segment, cuts, bisect_right(ends, segment.start)))
         if parts != [segment]:
-            repairs.count(sentence, 1)
+            repairs.count(note)
         kept += parts
     return kept
 

@@ -15,6 +15,7 @@ from ivec.corpus.session import Session
 from ivec.frontends.acoustic.samples import resample
 from ivec.frontends.base import WHOLE_SESSION, AbsentError, Frontend, SegmentFeatures, SessionReader
 from ivec.frontends.utterances import strip_markup, words_digest
+from ivec.notes import Note
 from ivec.parallel import thread_map
 
 BATCH_SECONDS = 60
@@ -82,9 +83,7 @@ class Phones(Frontend):
         for turn, end in zip(turns, np.cumsum([turn.seconds for turn in turns]), strict=True):
             batches[end // BATCH_SECONDS].append(turn)
         measures = list(chain.from_iterable(thread_map(self._measure, batches.values())))
-        reader.counts["{} turn(s) could not be aligned to their words, and give no phones"] += len(turns) - len(
-            measures
-        )
+        reader.notes.count(Note.UNALIGNED_TURNS, len(turns) - len(measures))
         if not measures:
             raise AbsentError(
                 f"No turn of session {reader.session.name} could be aligned to its words. Check that its transcript "
@@ -101,9 +100,9 @@ class Phones(Frontend):
             if not (words := dictionary_words(segment.text, dictionary(), UNKNOWN)):
                 continue
             if following and not following.text and following.start - segment.stop < INTERRUPTION_SECONDS:
-                reader.counts["{} turn(s) that an overlap cuts in two give no phones"] += 1
+                reader.notes.count(Note.INTERRUPTED_TURNS)
                 continue
-            reader.counts["{} word(s) are not in the aligner's dictionary, and give no phones"] += words.count(UNKNOWN)
+            reader.notes.count(Note.UNKNOWN_WORDS, words.count(UNKNOWN))
             first = bisect_left(speech.starts, segment.start - ROUNDING_SECONDS)
             last = bisect_left(speech.starts, segment.stop - ROUNDING_SECONDS)
             parts = speech.segments[first:last]

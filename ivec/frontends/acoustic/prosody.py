@@ -9,6 +9,7 @@ from msgspec import Meta
 from ivec.errors import IvecError
 from ivec.frontends.acoustic.mfcc import Mfcc
 from ivec.frontends.base import Frontend, SegmentFeatures, SessionReader
+from ivec.notes import Note
 
 LOUD_PERCENTILE = 95
 QUIET_DECIBELS = (25, 40)
@@ -56,7 +57,7 @@ class Prosody(Frontend):
         if voiced.any():
             pitch = np.interp(numbers, numbers[voiced], pitch[voiced])
         else:
-            reader.counts["{} session(s) have no voiced frame, so their pitch is the middle of its range"] += 1
+            reader.notes.count(Note.NO_VOICED_FRAME)
             pitch[:] = np.log(self.low_hz * self.high_hz) / 2
         ends = np.cumsum([len(segment.frames) for segment in features])
         for segment, segment_pitch in zip(features, np.split(pitch, ends[:-1]), strict=True):

@@ -11,6 +11,7 @@ import numpy as np
 from ivec.errors import IvecError
 from ivec.frontends.acoustic.samples import as_int16
 from ivec.frontends.base import WHOLE_SESSION, AbsentError, Frontend, SegmentFeatures, SessionReader
+from ivec.notes import Note
 from ivec.parallel import thread_map
 
 SHORTEST_SECONDS = 0.061
@@ -44,7 +45,7 @@ def _extract(name: str, samples: np.ndarray, rate: int) -> np.ndarray:
 
 def _zero_non_finite(frames: np.ndarray, reader: SessionReader) -> np.ndarray:
     if count := np.count_nonzero(~np.isfinite(frames)):
-        reader.counts["{} value(s) of openSMILE were not finite, and were set to 0"] += int(count)
+        reader.notes.count(Note.SMILE_NOT_FINITE, int(count))
     return np.nan_to_num(frames, copy=False, posinf=0, neginf=0)
 
 
@@ -61,7 +62,7 @@ class Descriptors(Frontend):
     def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
         segments, starts = reader.speech.segments, reader.speech.starts
         kept = [index for index, samples in enumerate(segments) if len(samples) >= SHORTEST_SECONDS * self.rate]
-        reader.counts["{} segment(s) too short for openSMILE were left out"] += len(segments) - len(kept)
+        reader.notes.count(Note.SMILE_SHORT_SEGMENTS, len(segments) - len(kept))
         extracted = thread_map(lambda index: _extract(self.set, segments[index], self.rate), kept)
         return [
             SegmentFeatures(starts[index], _zero_non_finite(frames, reader))
@@ -89,7 +90,7 @@ class Egemaps(Frontend):
             )
         blocks = np.array_split(samples, ceil(len(samples) / (BLOCK_SECONDS * self.rate)))
         if len(blocks) > 1:
-            reader.counts["{} session(s) are so long that their eGeMAPS functionals are a mean over parts"] += 1
+            reader.notes.count(Note.SMILE_IN_PARTS)
         functionals = np.concatenate(list(thread_map(lambda block: _extract("functionals", block, self.rate), blocks)))
         return [
             SegmentFeatures(reader.speech.starts[0], _zero_non_finite(functionals, reader).mean(axis=0, keepdims=True))

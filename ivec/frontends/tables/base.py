@@ -12,6 +12,7 @@ from ivec.corpus.tables.feature_files import is_expected, unpack_tables
 from ivec.corpus.tables.matrices import Matrix, parse_matrix, read_matrix
 from ivec.frontends.base import AbsentError, Frontend, SegmentFeatures, SessionReader, is_sliver
 from ivec.io.digests import content_digest
+from ivec.notes import Note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,17 +52,17 @@ class TableFrontend(Frontend):
             "give the session's whole folder or archive, or leave the session out."
         )
 
-    def _usable(self, reader: SessionReader, table: Matrix, faults: dict[str, np.ndarray]) -> np.ndarray:
+    def _usable(self, reader: SessionReader, table: Matrix, faults: dict[Note, np.ndarray]) -> np.ndarray:
         """Return which frames have none of the faults, and refuse a table that has too few of them.
 
-        `faults` maps the words for each fault to the frames that have it. A frame is counted under its first fault.
+        `faults` maps each fault to the frames that have it. A frame is counted under its first fault.
         """
         usable = np.ones_like(next(iter(faults.values())))
         causes = []
         for cause, faulty in faults.items():
             if count := int(np.count_nonzero(usable & faulty)):
-                reader.counts[f"Left out {{}} {self.kind} frame(s) {cause}"] += count
-                causes.append(f"{count} frame(s) {cause}")
+                reader.notes.count(cause, count, self.kind)
+                causes.append(cause.sentence(count, self.kind).removeprefix("Left out "))
             usable &= ~faulty
         covered, wanted = np.count_nonzero(usable) / self.frame_rate, len(usable) / self.frame_rate
         if not covered or is_sliver(float(covered), wanted):

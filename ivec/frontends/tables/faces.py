@@ -12,6 +12,7 @@ from ivec.frontends.base import SegmentFeatures, SessionReader
 from ivec.frontends.joining import frames_between
 from ivec.frontends.tables import face_geometry
 from ivec.frontends.tables.base import TableFrontend
+from ivec.notes import Note
 
 _MISSING_UNIT = -100  # DAIC-WOZ has this value for an action unit that was not measured.
 _REACH = 0.75  # A frame needs a row within this share of the time between rows.
@@ -35,18 +36,18 @@ class _FaceTable(TableFrontend):
         matrix, segments = self._read_table(reader), reader.session.segments
         times, tracked, values = self._rows(reader, matrix)
         if stem_and_kind(matrix.file.name)[1] == OPENFACE:
-            reader.counts[f"{{}} session(s) have their {self.kind} from OpenFace's single file, not from CLNF's"] += 1
+            reader.notes.count(Note.OPENFACE_FILE, subject=self.kind)
         start, stop = min(segment.start for segment in segments), max(segment.stop for segment in segments)
         span = frames_between(start, stop, self.frame_shift)
         frame_numbers = np.arange(span.start, span.stop)
         rows, near, step = _nearest_rows(matrix, times, frame_numbers / FACE_RATE)
         if abs(step * FACE_RATE - 1) > 0.12:
-            reader.counts[f"Resampled the {self.kind} of {{}} session(s) to 30 frames/s"] += 1
+            reader.notes.count(Note.OTHER_FRAME_RATE, subject=self.kind)
         frames = values[rows]
         faults = {
-            "that the video does not cover": ~near,
-            "in which the face was not tracked": ~tracked[rows],
-            "with a missing or infinite value": ~np.isfinite(frames).all(axis=1) | self._is_missing(frames),
+            Note.UNCOVERED_FRAMES: ~near,
+            Note.UNTRACKED_FRAMES: ~tracked[rows],
+            Note.MISSING_VALUES: ~np.isfinite(frames).all(axis=1) | self._is_missing(frames),
         }
         usable = self._usable(reader, matrix, faults)
         return self._split_at_gaps(frame_numbers[usable], self._derive(frames[usable]))
@@ -82,7 +83,7 @@ class _BlankableTable(_FaceTable):
 
     def _rows(self, reader: SessionReader, matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.blank:
-            reader.counts[f"Set {', '.join(self.blank)} to 0 in {{}} session(s)"] += 1
+            reader.notes.count(Note.BLANK_COLUMNS, subject=", ".join(self.blank))
         return face_rows(matrix, self.kind, self.blank)
 
 

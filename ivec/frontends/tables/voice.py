@@ -8,6 +8,7 @@ from ivec.corpus.tables.columns import VOICE_RATE, VOICED_ONLY, VUV, voice_rows
 from ivec.frontends.base import AbsentError, SegmentFeatures, SessionReader
 from ivec.frontends.joining import frames_between
 from ivec.frontends.tables.base import TableFrontend
+from ivec.notes import Note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +31,9 @@ class _VoiceTable(TableFrontend):
         scrubbed = np.logical_not(frames.any(axis=1))
         self._repair(frames)
         faults = {
-            "past the end of the file": frame_numbers >= len(rows),
-            "of scrubbed speech": scrubbed,
-            "with a missing or infinite value": ~np.isfinite(frames).all(axis=1),
+            Note.FRAMES_PAST_END: frame_numbers >= len(rows),
+            Note.SCRUBBED_FRAMES: scrubbed,
+            Note.MISSING_VALUES: ~np.isfinite(frames).all(axis=1),
         }
         usable = self._usable(reader, table, faults)
         return frame_numbers[usable], frames[usable]
@@ -57,7 +58,7 @@ class Covarep(_VoiceTable):
         if not self.voiced_only:
             return frame_numbers, frames
         voiced = frames[:, VUV] != 0
-        reader.counts["Left out {} covarep frame(s) that are unvoiced"] += int(np.count_nonzero(~voiced))
+        reader.notes.count(Note.UNVOICED_FRAMES, int(np.count_nonzero(~voiced)), self.kind)
         if not voiced.any():
             raise AbsentError(
                 f"Session {reader.session.name} has no voiced COVAREP frame while the participant speaks. Check "

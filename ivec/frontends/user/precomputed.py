@@ -21,6 +21,7 @@ from ivec.frontends.joining import EDGE_SECONDS, cut_to_segments
 from ivec.frontends.user.checked import shape_problem
 from ivec.frontends.user.matrix_files import StoredMatrix, list_matrices
 from ivec.io.kaldi.records import read_records
+from ivec.notes import Note
 
 PROBED_UTTERANCES = 20
 MAX_MISSING_SHARE = 0.1
@@ -176,7 +177,7 @@ class Precomputed(Frontend):
                 f"{self.path} has no features of {len(missing)} utterance(s) of session {session.name}, such as "
                 f"{missing[0].key}. Compute them, or take their lines out of `segments`."
             )
-        reader.counts["{} utterance(s) in `segments` have no features, and were left out"] += len(missing)
+        reader.notes.count(Note.UTTERANCES_WITHOUT_FEATURES, len(missing))
 
     def _read(self, utterance: _Utterance, session: Session) -> SegmentFeatures:
         matrix = self._matrices[utterance.key]
