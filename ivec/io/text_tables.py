@@ -106,7 +106,9 @@ def decode(file: StoredFile, data: bytes) -> str:
     """Return the file's text, with \\n for every kind of line end."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Valid UTF-8 does not arise by chance, although the library may rank its reading as Windows-1252 higher.
+    decoded = max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset, default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise IvecError(f"{file} is not text in a known encoding. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8).")
     text = re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))

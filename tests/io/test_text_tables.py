@@ -63,6 +63,11 @@ def test_ambiguous_tables_are_refused_with_the_cause(tmp_path, saved, cause):
         scores(tmp_path, saved)
 
 
+def test_valid_utf_8_is_never_read_as_windows_1252(tmp_path):
+    text = "xmin = 0\n" * 200 + 'text = "café." 磺汗并耗\n' + "xmin = 0\n" * 20
+    assert tables.read_text(stored(tmp_path, text.encode())) == text
+
+
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_BYTES"])
 def test_tables_beyond_the_limits_are_refused(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(tables, limit, 1)

@@ -139,6 +139,12 @@ def test_elans_files_and_exports(open_with, form):
     assert spans(open_with(ELAN_FORMS[form])) == PARTICIPANT_SPANS
 
 
+@pytest.mark.parametrize("cell", ["", "5E-01"])
+def test_a_column_of_times_with_an_odd_cell_is_not_taken_for_the_words(open_with, cell):
+    session = open_with(ELAN_FORMS["an export"].replace("\t0.5\t", f"\t{cell}\t", 1))
+    assert [segment.text for segment in session.segments] == [text for *_, text in ANSWERS]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

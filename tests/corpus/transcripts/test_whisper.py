@@ -82,6 +82,12 @@ def test_a_word_of_the_interviewer_is_cut_from_the_participants_segment(open_wit
     assert spans(open_with(json.dumps(document), "SPEAKER_01")) == [(3.07, 4), (4.5, 7.5), *PARTICIPANT_SPANS[1:]]
 
 
+def test_a_word_whose_speaker_is_only_spelled_differently_is_not_cut_out(open_with):
+    document = whisperx()
+    document["segments"][1]["words"][1]["speaker"] = "Speaker 01"
+    assert spans(open_with(json.dumps(document), "SPEAKER_01")) == PARTICIPANT_SPANS
+
+
 def test_speakers_may_stand_on_the_words_alone(open_with):
     document = whisperx()
     for segment in document["segments"]:

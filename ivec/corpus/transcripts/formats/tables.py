@@ -40,6 +40,7 @@ _RECORDING_HEADING = re.compile(r"(?:audio|wav|video|media)?(?:file|recording|se
 _RECORDING_SUFFIX = re.compile(r"(?:name|id|path)$")
 _PERSON_HEADING = re.compile(r"(?:participant|person|subject|voice|author)(?:name|id)?|name")
 _TIER_HEADINGS = ("tier", "tiername", "tierid")
+_NUMERIC = re.compile(r"[\d.,:eE+-]*\d")
 _WANTED = "the columns start and end"
 
 
@@ -110,11 +111,17 @@ def _headerless_table(file: StoredFile, text: str, delimiter: str) -> Table | No
     columns = [f"column {number}" for number in range(1, width + 1)]
     columns[:start] = ["tier", "participant"][:start]
     columns[start], columns[forms.index(forms[start], start + 1)] = "start", "end"
-    if after_times := [index for index in range(start, width) if not forms[index] and any(cell_columns[index])]:
+    if after_times := [index for index in range(start, width) if _holds_words(cell_columns[index])]:
         columns[after_times[0] if start else after_times[-1]] = "text"
     table = Table(file, columns, [Row(line, dict(zip(columns, cells, strict=False))) for line, cells in records])
     # If a turn ends before it starts, the second time is something else, such as a duration.
     return table if all(begin <= end for begin, end in read_spans(table, math.inf)) else None
+
+
+def _holds_words(cells: Sequence[str]) -> bool:
+    """Tell a column of words from one of times, of which a few may be missing or misspelled."""
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(bool(_NUMERIC.fullmatch(cell)) for cell in filled) < len(filled)
 
 
 def _time_form(cells: Sequence[str]) -> str:
@@ -252,7 +259,7 @@ def _suspects(table: Table, columns: Sequence[str]) -> list[str]:
 def _is_count(table: Table, column: str) -> bool:
     """Tell whether a column holds measurements or counts up. Numbered speakers are small numbers that alternate."""
     cells = [whole_number(cell) for cell in table.values(column) if cell]
-    if not all(re.fullmatch(r"[\d.,:eE+-]*\d", cell) for cell in cells):
+    if not all(map(_NUMERIC.fullmatch, cells)):
         return False
     if not all(cell.isdecimal() and len(cell) <= 4 for cell in cells):
         return True

@@ -7,7 +7,7 @@ from typing import Any
 
 from ivec.corpus.transcripts.formats.tables import name_columns, turns_of_table
 from ivec.corpus.transcripts.speakers import is_speaker_heading
-from ivec.corpus.transcripts.turns import NotATranscriptError, ReadingContext, Turn
+from ivec.corpus.transcripts.turns import NotATranscriptError, ReadingContext, Turn, speaker_key
 from ivec.errors import IvecError
 from ivec.io.text_tables import Row, Table
 
@@ -65,7 +65,7 @@ def _split_by_speaker(segment: dict[str, Any]) -> list[dict[str, Any]]:
     interjections = [
         {"start": word["start"], "end": word["end"], "speaker": word["speaker"], "text": word.get("word", "")}
         for word in named_words
-        if str(word["speaker"]) != str(speaker)
+        if speaker_key(str(word["speaker"])) != speaker_key(str(speaker))
     ]
     return [segment | {"speaker": speaker}, *interjections]
 
