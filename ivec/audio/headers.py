@@ -194,6 +194,11 @@ def _flac(stream: IO[bytes], start: int, size: int) -> Header:
     return Header("flac", _parts([start], size), size_unknown=not length, announced_length=length)
 
 
+def _wavpack(stream: IO[bytes], start: int, size: int) -> Header:
+    (length,) = _unpack("<I", stream, start + 12)
+    return Header("wv", size_unknown=True, announced_length=0 if length == 0xFFFFFFFF else length)
+
+
 _OGG_PAGE = struct.Struct("<4sxB20xB")
 _OGG_FIRST_PAGE, _OGG_LAST_PAGE = 2, 4
 
@@ -314,6 +319,7 @@ def _mp3(stream: IO[bytes], start: int, size: int) -> Header:
 
 _CONTAINERS: dict[bytes, Callable[[IO[bytes], int, int], Header]] = {
     rb"fLaC": _flac,
+    rb"wvpk": _wavpack,
     rb"OggS": _ogg,
     rb"FORM....AIF[FC]": _aiff,
     rb"NIST_1A": _sphere,
@@ -331,7 +337,6 @@ _CONTAINERS: dict[bytes, Callable[[IO[bytes], int, int], Header]] = {
 _PLAIN_STREAMS = {
     rb"#!AMR": "amr",
     rb"\xff[\xf0\xf1\xf8\xf9]": "aac",
-    rb"wvpk": "wv",
     rb"\0\0\x01\xba": "mpeg",
 }
 """FFmpeg's demuxer for each format that announces no size. FFmpeg never guesses a format, so it opens no playlist."""

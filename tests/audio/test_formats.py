@@ -139,6 +139,13 @@ def test_an_mp3_that_lacks_whole_frames_is_refused(saved):
         probe(saved(file_of("mp3")[: -5 * frame_bytes]))
 
 
+def test_wavpack_is_read_whole_and_refused_without_its_last_block(saved):
+    data = encoded("wv", "wavpack", tracks=[np.tile(sweep(), 10)])
+    assert probe(saved(data)).duration == 10 * SECONDS
+    with pytest.raises(IvecError, match="truncated"):
+        probe(saved(data[: data.rindex(b"wvpk")]))
+
+
 def test_a_vorbis_file_that_lacks_its_last_page_is_refused(saved):
     data = file_of("vorbis")
     with pytest.raises(IvecError, match="last page is missing"):
