@@ -4,14 +4,10 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import pytest
 import soxr
-import torch
-import transformers
 from frontends.sounds import hiss, reader_of, vowel
-from safetensors.numpy import load_file, save_file
 
 from ivec.errors import IvecError
 from ivec.frontends.neural import encoder
@@ -19,6 +15,10 @@ from ivec.frontends.neural.pretrained import Checkpoint
 from ivec.frontends.registry import build
 from ivec.parallel import using
 
+huggingface_hub = pytest.importorskip("huggingface_hub")
+safetensors = pytest.importorskip("safetensors.numpy")
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.extra
 
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
@@ -178,7 +178,9 @@ def test_a_weight_file_that_holds_more_than_tensors_is_refused(tmp_path):
 def test_damaged_weights_are_refused(tmp_path):
     small_model(tmp_path)
     path = tmp_path / "model.safetensors"
-    save_file({name: value for name, value in load_file(path).items() if "layers.0" not in name}, path)
+    safetensors.save_file(
+        {name: value for name, value in safetensors.load_file(path).items() if "layers.0" not in name}, path
+    )
     with pytest.raises(IvecError, match=r"weights lack encoder\.layers\.0"):
         encoded(tmp_path, 1, SOUND)
     path.write_bytes(path.read_bytes()[:-99])

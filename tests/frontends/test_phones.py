@@ -1,18 +1,19 @@
 import numpy as np
-import pocketsphinx
 import pytest
 import soxr
 from frontends.sounds import hiss, reader_of, session_of, vowel
 from scipy import stats
 
 from ivec.corpus.speech import Speech
-from ivec.frontends.acoustic import phones, sphinx
+from ivec.frontends.acoustic import phones
 from ivec.frontends.acoustic.samples import as_int16
 from ivec.frontends.base import AbsentError, SessionReader
 from ivec.frontends.registry import build
 from ivec.notes import Note
 from ivec.parallel import using
 
+pocketsphinx = pytest.importorskip("pocketsphinx")
+sphinx = pytest.importorskip("ivec.frontends.acoustic.sphinx")
 pytestmark = pytest.mark.extra
 
 FORMANTS = {"ah": (730, 1090, 2440), "e": (270, 2290, 3010)}  # two words of one phone each

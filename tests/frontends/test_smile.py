@@ -1,5 +1,4 @@
 import numpy as np
-import opensmile
 import pytest
 from frontends.sounds import hiss, reader_of, vowel
 
@@ -9,6 +8,7 @@ from ivec.frontends.base import WHOLE_SESSION, AbsentError
 from ivec.frontends.registry import build
 from ivec.parallel import using
 
+opensmile = pytest.importorskip("opensmile")
 pytestmark = pytest.mark.extra
 
 SOUNDS = [vowel((730, 1090, 2440), 0.6), hiss(3000, 0.02), vowel((270, 2290, 3010), 0.4, (200, 240))]

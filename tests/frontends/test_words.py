@@ -2,8 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
-import transformers
 from frontends.sounds import session_of
 
 from ivec.errors import IvecError
@@ -11,6 +9,8 @@ from ivec.frontends.base import AbsentError, SessionReader
 from ivec.frontends.neural.pretrained import Checkpoint
 from ivec.frontends.registry import build
 
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
 pytestmark = [pytest.mark.extra, pytest.mark.download]
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

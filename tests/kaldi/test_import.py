@@ -40,6 +40,15 @@ def test_scores_are_kaldis_for_one_to_three_enrolment_vectors(folder):
     np.testing.assert_allclose(scores.ravel(), np.loadtxt(KALDI / "scores", usecols=2), atol=2e-3)
 
 
+def test_a_transforms_last_column_is_an_offset_only_for_shorter_vectors(tmp_path):
+    (tmp_path / "transform.mat").write_text("[\n 1 2 3\n 4 5 6 ]\n")
+    transform = ivec.load_kaldi(tmp_path / "transform.mat").transform
+    np.testing.assert_array_equal(transform([[1, 10, 100]]), [[321, 654]])
+    np.testing.assert_array_equal(transform([[1, 10]]), [[24, 60]])
+    with pytest.raises(ivec.IvecError, match="takes vectors of 3 dimensions, or of 2"):
+        transform([[1]])
+
+
 def test_imported_models_serve_in_a_cloned_pipeline():
     utterances, extractor = entries("feats.ark"), ivec.load_kaldi(KALDI)
     chain = clone(make_pipeline(FrozenEstimator(extractor), ivec.Whitening())).fit(utterances)

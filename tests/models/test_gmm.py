@@ -84,6 +84,21 @@ def test_planted_gaussians_are_recovered():
     np.testing.assert_allclose(fitted.weights_[order], planted.weights, atol=0.01)
 
 
+@pytest.mark.parametrize("estimator", [ivec.DiagonalGMM, ivec.FullGMM])
+def test_two_repeated_values_get_a_gaussian_each(estimator):
+    fitted = estimator(2).fit(np.repeat([0.0, 9999.0], 50)[:, None])
+    np.testing.assert_allclose(np.sort(fitted.means_.ravel()), [0, 9999], atol=0.01)
+
+
+@pytest.mark.parametrize("spread", [10, 100])
+@pytest.mark.parametrize(("estimator", "covariances"), [(ivec.DiagonalGMM, "diag"), (ivec.FullGMM, "full")])
+def test_clusters_that_lie_far_apart_are_fitted_as_well_as_by_scikit_learn(estimator, covariances, spread):
+    rng = np.random.default_rng(0)
+    frames = rng.normal(rng.normal(0, spread, (8, 39))[rng.integers(8, size=4000)])
+    reference = GaussianMixture(8, covariance_type=covariances, random_state=0).fit(frames)
+    assert estimator(8).fit(frames).score(frames) > reference.score(frames) - 0.05
+
+
 def test_a_gaussian_without_frames_is_replaced():
     rng = np.random.default_rng(3)
     gmm = Gmm(np.full(3, 1 / 3), np.array([[-1.0], [1], [500]]), np.ones((3, 1)))
