@@ -1,5 +1,7 @@
+import shutil
+
 import pytest
-from recipe.driver import ivec, train
+from recipe.driver import train
 
 from ivec.corpus.demo.corpus import write_demo_corpus
 
@@ -22,5 +24,4 @@ def trained(corpus):
 @pytest.fixture
 def exp(trained, tmp_path):
     """A finished experiment to change."""
-    ivec("run", "--from", trained, "--exp", tmp_path / "exp")
-    return tmp_path / "exp"
+    return shutil.copytree(trained, tmp_path / "exp")

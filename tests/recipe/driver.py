@@ -10,6 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from ivec.cli import main, score_session
+from ivec.experiment.experiment import Experiment
+from ivec.experiment.folder import Folder
+from ivec.systems.scores import FIELDS
 
 ROOT = Path(__file__).parents[2]
 SMALL = ["--num-gauss=16", "--ivector-dim=8", "--set=splice.seconds=4", "--set=splice.shift=2"]
@@ -86,11 +89,16 @@ def snapshot(folder):
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
 
 
+def plan_of(exp):
+    return Experiment.open(Folder(exp)).plan
+
+
 def assert_scores_as_the_recipe_did(corpus, exp, *options):
     session = members(corpus, "dev")[0][0]
-    found = json.loads(score("--model", exp / "model.h5", "--json", *options, audio(corpus, session)).stdout)
-    for field, cell in rows(exp)[session].items():
-        if isinstance(found[field], float):
-            assert found[field] == pytest.approx(float(cell), rel=2e-3, abs=2e-3), field
+    scored = json.loads(score("--model", exp / "model.h5", "--json", *options, audio(corpus, session)).stdout)
+    for field in FIELDS:
+        cell = rows(exp)[session][field]
+        if isinstance(scored[field], float):
+            assert scored[field] == pytest.approx(float(cell), rel=2e-3, abs=2e-3), field
         else:
-            assert str(found[field] if found[field] is not None else "") == cell, field
+            assert str(scored[field] if scored[field] is not None else "") == cell, field

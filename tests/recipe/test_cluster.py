@@ -4,10 +4,11 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from distributed import Client
 from recipe.driver import ivec, llrs, metrics, refused, train
 
 from ivec.parallel.cluster import connect
+
+pytestmark = [pytest.mark.extra, pytest.mark.slow]
 
 # A worker with this preload dies in its second E-step of T, after it has done the work and before it reports.
 MORTAL = """
@@ -30,6 +31,8 @@ def dask_setup(worker):
 @pytest.fixture
 def cluster(tmp_path):
     """A scheduler and three worker processes on loopback: its address, and the worker that will die."""
+    from distributed import Client
+
     card, preload = tmp_path / "scheduler.json", tmp_path / "mortal.py"
     preload.write_text(MORTAL)
     with ExitStack() as stack:

@@ -6,8 +6,7 @@ from recipe.driver import assert_scores_as_the_recipe_did, ivec, members, metric
 from sklearn.svm import SVC
 
 from ivec.metrics import auc
-from ivec.systems.fusion.fitting import fit_committee, fit_logistic
-from ivec.systems.fusion.recogniser import Fusion, resampled
+from ivec.systems.baselines.fusion import FusionScorer, fit_committee, fit_logistic, resampled
 from ivec.systems.scores import SessionScore
 
 
@@ -81,10 +80,10 @@ def made_up(rng, count, signal):
 def test_a_planted_signal_is_learned_and_none_gives_chance(method, signal, lowest, highest):
     rng = np.random.default_rng(0)
     (scores, labels), (unseen, truth) = made_up(rng, 90, signal), made_up(rng, 400, signal)
-    fusion = Fusion(method, committee=fit_committee(scores, labels, np.ones(90), [10, 0], draws=11, seed=0))
+    fusion = FusionScorer(method, committee=fit_committee(scores, labels, np.ones(90), [10, 0], draws=11, seed=0))
     if method == "logistic":
-        fusion = Fusion(method, fit_logistic(scores, labels, np.ones(90)))
-    assert lowest <= auc(truth, [fusion.evidence(one).llr for one in unseen]) <= highest
+        fusion = FusionScorer(method, fit_logistic(scores, labels, np.ones(90)))
+    assert lowest <= auc(truth, [fusion.score(session).llr for session in unseen]) <= highest
 
 
 def test_the_committee_scores_as_scikit_learn_does():

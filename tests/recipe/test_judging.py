@@ -1,18 +1,33 @@
 import csv
+import functools
 import io
 import json
 import tomllib
 
 import numpy as np
 import pytest
-from recipe.driver import SMALL, audio, ivec, members, metrics, refused, rows, train, transcript, write_study
+from recipe.driver import SMALL, audio, ivec, members, metrics, plan_of, refused, rows, train, transcript, write_study
 
 from ivec.corpus.demo.corpus import write_demo_corpus
-from ivec.experiment.crossval import CrossValidation, own_folds
-from ivec.experiment.folder import Folder
-from ivec.experiment.request import Request
-from ivec.experiment.run import Experiment
-from ivec.systems.ivector import steps
+from ivec.experiment.crossval import CrossValidation, experiment_folds
+from ivec.systems import ivector
+
+
+def spy_on_training(monkeypatch, *names):
+    """Return a list that gets the name of each training function when it is called, and the sessions it was given."""
+    calls = []
+
+    def spied(function):
+        @functools.wraps(function)
+        def spy(data, *inputs, **named):
+            calls.append((function.__name__, set(getattr(data, "speech", data).names)))
+            return function(data, *inputs, **named)
+
+        return spy
+
+    for name in names:
+        monkeypatch.setattr(ivector, name, spied(getattr(ivector, name)))
+    return calls
 
 
 def study_lines(corpus, split="train"):
@@ -20,28 +35,17 @@ def study_lines(corpus, split="train"):
 
 
 def test_cross_validation_refits_everything_without_the_held_out_speakers(exp, monkeypatch):
-    heard = []
-
-    def spied(step):
-        def spy(trainer, folder):
-            record = step(trainer, folder)
-            heard.append((step.__name__, {item.session for item in trainer.items}))
-            return record
-
-        return spy
-
-    for step in (steps.train_ubm, steps.train_extractor, steps.train_normaliser, steps.train_backend):
-        monkeypatch.setattr(steps, step.__name__, spied(step))
+    heard = spy_on_training(monkeypatch, "train_ubm", "train_extractor", "train_normaliser", "train_backend")
     assert "Stage 2: features is up to date" in ivec("cv", exp).stderr
-    plan = Experiment.open(Folder(exp), Request(exp=exp)).plan
+    plan = plan_of(exp)
     starts = [index for index, (name, _) in enumerate(heard) if name == "train_ubm"]
-    for fold, start, stop in zip(own_folds(plan)[0], starts, [*starts[1:], None], strict=True):
+    for fold, start, stop in zip(experiment_folds(plan)[0], starts, [*starts[1:], None], strict=True):
         assert len(heard[start:stop]) == 1 + 3 * 3  # T and what follows it, again in each calibration fold
-        assert set.union(*(names for _, names in heard[start:stop])) == {one.name for one in fold.training}
+        assert set.union(*(names for _, names in heard[start:stop])) == set(fold.training.speech.names)
     assert metrics(exp, "cv")["cv"] == metrics(exp)["cv"]
     assert metrics(exp)["cv"]["sessions"] == 18
     assert metrics(exp)["cv"]["auc"] > 0.7
-    assert CrossValidation.of(plan).is_done(own_folds(plan))
+    assert CrossValidation.of(plan).is_done(experiment_folds(plan))
 
 
 def test_seeds_show_a_spread_on_the_same_folds(exp):
@@ -87,7 +91,7 @@ def test_a_small_study_without_a_split_shrinks_the_model_and_is_cross_validated(
 
 
 def test_severity_holds_where_folds_have_too_few_scores_for_a_regressor(corpus, tmp_path):
-    scores = {name: score for name, _, score, _ in sorted(members(corpus, "train"), key=lambda one: int(one[2]))[::4]}
+    scores = {name: score for name, _, score, _ in sorted(members(corpus, "train"), key=lambda row: int(row[2]))[::4]}
     lines = [
         (*line, split, scores.get(line[0], "")) for split in ("train", "dev") for line in study_lines(corpus, split)
     ]
@@ -101,13 +105,13 @@ def test_a_repeated_recording_stays_in_one_fold(corpus, tmp_path):
     lines = [(f"{name}{twin}", *rest) for name, *rest in study_lines(corpus) for twin in "ab"]
     exp = tmp_path / "exp"
     train(write_study(tmp_path / "sessions.csv", "session,audio,transcript,label", lines), exp, "--stop-stage=0")
-    for fold in own_folds(Experiment.open(Folder(exp), Request(exp=exp)).plan)[0]:
-        assert not {one.audio for one in fold.training} & {one.audio for one in fold.held_out}
+    for fold in experiment_folds(plan_of(exp))[0]:
+        trained_on, held_out = ({session.audio for session in side.sessions} for side in fold)
+        assert not trained_on & held_out
 
 
 def test_a_sweep_shares_stages_ranks_on_the_training_set_and_nests(exp, monkeypatch):
-    trained_ubms, train_ubm = [], steps.train_ubm
-    monkeypatch.setattr(steps, "train_ubm", lambda *given: trained_ubms.append(1) or train_ubm(*given))
+    trained_ubms = spy_on_training(monkeypatch, "train_ubm")
     before = (exp / "config.toml").read_text(), rows(exp)
     assert "optimistic" in ivec("sweep", exp, "tv.rank=2,8", "plda.speaker_aware=true,false", "--rank-by=cllr").stdout
     assert len(trained_ubms) == 3

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from recipe.driver import ROOT, SMALL, ivec, metrics
 
-from ivec.experiment.configuration import parse_assignment
+from ivec.config.parsing import parse_assignment
 from ivec.experiment.reproduce import read_tables
 
 ROWS = ROOT / "egs/daic/local/rows.toml"

@@ -21,8 +21,10 @@ from recipe.driver import (
     train,
     transcript,
 )
+from scipy.stats import mannwhitneyu
 
-from ivec.experiment.configuration import TYPES, read_config
+from ivec.config.parsing import read_config, setting_names
+from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.experiment.folder import Folder
 from ivec.systems.scores import FIELDS
 
@@ -31,17 +33,25 @@ def test_a_run_writes_what_the_manual_promises(corpus, trained):
     results = rows(trained)
     assert list(results) == [member[0] for member in members(corpus, "dev")]
     for row in results.values():
-        assert tuple(row) == FIELDS
+        assert tuple(row) == (*FIELDS, "synthetic")
         assert row["speech_source"] == "turns"
         assert int(row["decision"]) == (float(row["calibrated_llr"]) > 0)
         assert 0 <= float(row["severity"]) <= 24
-    assert metrics(trained)["dev"]["auc"] >= 0.75
     assert metrics(trained)["synthetic"]
     for name in ("report.html", "results/summary.txt"):
         assert "synthetic" in (trained / name).read_text()
     assert not (trained / "results/test.csv").exists()
     assert "objective" in (trained / "log/train-tv.log").read_text()
     assert tomllib.loads((trained / "config.toml").read_text())["ubm"]["num_gauss"] == 16
+
+
+def test_the_default_chain_separates_the_classes_of_unheard_speakers(tmp_path):
+    write_demo_corpus(tmp_path / "corpus", train=20, dev=30, test=0, seconds=8)
+    train(tmp_path / "corpus", tmp_path / "exp", "--set=augment.enabled=false")
+    labels = [int(label) for _, label, *_ in members(tmp_path / "corpus", "dev")]
+    scores = np.array(list(llrs(tmp_path / "exp").values()))
+    by_class = [scores[np.equal(labels, label)] for label in (1, 0)]
+    assert mannwhitneyu(*by_class, alternative="greater").pvalue < 1e-4  # Chance gets here once in 10,000 runs.
 
 
 def test_threads_the_order_of_the_corpus_and_its_place_change_no_score(corpus, trained, tmp_path):
@@ -108,12 +118,12 @@ def test_dev_labels_and_audio_leave_the_model_as_it_was(corpus, trained, tmp_pat
     assert (tmp_path / "afresh/model.h5").read_bytes() == (trained / "model.h5").read_bytes()
 
 
-def test_outdated_results_go_at_once_and_come_back_without_training(exp, trained):
+def test_settings_that_are_changed_back_need_no_training(exp, trained):
     ivec("run", "--exp", exp, "--ivector-dim=5", "--stop-stage=4")
-    assert not [name for name in ("model.h5", "report.html", "results/metrics.json") if (exp / name).exists()]
     assert "Stage 5 (extract)" in refused("run", "--exp", exp, "--stage=6")
-    assert stages_run(ivec("run", "--exp", exp, "--ivector-dim=8")) == [6, 7]
+    assert stages_run(ivec("run", "--exp", exp, "--ivector-dim=8")) == []
     assert rows(exp) == rows(trained)
+    assert not list(exp.rglob("OUT_OF_DATE.txt"))
 
 
 def test_test_is_scored_only_when_asked_and_stays_while_it_holds(exp):
@@ -140,7 +150,7 @@ def test_the_written_settings_reproduce_the_run(trained, tmp_path):
 
 def test_the_manual_names_every_setting():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert [name for name in TYPES if f"`{name}`" not in manual] == []
+    assert [name for name in setting_names() if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

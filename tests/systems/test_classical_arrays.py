@@ -18,12 +18,12 @@ from ivec.models.selection import MAX_DEVIATIONS, Standardiser, mutual_informati
 from ivec.models.summaries import trimmed_mean, window_deviations, window_means, window_parabolas
 from ivec.models.svm import KernelSvm, fit_sgd, sgd_epochs
 from ivec.models.trees import Forest
-from ivec.systems.classical.examples import Examples
-from ivec.systems.classical.learners import ForestLearner, KernelLearner, SgdLearner
-from ivec.systems.classical.recogniser import SummaryRecogniser
-from ivec.systems.classical.settings import ForestSettings, SvmSettings
-from ivec.systems.classical.summariser import Summariser
-from ivec.systems.classical.tuning import tune
+from ivec.systems.baselines.summaries.examples import Examples
+from ivec.systems.baselines.summaries.learners import ForestLearner, KernelLearner, SgdLearner
+from ivec.systems.baselines.summaries.scorer import SummaryScorer
+from ivec.systems.baselines.summaries.settings import ForestSettings, SvmSettings
+from ivec.systems.baselines.summaries.summariser import Summariser
+from ivec.systems.baselines.summaries.tuning import tune
 from ivec.systems.splices import Splicer
 
 RNG = np.random.default_rng(0)
@@ -140,9 +140,9 @@ def test_a_damaged_forest_is_refused(forest, name, damage):
         replace(forest, **{name: damage(getattr(forest, name))})
 
 
-def test_a_recogniser_whose_parts_disagree_is_refused(forest):
+def test_a_scorer_whose_parts_disagree_is_refused(forest):
     summariser = Summariser(Splicer(0, 1), 0.01, 6, {"mean": list(range(6))})
-    whole = SummaryRecogniser(summariser, Standardiser.fit(VECTORS, WEIGHTS), np.ones((6, 2)), forest=forest)
+    whole = SummaryScorer(summariser, Standardiser.fit(VECTORS, WEIGHTS), np.ones((6, 2)), forest=forest)
     for damage in [
         {"forest": replace(forest, columns=forest.columns + 6)},
         {"forest": None},
@@ -159,7 +159,7 @@ def test_a_recogniser_whose_parts_disagree_is_refused(forest):
 
 def test_classes_and_speakers_count_alike_however_long_they_speak():
     examples = people([0, 0, 0, 1], [np.ones((count, 1)) for count in (1, 50, 7, 20)])
-    assert np.allclose(np.bincount(examples.owners, examples.balanced_weights), [2 / 3, 2 / 3, 2 / 3, 2])
+    assert np.allclose(np.bincount(examples.session_numbers, examples.balanced_weights), [2 / 3, 2 / 3, 2 / 3, 2])
 
 
 def folds_of(signal, dims):
@@ -182,7 +182,7 @@ def test_tuning_finds_the_kernel_that_the_data_need():
         windows *= 1 + 3 * label
 
     learner = KernelLearner(SvmSettings(kernels=("linear", "rbf"), costs=(1,), gammas=(1,)))
-    assert tune(learner, [2], folds_of(spread, 2)).point["kernel"] == "rbf"
+    assert tune(learner, [2], folds_of(spread, 2)).parameters["kernel"] == "rbf"
 
 
 def test_tuning_selects_where_most_dimensions_are_noise():
@@ -192,13 +192,13 @@ def test_tuning_selects_where_most_dimensions_are_noise():
 def test_tuning_passes_over_a_model_with_no_weight():
     learner = SgdLearner(SvmSettings(alphas=(10, 0.001), losses=("hinge",), penalties=("l1",)), 0)
     against = [(training, replace(held, vectors=-held.vectors)) for training, held in folds_of(shifted, 2)]
-    assert tune(learner, [2], against).point["alpha"] == 0.001
+    assert tune(learner, [2], against).parameters["alpha"] == 0.001
 
 
 def test_the_trees_that_tuning_tries_are_those_that_are_then_grown():
     learner, (training, held_out) = ForestLearner(ForestSettings(trees=(12, 1)), 0, 10), folds_of(shifted, 3)[0]
-    for point, tried in zip(learner.grid, learner.trials(training, training.vectors, held_out.vectors), strict=True):
+    for point, tried in zip(learner.grid, learner.try_grid(training, training.vectors, held_out.vectors), strict=True):
         assert np.allclose(
             learner.fit(point, training, training.vectors, final=True)["forest"](held_out.vectors), tried
         )
-    assert tune(learner, [3], [(training, held_out)]).point == {"trees": 12}
+    assert tune(learner, [3], [(training, held_out)]).parameters == {"trees": 12}

@@ -3,21 +3,34 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
-from recipe.driver import audio, copy_of, ivec, llrs, members, metrics, refused, rows, score, split_file, write_study
+from recipe.driver import (
+    audio,
+    copy_of,
+    ivec,
+    llrs,
+    members,
+    metrics,
+    plan_of,
+    refused,
+    rows,
+    score,
+    split_file,
+    write_study,
+)
 
 from ivec import load
+from ivec.config.resolve import resolve_config
 from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.demo.tables import write_demo_tables
-from ivec.experiment.run import finished
-from ivec.experiment.sizing import settle
 from ivec.metrics import auc
-from ivec.systems.classical.summariser import FACE_SETS, Summariser
-from ivec.systems.classical.tuning import tune
-from ivec.systems.shape import System
-from ivec.systems.splices import Splicer
+from ivec.systems.baselines.summaries.summariser import FACE_SETS
+from ivec.systems.baselines.summaries.system import StoredSummaries
+from ivec.systems.baselines.summaries.tuning import tune
+from ivec.systems.registry import system_class
 
 KINDS = ["covarep", "formant", "landmarks", "landmarks3d", "gaze", "pose"]
 WINDOWS = ["splice.seconds=2", "splice.shift=1"]
@@ -38,7 +51,7 @@ def run(system, corpus, exp, *options):
 
 
 def dev_scores(exp):
-    plan = finished(exp)
+    plan = plan_of(exp)
     return plan.training.score(plan.features["dev"], plan.data.splits["dev"])
 
 
@@ -121,15 +134,19 @@ def test_cross_validation_with_four_speakers_in_a_class(name, few, tmp_path):
 @pytest.mark.parametrize(
     ("way", "expected"),
     [
-        ("both", {(label, copy) for label in (0, 1) for copy in ("original", "part1of2", "part2of2")}),
-        ("smaller", {(0, "original"), (1, "part1of2"), (1, "part2of2")}),
-        ("none", {(0, "original"), (1, "original")}),
+        ("both", {(0, 3), (1, 3)}),  # The original and its two halves.
+        ("smaller", {(0, 1), (1, 2)}),  # The halves replace the original.
+        ("none", {(0, 1), (1, 1)}),
     ],
 )
 def test_sub_sessions(way, expected, few, tmp_path):
-    plan = finished(run("session-svm", few, tmp_path / "exp", UNREPORTED, f"--set=svm.sub_sessions={way}"))
-    labels = {session.name: session.label for session in plan.sessions}
-    assert {(labels[item.session], item.copy) for item in plan.training.trainer.learned_from} == expected
+    plan = plan_of(run("session-svm", few, tmp_path / "exp", UNREPORTED, f"--set=svm.sub_sessions={way}"))
+    system = plan.system
+    examples = StoredSummaries(plan.features["train"], system.summariser).training_examples(
+        plan.training_set, system.learner
+    )
+    vectors_per_session = Counter((session.name, session.label) for session in examples.sessions)
+    assert {(label, count) for (_, label), count in vectors_per_session.items()} == expected
 
 
 def test_tuning_judges_whole_sessions_of_speakers_whom_no_copy_brought_in(few, tmp_path, monkeypatch):
@@ -139,7 +156,7 @@ def test_tuning_judges_whole_sessions_of_speakers_whom_no_copy_brought_in(few, t
         seen.extend(folds)
         return tune(learner, counts, seen)
 
-    monkeypatch.setattr("ivec.systems.classical.trainers.tune", watched)
+    monkeypatch.setattr("ivec.systems.baselines.summaries.system.tune", watched)
     run("session-svm", few, tmp_path / "exp", UNREPORTED)
     everybody = sorted(name for name, *_ in members(few, "train"))
     assert sorted(one.name for _, held_out in seen for one in held_out.sessions) == everybody
@@ -148,7 +165,7 @@ def test_tuning_judges_whole_sessions_of_speakers_whom_no_copy_brought_in(few, t
 
 
 def test_the_kernel_grid_refuses_windows_that_would_take_hours(few, tmp_path, monkeypatch):
-    monkeypatch.setattr("ivec.systems.classical.trainers.MOST_KERNEL_WINDOWS", 20)
+    monkeypatch.setattr("ivec.systems.baselines.svms.MOST_KERNEL_WINDOWS", 20)
     options = "--system=session-svm", "--frontend=mfcc", "--set=splice.seconds=1"
     assert "use --system window-svm" in refused("run", "--corpus", few, "--exp", tmp_path / "exp", *options)
 
@@ -156,7 +173,7 @@ def test_the_kernel_grid_refuses_windows_that_would_take_hours(few, tmp_path, mo
 def test_the_forest_on_faces_gives_its_own_estimate_and_scores_without_scikit_learn(planted, tmp_path):
     options = "--set=summary.face_set=VideoFeatSet2", "--set=severity.regressor=raw"
     exp = run("forest", planted, tmp_path / "exp", UNREPORTED, *options)
-    assert len(load(exp / "model.h5").recogniser.standardiser.columns) == 300
+    assert len(load(exp / "model.h5").scorer.standardiser.columns) == 300
     found = dev_scores(exp)
     assert np.allclose([row.severity - 10 for row in found], [row.llr for row in found])
     code = "import sys, ivec; print(ivec.load(sys.argv[1]).score(sys.argv[2]).llr, 'sklearn' in sys.modules)"
@@ -166,8 +183,8 @@ def test_the_forest_on_faces_gives_its_own_estimate_and_scores_without_scikit_le
 
 
 def dims(chosen):
-    settings, _ = settle(chosen, [], has_trials=False)
-    return Summariser.of(System(settings).chains[0], Splicer(0, 1), settings.summary).dims
+    settings = resolve_config(chosen, [])
+    return system_class(settings.system)(settings).summariser.dims
 
 
 def test_the_dimensions_of_the_papers_tables():

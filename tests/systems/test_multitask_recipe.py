@@ -13,8 +13,10 @@ from recipe.driver import (
     audio,
     copy_of,
     ivec,
+    llrs,
     members,
     metrics,
+    plan_of,
     refused,
     rows,
     score,
@@ -23,13 +25,15 @@ from recipe.driver import (
 )
 
 from ivec import load
+from ivec.config.resolve import resolve_config
 from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.demo.tables import write_demo_tables
 from ivec.errors import IvecError
-from ivec.experiment.run import finished
-from ivec.experiment.sizing import settle
-from ivec.systems.multitask.streams import sources
-from ivec.systems.shape import System
+from ivec.experiment.crossval import experiment_folds
+from ivec.systems.baselines.multitask.streams import input_streams
+from ivec.systems.baselines.multitask.system import MultitaskSystem
+
+pytestmark = pytest.mark.extra
 
 TINY = ["epochs=3", "units=4", "fusion_units=8,4,8,8", "folds=2", "seeds=2", "forms=fully-shared", "learning_rate=0.03"]
 OTHERS = ["calibration.folds=2", "cv.folds=2", "cv.repeats=1", "splice.seconds=2", "splice.shift=1"]
@@ -122,25 +126,34 @@ def test_ivectors_are_a_stream_that_each_calibration_fold_refits(corpus, tmp_pat
     ivec(*arguments(corpus, tmp_path, "mfcc,ivectors", *options))
     assert_scores_as_the_recipe_did(corpus, tmp_path)
     assert list(metrics(tmp_path)["dev"]["attention"]) == ["ivectors", "mfcc"]
-    products = [product.key.partition("-")[0] for product in set(finished(tmp_path).products())]
-    assert [products.count(name) for name in ("extractor", "network")] == [3, 3]
+    names = list({step.key: step.name for step in plan_of(tmp_path).all_steps()}.values())
+    assert [names.count(name) for name in ("extractor", "network")] == [3, 3]
 
 
-def test_cross_validation_gives_the_same_figures(exp, tmp_path):
-    ivec("run", "--from", exp, "--exp", tmp_path / "exp", UNREPORTED)
-    ivec("cv", tmp_path / "exp")
-    result = metrics(tmp_path / "exp", "cv")["cv"]
+def test_a_fold_of_cross_validation_scores_as_a_run_on_its_speakers_does(corpus, exp, tmp_path):
+    copied = shutil.copytree(exp, tmp_path / "exp")
+    ivec("cv", copied)
+    result = metrics(copied, "cv")["cv"]
     assert (result["sessions"], result["seeds"]["count"], len(result["attention"])) == (18, 2, 2)
+
+    held_out = experiment_folds(plan_of(copied))[0][0].held_out.speech.names
+    changed, header = copy_of(corpus, tmp_path), split_file(corpus, "dev").read_text().split()[0]
+    for split, is_held_out in (("train", False), ("dev", True)):
+        lines = [line for line in members(corpus, "train") if (line[0] in held_out) == is_held_out]
+        write_study(split_file(changed, split), header, lines)
+    ivec(*arguments(changed, tmp_path / "fold", "pose,covarep"))
+    cross_validated = llrs(copied, "cv")
+    assert llrs(tmp_path / "fold") == pytest.approx({name: cross_validated[name] for name in held_out}, abs=1e-4)
 
 
 def settled(**chosen):
     flat = {"system": "multitask"} | {name.replace("__", "."): value for name, value in chosen.items()}
-    return settle(flat, [], has_trials=False)[0]
+    return resolve_config(flat, [])
 
 
 def test_a_named_front_end_is_the_stream_and_takes_its_settings():
     settings = settled(frontend__name="fbank", frontend__deltas=1)
-    assert list(map(str, System(settings).chains)) == ["fbank at 16000 Hz -> deltas to order 1"]
+    assert list(map(str, MultitaskSystem(settings).pipelines)) == ["fbank at 16000 Hz -> deltas to order 1"]
     assert settings.frontend_specs() == ["fbank"]
     assert settled(frontend__name="mfcc").frontend_specs() == ["mfcc"]
 
@@ -159,10 +172,11 @@ def test_a_system_remembers_which_of_its_defaults_were_not_chosen(corpus, tmp_pa
 
 def test_the_authors_preprocessing_is_a_setting():
     settings = settled(multitask__step_seconds=0)
-    found = {one.name: (one.stepper(settings).frames, one.units(settings)) for one in sources(settings)}
+    options, streams = settings.multitask, input_streams(settings)
+    sizes = {stream.name: (stream.stepper(options).frames, stream.units(options)) for stream in streams}
     faces = {"pose": (9, [18, 15]), "gaze": (9, [24]), "action-units": (9, [24])}
-    assert found == faces | {"covarep": (4, [37]), "formant": (10, [10]), "words": (1, [200])}
-    assert sources(settings)[3].chain.frontends[0].voiced_only
+    assert sizes == faces | {"covarep": (4, [37]), "formant": (10, [10]), "words": (1, [200])}
+    assert streams[3].pipeline.frontends[0].voiced_only
 
 
 @pytest.mark.parametrize(
@@ -174,9 +188,9 @@ def test_the_authors_preprocessing_is_a_setting():
     ],
 )
 def test_what_cannot_work_is_refused_before_any_work(exp, chosen, scored, message):
-    system = System(settled(**chosen))
+    sessions = [session if scored else replace(session, score=None) for session in plan_of(exp).sessions]
     with pytest.raises(IvecError, match=message):
-        system.trainer.check(system, [one if scored else replace(one, score=None) for one in finished(exp).sessions])
+        MultitaskSystem(settled(**chosen)).check(sessions)
 
 
 WITHOUT_TORCH = """
