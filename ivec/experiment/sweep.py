@@ -101,4 +101,6 @@ def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str, *, 
                 {"ranked_by": metric, "points": listed, "nested": unbiased, "synthetic": context.synthetic},
             )
             install_files(staged, folder.path / "sweep")
+        if not (unchanged := Experiment.open(folder, data=plan.data)).is_of_earlier_release:
+            unchanged.mark_outputs()
     return text

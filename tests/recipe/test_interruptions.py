@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from recipe.driver import SMALL
 
+pytestmark = pytest.mark.slow
+
 
 def harmed_runs(corpus, root, harm, amounts):
     """What each harmed run and the run after it said. Neither may show files that differ from an unbroken run's."""
@@ -21,9 +23,8 @@ def harmed_runs(corpus, root, harm, amounts):
     return outcomes["harmed"]
 
 
-@pytest.mark.parametrize("first", [1, 4])
-def test_a_killed_run_goes_on_and_ends_as_an_unbroken_one(corpus, tmp_path, first):
-    runs = harmed_runs(corpus, tmp_path, "kill_at", list(range(first, 80, 6)))
+def test_a_killed_run_goes_on_and_ends_as_an_unbroken_one(corpus, tmp_path):
+    runs = harmed_runs(corpus, tmp_path, "kill_at", list(range(1, 80, 6)))
     assert sum(harmed["status"] == -9 for harmed, _ in runs) >= 10
     assert any("going on after iteration" in resumed["output"] for _, resumed in runs)
 

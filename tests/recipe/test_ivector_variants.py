@@ -128,9 +128,10 @@ def test_kaldis_folder_serves_as_the_extractor(corpus, tmp_path):
     kaldi = load_kaldi(folder)
     dims = kaldi.means_.shape[1]
     options = "run", "--corpus", corpus, "--exp", tmp_path, "--extractor", folder, "--set=calibration.folds=2", QUICK
-    assert f"takes {dims} dimensions" in refused(*options)
+    assert "There is no mfcc.conf" in refused(*options)
+    assert f"takes {dims} dimensions" in refused(*options, "--frontend=mfcc", "--set=frontend.delta_window=3")
     said = ivec(*options, f"--set=frontend.options={{cepstra = {dims}}}", "--set=frontend.deltas=0").stdout
-    assert "does not say what it has heard" in said
+    assert "does not say what it was trained on" in said
     assert_scores_as_the_recipe_did(corpus, tmp_path)
     frames, model = np.random.default_rng(0).normal(size=(300, dims)).astype(np.float32), load(tmp_path / "model.h5")
     found = model.scorer.embed(SessionInput([Stream(frames, np.arange(300.0))])).frames

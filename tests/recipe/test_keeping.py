@@ -49,7 +49,7 @@ def test_a_redone_stage_redoes_the_folds_of_a_study_without_dev(corpus, tmp_path
 
 def test_features_follow_the_files_that_a_transform_reads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_demo_corpus(Path("corpus"), train=6, dev=0, test=0, seconds=6)
+    write_demo_corpus(Path("corpus"), train=8, dev=0, test=0, seconds=6)
     Path("noises").mkdir()
     soundfile.write("noises/hum.wav", 0.1 * np.sin(np.arange(64000)), 16000)
     noisy = "--set=augment.transforms=[{name = 'AddBackgroundNoise', sounds_path = 'noises', p = 0}]"

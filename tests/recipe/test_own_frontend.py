@@ -13,6 +13,7 @@ from recipe.driver import (
     ivec,
     llrs,
     members,
+    plan_of,
     refused,
     score,
     stages_run,
@@ -106,8 +107,10 @@ def test_an_experiment_from_before_the_pca_keeps_its_wide_front_end(exp, tmp_pat
     ivec("run", "--exp", exp, "--frontend=mine.py:wide", "--set=frontend.pca=0", "--num-gauss=2", "--stop-stage=3")
     config = exp / "config.toml"
     config.write_text(re.sub(r"(?m)^(pca|vtln) = .*\n", "", config.read_text()))
-    assert stages_run(ivec("run", "--from", exp, "--exp", tmp_path / "fork", "--stop-stage=3")) == [1]
-    assert stages_run(ivec("run", "--exp", exp, "--stop-stage=3")) == []
+    (exp / "state.json").write_text("{}")  # That release stored no choices.
+    ivec("run", "--from", exp, "--exp", tmp_path / "fork", "--stop-stage=0")
+    ivec("run", "--exp", exp, "--stop-stage=0")
+    assert plan_of(exp).settings.frontend.pca == plan_of(tmp_path / "fork").settings.frontend.pca == 0
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_a_run_writes_what_the_manual_promises(corpus, trained):
 
 
 def test_the_default_chain_separates_the_classes_of_unheard_speakers(tmp_path):
-    write_demo_corpus(tmp_path / "corpus", train=20, dev=30, test=0, seconds=8)
+    write_demo_corpus(tmp_path / "corpus", train=20, dev=30, test=0, seconds=8, overlap=1)
     train(tmp_path / "corpus", tmp_path / "exp", "--set=augment.enabled=false")
     labels = [int(label) for _, label, *_ in members(tmp_path / "corpus", "dev")]
     scores = np.array(list(llrs(tmp_path / "exp").values()))

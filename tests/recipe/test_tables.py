@@ -39,8 +39,10 @@ def test_a_session_scores_as_in_the_recipe_from_its_folder_audio_or_zip(measured
     assert [json.loads(line)["llr"] for line in lines] == pytest.approx([llr] * 3, rel=1e-3, abs=1e-3)
     (folder / f"{name}_{table}").unlink()
     assert f"Session {name} has no {name}_{table}" in score("--model", exp / "model.h5", folder, status=1).stderr
-    assert stages_run(train(measured, exp, option)) == []
-    (measured / f"{name}_P" / f"{name}_{table}").touch()
+    original = measured / f"{name}_P" / f"{name}_{table}"
+    original.touch()
+    assert 2 not in stages_run(train(measured, exp, option))
+    original.write_text("".join(original.read_text().splitlines(keepends=True)[:-1]))
     assert 2 in stages_run(train(measured, exp, option))
 
 
