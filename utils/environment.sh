@@ -10,9 +10,11 @@ has_checkout() {
 
 set_up_venv() {
   echo "Setting up $root/.venv; this happens once." >&2
-  "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-    { echo "Error: ivec needs Python 3.11 or newer. Name one in the variable PYTHON." >&2 && exit 1; }
-  [ -x "$root/.venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
+  # .python-version names the newest Python that every dependency has a build for. pyenv reads it only in the checkout.
+  local base=${PYTHON:-$(cd "$root" && "python$(<.python-version)" -c 'import sys; print(sys.executable)' 2>/dev/null)}
+  "${base:=python3}" -c 'import sys; sys.exit(sys.version_info < (3, 14))' ||
+    { echo "Error: ivec needs Python 3.14. Name one in the variable PYTHON." >&2 && exit 1; }
+  [ -x "$root/.venv/bin/pip" ] || "$base" -m venv "$root/.venv"
   (cd "$root" && .venv/bin/python -m pip install --quiet -c constraints.txt -e ".${extras:+[$extras]}" >&2) ||
     { echo "Error: the install failed; see pip's message above. Offline, activate an environment that has ivec." >&2 && exit 1; }
 }
