@@ -115,9 +115,9 @@ def link_step(source: Path, target: Path) -> None:
             shutil.copytree(source, temporary, copy_function=atomic.link_or_copy)
 
 
-def keep_only(store: Path, steps: Iterable[Step]) -> None:
-    """Remove the folders of all other steps."""
-    kept = {step.key for step in steps}
+def keep_only(store: Path, steps: Iterable[Step], spared: Iterable[Path] = ()) -> None:
+    """Remove the folders of all other steps. `spared` are folders that hold stores of their own."""
+    kept = {step.key for step in steps} | {folder.name for folder in spared}
     for folder in list(store.glob("*")):
         if folder.is_dir() and folder.name not in kept:
             atomic.discard(folder)

@@ -15,10 +15,10 @@ task=depression
 . "$(dirname "$(readlink -f "$0")")/../../utils/recipe.sh"
 
 if [ "$stage" -le 0 ] && [ "$stop_stage" -ge 0 ]; then
-  # Find the participant's speech in each interview (paper, section 3).
+  # Find the participant's speech in each interview (paper, section 3): by its transcript, or else by diarization.
   # Reads:  the corpus: audio, transcripts and labels
-  # Writes: data/{train,dev,test}/, as Kaldi data directories, and config.toml
-  # Code:   read_corpus in ivec/corpus/discover.py
+  # Writes: data/{train,dev,test}/, as Kaldi data directories, config.toml, and diarization/ with the turns found
+  # Code:   read_corpus in ivec/corpus/discover.py, and diarize in ivec/diarization/diarize.py
   ivec prepare "${options[@]}"
 fi
 

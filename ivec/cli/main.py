@@ -2,7 +2,7 @@
 
 import click
 
-from ivec.cli import evaluate, stages, toolkit
+from ivec.cli import diarize, evaluate, stages, toolkit
 from ivec.cli.console import CONTEXT
 from ivec.systems.stages import Stage
 
@@ -21,6 +21,7 @@ def main() -> None:
 for _command in (
     stages.run_command,
     *evaluate.COMMANDS,
+    diarize.diarize,
     *toolkit.COMMANDS,
     *map(stages.stage_command, Stage),
     stages.recipe_command,

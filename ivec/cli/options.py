@@ -40,6 +40,14 @@ def together(*decorators: Decorator) -> Decorator:
 
 threads_option = click.option("--nj", type=click.IntRange(1, 4096), metavar="N", help="Threads. [the cores allowed]")
 device_option = click.option("--device", metavar="NAME", help="For PyTorch: cpu or cuda. [a GPU if there is one]")
+interviewer_option = click.option(
+    "--interviewer",
+    "interviewers",
+    type=PATH,
+    multiple=True,
+    metavar="CLIP",
+    help="A recording of an interviewer alone. Repeat it for several.",
+)
 parallel_options = together(
     threads_option,
     device_option,

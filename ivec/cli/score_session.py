@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ivec.cli.console import CONTEXT, REFUSALS, Command, explain
-from ivec.cli.options import PATH, device_option, threads_option
+from ivec.cli.options import PATH, device_option, interviewer_option, threads_option
 from ivec.errors import IvecError
 from ivec.parallel.devices import on_device
 from ivec.progress import log
@@ -24,9 +24,10 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
     type=PATH,
     multiple=True,
     metavar="FILE",
-    help="Who speaks when. Repeat it where each speaker has a file. [found beside the audio]",
+    help="Who speaks when. Repeat it where each speaker has a file. [found beside the audio, or by diarization]",
 )
-@click.option("--participant", metavar="NAME", help="The transcript's speaker who is to be scored. [as in training]")
+@click.option("--participant", metavar="NAME", help="The speaker who is to be scored, such as Speaker2.")
+@interviewer_option
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard, so no transcript is needed.")
 @click.option("--frontend", metavar="SPEC", help="Your own front-end or features, if the model was trained with them.")
 @click.option(
@@ -46,6 +47,7 @@ def main(
     model_path: Path,
     transcripts: tuple[Path, ...],
     participant: str | None,
+    interviewers: tuple[Path, ...],
     all_speech: bool,
     frontend: str | None,
     prior: float | None,
@@ -83,6 +85,7 @@ def main(
                 recording,
                 transcript=transcripts or None,
                 participant=participant,
+                interviewer=interviewers,
                 all_speech=all_speech,
                 prior=prior,
                 channel=channel,

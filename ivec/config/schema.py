@@ -39,6 +39,16 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One table of the TOML file."""
 
 
+class DiarizationSettings(Section, frozen=True):
+    enabled: bool = True
+    speakers: Annotated[int, Meta(ge=0, le=8)] = 0
+    """The number of people in every recording. With 0, it is decided for each."""
+    interviewers: tuple[str, ...] = ()
+    """Recordings in which only an interviewer is heard."""
+    store_profiles: bool = True
+    """Whether `model.h5` holds the profiles of the interviewers' voices."""
+
+
 class SpliceSettings(Section, frozen=True):
     seconds: Annotated[float, Meta(ge=0, le=1e5)] = 10.0
     """0 makes each session one splice."""
@@ -66,6 +76,7 @@ class Settings(Section, frozen=True):
     seed: _Seed = 0
     corpus: CorpusSettings = CorpusSettings()
     audio: AudioSettings = AudioSettings()
+    diarization: DiarizationSettings = DiarizationSettings()
     augment: AugmentSettings = AugmentSettings()
     frontend: FrontendSettings = FrontendSettings()
     splice: SpliceSettings = SpliceSettings()
@@ -78,6 +89,7 @@ class Settings(Section, frozen=True):
 
     path_settings: ClassVar[dict[str, Callable[[Any], Any]]] = {
         "frontend.name": specs.anchored,
+        "diarization.interviewers": absolute,
         "augment.transforms": _with_absolute_paths,
     }
     """For each setting that can name files, what makes its paths absolute, so that they hold from any folder."""
@@ -113,5 +125,6 @@ class Settings(Section, frozen=True):
         return replace(
             self.with_frontend_specs(specs.portable),
             corpus=replace(self.corpus, path="", exclude=(), allow_pipes=False),
+            diarization=replace(self.diarization, interviewers=()),
             cv=CvSettings(),
         )

@@ -210,6 +210,6 @@ def _audio_notes(survey: Survey) -> Iterator[str]:
     unattributed = [session.name for session in sessions if session.speech_source == "unattributed"]
     if unattributed and not survey.trials:
         yield (
-            f"{len(unattributed)} session(s) have no speaker turns, so any other voice in them counts as the "
-            f"participant's: {listed(unattributed)}."
+            f"{len(unattributed)} session(s) have no speaker turns: {listed(unattributed)}. Unless diarization finds "
+            "their turns, any other voice in them counts as the participant's."
         )

@@ -14,7 +14,13 @@ from ivec.corpus.session import Gender, Segment, Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.transcripts.cleanup import participant_segments
 from ivec.corpus.transcripts.reading import join_speaker_files, read_transcript
-from ivec.corpus.transcripts.speakers import find_participant, is_anonymous, require_speaker
+from ivec.corpus.transcripts.speakers import (
+    find_participant,
+    is_anonymous,
+    is_diarized_voice,
+    names_somebody,
+    require_speaker,
+)
 from ivec.corpus.transcripts.turns import Turn
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
@@ -67,10 +73,10 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
         Its `channel` applies to a recording for which the entry names none.
     """
     repairs, participant = SessionNotes(), None
-    if entry.transcript_speaker and not entry.transcripts:
+    if entry.transcript_speaker and not entry.transcripts and not is_diarized_voice(entry.transcript_speaker):
         raise IvecError(
             f"{entry.audio} has no transcript in which to find {entry.transcript_speaker!r}. "
-            f"Give one, or leave out {entry.participant_option}."
+            f"Give one, name a voice that diarization finds, such as Speaker2, or leave out {entry.participant_option}."
         )
     with open_recording(entry.audio, audio.channel) as recording:
         info = recording.info
@@ -88,6 +94,7 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
         duration=info.duration,
         segments=segments,
         speech_source="unattributed" if participant is None else "turns",
+        chosen_voice=entry.transcript_speaker if participant is None else "",
         needs_vad=participant is None,
         label=entry.label,
         score=entry.score,
@@ -106,6 +113,8 @@ def _turns_and_participant(
         file: read_transcript(file, _recording_names(entry), names, duration, notes) for file in entry.transcripts
     }
     turns = join_speaker_files(transcripts, names)
+    if is_diarized_voice(entry.transcript_speaker) and not names_somebody(turns):
+        return turns, find_participant(source, turns, names, entry.participant_option)
     if entry.transcript_speaker:
         return turns, require_speaker(source, turns, entry.transcript_speaker, entry.participant_option)
     return turns, find_participant(source, turns, names, entry.participant_option)

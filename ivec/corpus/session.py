@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ivec.audio.source import AudioSource
 from ivec.io.files import StoredFile
 
-SpeechSource = Literal["turns", "unattributed"]
+SpeechSource = Literal["turns", "diarized", "unattributed"]
 Gender = Literal["f", "m"]
 
 SPLITS = ("train", "dev", "test")
@@ -38,8 +38,10 @@ class Session:
         The recording's length in seconds.
     segments : tuple of Segment
         The participant's speech, in order. With `needs_vad`, the stretches in which to look for it.
-    speech_source : {"turns", "unattributed"}
-        Whether a transcript says who speaks when. An unattributed session may include other voices.
+    speech_source : {"turns", "diarized", "unattributed"}
+        Whether a transcript says who speaks when, or diarization found it. An unattributed session is taken whole.
+    chosen_voice : str
+        For an unattributed session, the user's choice among the voices that diarization finds, such as `Speaker2`.
     needs_vad : bool
         Whether voice activity detection has yet to find the speech within the segments.
     label : int or None
@@ -60,6 +62,7 @@ class Session:
     duration: float
     segments: tuple[Segment, ...]
     speech_source: SpeechSource
+    chosen_voice: str = ""
     needs_vad: bool = False
     label: int | None = None
     score: float | None = None

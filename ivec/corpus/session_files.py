@@ -12,10 +12,9 @@ from ivec.corpus.loading import Entry, load
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.transcripts.finding import transcripts_beside
+from ivec.corpus.transcripts.speakers import is_diarized_voice
 from ivec.errors import IvecError, listed
 from ivec.io.files import StoredFile, is_archive, members
-
-_TURNS_NEEDED = "and this model was trained on the participant's turns"
 
 
 def open_session(
@@ -26,7 +25,6 @@ def open_session(
     audio: AudioSettings,
     corpus: CorpusSettings | None = None,
     participant: str | None = None,
-    require_turns: bool = False,
     notes: list[str] | None = None,
 ) -> Session:
     """Open one session, and find the participant's segments in it.
@@ -44,9 +42,7 @@ def open_session(
     corpus : CorpusSettings, optional
         The training corpus's settings, which say what transcripts usually call the participant.
     participant : str, optional
-        The speaker of the transcript who is to be scored. Nobody else is ever taken instead.
-    require_turns : bool
-        Refuse a session in which it is unknown who speaks when, unless `all_speech` is true.
+        The speaker of the transcript, or the voice of diarization, who is to be scored. Nobody else is ever taken.
     notes : list of str, optional
         A sentence on each repair of the transcript is added to this list.
     """
@@ -63,14 +59,10 @@ def open_session(
         transcripts = tuple(StoredFile(str(file.absolute())) for file in given)
     else:
         transcripts = () if all_speech else _find_transcripts(path, files)
-    if not transcripts and participant is not None:
+    if not transcripts and participant is not None and not is_diarized_voice(participant):
         raise IvecError(
-            f"{recording} has no transcript in which to find the speaker {participant!r}. Give one with --transcript."
-        )
-    if not transcripts and require_turns and not all_speech:
-        raise IvecError(
-            f"{recording} has no transcript with speaker turns, {_TURNS_NEEDED}. "
-            "Give one with --transcript, or pass --all-speech if nobody else is heard."
+            f"{recording} has no transcript in which to find the speaker {participant!r}. Give one with --transcript, "
+            "or name a voice that diarization finds, such as Speaker2."
         )
 
     entry = Entry(
@@ -83,14 +75,18 @@ def open_session(
         official=files.name in ERRATA and _has_daic_name(recording) and is_official_session(files.name, path),
     )
     session, _, repairs = load(entry, corpus or CorpusSettings(), audio)
-    if session.speech_source == "unattributed" and require_turns and not all_speech:
-        raise IvecError(
-            f"{transcripts[0]} was read, but it does not say who speaks, {_TURNS_NEEDED}. Give a transcript that "
-            "names the speakers with --transcript, or pass --all-speech in its place if nobody else is heard."
-        )
     if notes is not None:
         notes += repairs.sentences(session.name)
     return session
+
+
+def recordings_in(path: Path) -> list[tuple[str, AudioSource]]:
+    """Return the name and the audio of a recording, of a session's folder or archive, or of each file in a folder."""
+    path = path.absolute()
+    loose = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in AUDIO_SUFFIXES)
+    sounds = [file for file in loose if not is_video(file.name)] or loose
+    places = sounds if len({file.stem for file in sounds}) > 1 else [path]
+    return [(files.name, AudioSource(*files.by_kind["audio"])) for files in map(_find_recording, places)]
 
 
 def _find_recording(path: Path) -> SessionFiles:

@@ -51,8 +51,9 @@ def fork(source: Folder, folder: Folder) -> None:
             return
         raise IvecError(f"{folder.path} already holds an experiment, and --from starts a new one. Give a new --exp.")
     source.require()
-    # Finished steps never change, so they can be shared. Users edit data directories, so those are copied.
-    for name, copy in (("data", shutil.copy2), ("store", atomic.link_or_copy), ("folds", atomic.link_or_copy)):
+    # Finished steps never change, so they can be shared. Users edit data directories and turns, so those are copied.
+    for name in ("data", "diarization", "store", "folds"):
+        copy = atomic.link_or_copy if name in ("store", "folds") else shutil.copy2
         if (source.path / name).exists():
             with atomic.replacing(folder.path / name) as temporary:
                 ignore = shutil.ignore_patterns(f"*{atomic.PARTIAL}")

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ivec import cache
+from ivec.audio.source import AudioSource
 from ivec.config.parsing import build_settings, to_toml
-from ivec.config.schema import FlatSettings
+from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.discover import read_corpus
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session
 from ivec.corpus.tables.feature_files import attach_tables
+from ivec.diarization.roles import with_clips
+from ivec.diarization.study import diarize_all
+from ivec.diarization.training import train_diarizer
+from ivec.diarization.turn_files import TurnFiles
 from ivec.errors import IvecError, listed
 from ivec.evaluation.predictions import Round, Scored
+from ivec.experiment.data import Splits, write_turns
+from ivec.experiment.diarizing import Attribution, attribute, needs_diarizing
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import versions
 from ivec.experiment.publishing import RESULT_FILES, install_files
@@ -40,20 +47,37 @@ def _score(model: Model, channel: int | str | None, sessions: Sequence[Session])
     return [outcome for outcome in outcomes if isinstance(outcome, Scored)]
 
 
-def _check_scorable(model: Model, path: Path, sessions: Sequence[Session], *, all_speech: bool) -> None:
+def _check_unheard(model: Model, path: Path, sessions: Sequence[Session]) -> None:
     known = set(model.training.recordings)
     if overlap := [name for name, value in hash_recordings(sessions).items() if value in known]:
         raise IvecError(
             f"{path} was trained on {len(overlap)} of these recordings, so their scores would be inflated: "
             f"{listed(overlap)}. Leave them out with --exclude, or choose other splits with --split."
         )
-    without_turns = [session.name for session in sessions if session.speech_source != "turns"]
-    if without_turns and model.training.speech_source == "turns" and not all_speech:
+
+
+def _find_participants(model: Model, settings: Settings, splits: Splits, out: Path) -> Attribution:
+    """Diarize the sessions that have no speaker turns, as `score-session` would. The corpus teaches nothing."""
+    sessions = [session for sessions in splits.values() for session in sessions]
+    without_turns = [session for session in sessions if session.speech_source == "unattributed"]
+    clips, channel = [AudioSource(path) for path in settings.diarization.interviewers], settings.audio.channel
+    wanted = [session for session in without_turns if needs_diarizing(session)]
+    if not (settings.diarization.enabled or clips):
+        wanted = [session for session in wanted if session.chosen_voice]
+    whole = sorted({session.name for session in without_turns} - {session.name for session in wanted})
+    if whole and model.training.speech_source == "turns":
         raise IvecError(
-            f"{len(without_turns)} session(s) have no transcript with speaker turns, and this model was trained on "
-            f"the participant's turns: {listed(without_turns)}. Add their transcripts to the corpus, or pass "
+            f"{len(whole)} session(s) have no transcript with speaker turns and are not diarized, and this model was "
+            f"trained on the participant's turns: {listed(whole)}. Add their transcripts to the corpus, or pass "
             "--all-speech if nobody else is heard."
         )
+    if not wanted:
+        return Attribution(splits)
+    recordings = [session.audio for session in wanted]
+    diarizer = with_clips(model.diarizer or train_diarizer(recordings, channel), clips)
+    found = diarize_all(diarizer, recordings, channel, settings.diarization.speakers)
+    by_name = {session.name: diarization for session, diarization in zip(wanted, found, strict=True)}
+    return attribute(splits, diarizer, by_name, TurnFiles(out / "diarization"))
 
 
 def _subject(model: Path, corpus: str) -> str:
@@ -71,8 +95,10 @@ def evaluate_model(
     path: Path, changes: FlatSettings, out: Path, splits: Sequence[str], *, all_speech: bool, frontend: str | None
 ) -> str:
     """Write the results and the report, and return the summary. Train and dev, both unseen, are pooled."""
-    if fixed := [name for name in changes if not name.startswith("corpus.") and name != "audio.channel"]:
-        raise IvecError(f"{listed(fixed)}: the model fixes these. Only corpus.* and audio.channel can be set here.")
+    if fixed := [name for name in changes if not name.startswith(("corpus.", "diarization.", "audio.channel"))]:
+        raise IvecError(
+            f"{listed(fixed)}: the model fixes these. Only corpus.*, diarization.* and audio.channel can be set here."
+        )
     refuse_unless_ours(out, _MARKER, changes["corpus.path"])
     model = load(path, frontend=frontend)
     model.check_classifies()
@@ -86,14 +112,19 @@ def evaluate_model(
     groups = {name: sessions for name, sessions in groups.items() if sessions}
     if not groups:
         raise IvecError(f"{settings.corpus.path} has no sessions in {' or '.join(splits)}. Choose with --split.")
-    _check_scorable(model, path, [*groups.get("dev", ()), *groups.get("test", ())], all_speech=all_speech)
+    _check_unheard(model, path, [*groups.get("dev", ()), *groups.get("test", ())])
+    try:
+        attribution = Attribution(groups) if all_speech else _find_participants(model, settings, groups, out)
+    finally:
+        if (out / "diarization").exists():  # A refusal may have written turns, and the next attempt must find them.
+            (out / _MARKER).touch()
     rounds = {}
-    for name, sessions in groups.items():
+    for name, sessions in attribution.splits.items():
         if kinds := model.system.tables:
             sessions = attach_tables(sessions, kinds, [Path(settings.corpus.path)])
         rounds[name] = [[Round([], _score(model, changes.get("audio.channel"), sessions))]]
 
-    notes = list(corpus.notes)
+    notes = [*corpus.notes, *attribution.notes]
     if len(pooled) > 1:
         notes.append("The model has heard neither train nor dev, so both stand under dev.")
     context = Context(
@@ -102,10 +133,12 @@ def evaluate_model(
         score_range=settings.corpus.score_range,
         synthetic=corpus.synthetic or model.training.synthetic,
         notes=notes,
+        diarized=attribution.rows,
         settings_toml=to_toml(settings),
         versions=versions(),
     )
     atomic.write(out / _MARKER, _subject(path, settings.corpus.path))
+    write_turns(out / "diarization", attribution.rttms, attribution.rows)
     with atomic.staging(out) as staged:
         write_results(rounds, context, staged / "results", staged / "report.html")
         install_files(staged, out, RESULT_FILES)

@@ -5,9 +5,10 @@ import os.path
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,16 +19,22 @@ from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.leakage import check_no_shared_speakers
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
-from ivec.errors import IvecError
+from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.turn_files import TurnFiles
+from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
-from ivec.io import atomic
+from ivec.io import atomic, hdf5
+from ivec.io.files import file_stamp
 from ivec.io.kaldi.trials import Trial
 from ivec.progress import log
+from ivec.report.context import DiarizedSession
+from ivec.report.table import csv_text
 from ivec.systems.base import System
 from ivec.systems.ivector_support.trials import read_dev_trials
 
-_ORIGIN_FILE = ".origin.json"
+_ORIGIN_FILE, _DIARIZER_FILE = ".origin.json", ".diarizer.h5"
 
+Splits = dict[str, list[Session]]
 Files = dict[str, bytes]
 """The contents of the data directories, by each file's path within `EXP/data`."""
 
@@ -43,6 +50,16 @@ class Origin(msgspec.Struct):
     synthetic: bool = False
     official: bool = False
     store_version: int = 0
+    diarizer: str = ""
+    """The key of the diarizer that found turns in them. It is kept beside them, so that the model can have it."""
+    diarized: list[DiarizedSession] = []
+
+
+class Diarized(NamedTuple):
+    """What diarization adds to data directories that are yet to be written."""
+
+    diarizer: Diarizer
+    rttms: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,11 @@ class Data:
     """If `EXP/data` is out of date, these are the files that the sessions were read from. `write_data` writes them."""
     has_changed: bool = False
     """If true, the sessions differ from those in `EXP/data` by more than the place of the corpus."""
+    diarized: Diarized | None = field(default=None, repr=False)
+
+    def diarizer(self, folder: Folder) -> Diarizer:
+        """Return the diarizer that `origin` names."""
+        return self.diarized.diarizer if self.diarized else hdf5.load(folder.data / _DIARIZER_FILE, Diarizer)
 
 
 def is_current(folder: Folder, system: System) -> bool:
@@ -74,7 +96,7 @@ def load_data(folder: Folder, system: System, *, reread: bool = False) -> Data:
 
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
-        new_origin, files = _convert_corpus(folder, system, draft)
+        new_origin, files, diarized = _convert_corpus(folder, system, draft)
         old_place, new_place = _move_between(present, files)
         is_same = origin.written in (new_origin.written, _digest(_moved(files, new_place, old_place)))
         if is_edited:
@@ -86,14 +108,19 @@ def load_data(folder: Folder, system: System, *, reread: bool = False) -> Data:
             files = present if origin.written == new_origin.written else _moved(present, old_place, new_place)
             draft = draft / "edited"
             _write_files(draft, files)
-        return Data(*_read_sessions(draft, system), new_origin, is_edited, unwritten=files, has_changed=not is_same)
+        sessions = _read_sessions(draft, system)
+        return Data(*sessions, new_origin, is_edited, unwritten=files, has_changed=not is_same, diarized=diarized)
 
 
 def write_data(folder: Folder, data: Data) -> None:
     if data.unwritten is None:
         return
+    if data.diarized or not data.origin.diarizer:
+        write_turns(folder.diarization, data.diarized.rttms if data.diarized else {}, data.origin.diarized)
     present = _read_files(folder.data)
     if data.is_edited or present == data.unwritten:
+        if data.diarized:
+            hdf5.save(folder.data / _DIARIZER_FILE, data.diarized.diarizer)
         for name, content in data.unwritten.items():
             if content != present[name]:  # This is a wav.scp whose corpus has moved.
                 atomic.write(folder.data / name, content)
@@ -101,9 +128,20 @@ def write_data(folder: Folder, data: Data) -> None:
     else:
         with atomic.replacing(folder.data) as temporary:
             _write_files(temporary, data.unwritten | {_ORIGIN_FILE: msgspec.json.encode(data.origin)})
+            if data.diarized:
+                hdf5.save(temporary / _DIARIZER_FILE, data.diarized.diarizer)
 
 
-def _convert_corpus(folder: Folder, system: System, directory: Path) -> tuple[Origin, Files]:
+def write_turns(folder: Path, rttms: Mapping[str, str], rows: Sequence[DiarizedSession]) -> None:
+    """Write each session's RTTM file, and the table of how sure they are. Files that the user has edited stay."""
+    TurnFiles(folder).write(rttms, remove_others=True)
+    if rows:
+        atomic.write(folder / "sessions.csv", csv_text(DiarizedSession._fields, rows))
+    else:
+        atomic.remove(folder / "sessions.csv")
+
+
+def _convert_corpus(folder: Folder, system: System, directory: Path) -> tuple[Origin, Files, Diarized | None]:
     if not system.settings.corpus.path and not (folder.demo / SYNTHETIC_MARKER).exists():
         from ivec.corpus.demo.corpus import write_demo_corpus
 
@@ -112,12 +150,48 @@ def _convert_corpus(folder: Folder, system: System, directory: Path) -> tuple[Or
             write_demo_corpus(temporary)
     source = _source_digest(folder, system)
     corpus = read_corpus(_corpus_settings(folder, system), system.settings.audio, labelled=system.needs_labels)
-    for split, sessions in corpus.splits.items():
+    origin = Origin(source, "", corpus.notes, corpus.synthetic, corpus.official, cache.STORE_VERSION)
+    splits, diarized = corpus.splits, None
+    without_turns = [part for sessions in splits.values() for part in sessions if part.speech_source == "unattributed"]
+    if without_turns and diarizes(system) and not corpus.trials and splits.get("train"):
+        splits, diarized = _diarize(folder, system, splits, origin)
+    else:
+        refuse_chosen_voices(without_turns)
+    for split, sessions in splits.items():
         write_data_dir(directory / split, sessions)
     if corpus.trials:
         shutil.copyfile(corpus.trials, directory / "dev" / "trials")
     files = _read_files(directory)
-    return Origin(source, _digest(files), corpus.notes, corpus.synthetic, corpus.official, cache.STORE_VERSION), files
+    origin.written = _digest(files)
+    return origin, files, diarized
+
+
+def diarizes(system: System) -> bool:
+    return system.settings.diarization.enabled and system.needs_labels and system.settings.task != "verification"
+
+
+def refuse_chosen_voices(sessions: Iterable[Session]) -> None:
+    """Refuse the choice of a voice where nothing is diarized, since the whole recording would be taken instead."""
+    if names := [session.name for session in sessions if session.chosen_voice]:
+        raise IvecError(
+            f"A voice is chosen for {listed(names)}, but there is no transcript, and diarization is off. "
+            "Give transcripts, or --set diarization.enabled=true, or empty the transcript_speaker column."
+        )
+
+
+def _diarize(folder: Folder, system: System, splits: Splits, origin: Origin) -> tuple[Splits, Diarized | None]:
+    """Find the participant in each session that has no speaker turns, and add the outcome to `origin`."""
+    from ivec.experiment.diarizing import DiarizationSteps, attribute, needs_diarizing  # This import is slow.
+
+    if not any(needs_diarizing(session) for sessions in splits.values() for session in sessions):
+        return splits, None
+    steps = DiarizationSteps(folder.diarization_store, system.settings, splits["train"])
+    diarizer = steps.diarizer.load()
+    attribution = attribute(splits, diarizer, steps.diarizations(splits), TurnFiles(folder.diarization))
+    steps.remove_older_steps()
+    origin.notes, origin.diarized = [*origin.notes, *attribution.notes], attribution.rows
+    origin.diarizer = steps.diarizer.key
+    return attribution.splits, Diarized(diarizer, attribution.rttms)
 
 
 def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Session]], list[Trial]]:
@@ -138,8 +212,12 @@ def _corpus_settings(folder: Folder, system: System) -> CorpusSettings:
 
 def _source_digest(folder: Folder, system: System) -> str:
     corpus, audio = _corpus_settings(folder, system), system.settings.audio
-    unlabelled = [] if system.needs_labels else ["unlabelled"]
-    return cache.digest(corpus, audio.rate, audio.channel, corpus_stamp(corpus), *unlabelled)
+    further: list[object] = [] if system.needs_labels else ["unlabelled"]
+    if diarizes(system):
+        diarization = system.settings.diarization
+        clips = [file_stamp(path) for path in diarization.interviewers]
+        further += [diarization.speakers, clips, TurnFiles(folder.diarization).edits()]
+    return cache.digest(corpus, audio.rate, audio.channel, corpus_stamp(corpus), *further)
 
 
 def _read_origin(folder: Folder) -> Origin:

@@ -17,7 +17,7 @@ from ivec.experiment.choices import fork, remember, remembered_choices
 from ivec.experiment.crossval import check_cross_validation
 from ivec.experiment.data import Data, is_current, load_data
 from ivec.experiment.folder import Folder, Record
-from ivec.experiment.members import corpus_settings_of, member_folders
+from ivec.experiment.members import adopt_turns, corpus_settings_of, member_folders
 from ivec.experiment.outputs import copies_publication, model_publication
 from ivec.experiment.plan import Plan, require_same_sessions
 from ivec.experiment.publishing import Publication, mark_out_of_date
@@ -102,6 +102,8 @@ class Experiment:
         recall_digests(folder.file_digests)
         choices = remembered_choices(folder) | (changes or {})
         given, folders = _with_members_corpus(folder, choices)
+        if folders:
+            adopt_turns(folders[0], folder)
         data = data or load_data(folder, build_system(given), reread=reread)
         settings = resolve_config(given, data.splits["train"], has_trials=bool(data.trials))
         members = tuple(finished(member).plan for member in folders)

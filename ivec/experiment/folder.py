@@ -65,6 +65,7 @@ class Folder:
         self.path = path.resolve()
         self.config = self.path / "config.toml"
         self.data = self.path / "data"
+        self.diarization = self.path / "diarization"
         self.demo = self.path / DEMO
         self.store = self.path / "store"
         self.folds = self.path / "folds"
@@ -73,6 +74,7 @@ class Folder:
         self.results = self.path / "results"
         self.previous = self.path / "previous"
         self.file_digests = self.store / "digests.json"
+        self.diarization_store = self.store / "diarization"
         self.job_lock = self.logs / ".job-lock"
         self._state = self.path / "state.json"
 

@@ -6,9 +6,11 @@ from pathlib import Path
 from ivec.cache import link_step
 from ivec.config.parsing import build_settings, read_config
 from ivec.config.schema import FlatSettings
+from ivec.diarization.turn_files import TurnFiles
 from ivec.errors import IvecError
 from ivec.experiment.folder import Folder
 from ivec.experiment.plan import Plan
+from ivec.io import atomic
 
 
 def member_folders(paths: Sequence[str], fusion: Folder) -> list[Folder]:
@@ -25,7 +27,7 @@ def member_folders(paths: Sequence[str], fusion: Folder) -> list[Folder]:
 def corpus_settings_of(member: Folder) -> FlatSettings:
     """Return how a member reads the corpus. A fusion reads it as its first member does."""
     config = read_config(member.config)
-    settings = {name: value for name, value in config.items() if name.startswith(("corpus.", "audio."))}
+    settings = {name: value for name, value in config.items() if name.startswith(("corpus.", "audio.", "diarization."))}
     return settings | {"corpus.path": settings.get("corpus.path") or str(member.demo)}
 
 
@@ -34,3 +36,12 @@ def link_members(plan: Plan) -> None:
     for member in plan.members:
         for step in member.all_steps():
             link_step(step.folder, plan.folder.store / step.key)
+
+
+def adopt_turns(member: Folder, fusion: Folder) -> None:
+    """Give a fusion its first member's cached diarization and corrected turns, so that both have the same sessions."""
+    for step in member.diarization_store.glob("*"):
+        link_step(step, fusion.diarization_store / step.name)
+    for path in TurnFiles(member.diarization).edited_paths():
+        if not (copy := fusion.diarization / path.name).exists() or copy.read_bytes() != path.read_bytes():
+            atomic.write(copy, path.read_bytes())

@@ -2,14 +2,17 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import numpy as np
 import soundfile
 
-from ivec.cache import Step, step_folder
+from ivec.cache import Step, digest, step_folder
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
+from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
+from ivec.experiment.data import diarizes
 from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import ModelPublication, Publication
 from ivec.experiment.results import cv_publication, results_publication
@@ -17,8 +20,10 @@ from ivec.frontends.base import SessionReader
 from ivec.frontends.copies import Copy
 from ivec.frontends.store import Features
 from ivec.io import atomic
+from ivec.io.digests import content_digest
+from ivec.io.files import StoredFile
 from ivec.parallel import thread_map
-from ivec.progress import track
+from ivec.progress import log, track
 from ivec.report.table import csv_text
 from ivec.systems import model_file
 from ivec.systems.base import System
@@ -54,11 +59,49 @@ def _write_audio(session: Session, copies: Sequence[Copy], audio: AudioSettings)
 
 
 def model_publication(plan: Plan) -> ModelPublication:
-    step = Step(plan.folder.store, "model", write_model, plan.training, plan.system, plan.data.origin.synthetic)
+    synthetic = plan.data.origin.synthetic
+    step = Step(plan.folder.store, "model", write_model, plan.training, plan.system, ModelDiarizer(plan), synthetic)
     results, cv = results_publication(plan), cv_publication(plan)
     return ModelPublication(plan.folder, "train-plda", step, step.key, (model_file.MODEL_FILE,), results=results, cv=cv)
 
 
-def write_model(trained: CalibratedTraining, _system: System, synthetic: bool) -> None:
+@dataclass(frozen=True)
+class ModelDiarizer:
+    """The diarizer that goes into the model: that of stage 0 or, if no session needed one there, a new one."""
+
+    plan: Plan
+
+    @property
+    def key(self) -> str:
+        """A new one follows from the clips, and from training sessions that the model's key covers already."""
+        clips = [content_digest(StoredFile(path)) for path in self.plan.settings.diarization.interviewers]
+        return self.plan.data.origin.diarizer or digest(clips)
+
+    def load(self) -> Diarizer | None:
+        plan = self.plan
+        if not (diarizes(plan.system) and plan.system.classifies):
+            return None
+        if plan.data.origin.diarizer:
+            diarizer = plan.data.diarizer(plan.folder)
+        elif any(session.duration >= SHORTEST_SECONDS for session in plan.sessions):
+            from ivec.experiment.diarizing import DiarizationSteps  # This import is slow.
+
+            steps = DiarizationSteps(plan.folder.diarization_store, plan.settings, plan.sessions)
+            diarizer = steps.diarizer.load()
+            steps.remove_older_steps()
+        else:
+            return None
+        return diarizer if plan.settings.diarization.store_profiles else replace(diarizer, interviewers=())
+
+
+def write_model(trained: CalibratedTraining, _system: System, source: ModelDiarizer, synthetic: bool) -> None:
     """The system is an input because the file also holds those of its settings that training does not read."""
-    model_file.save(Model.from_training(trained, synthetic=synthetic), step_folder() / model_file.MODEL_FILE)
+    diarizer = source.load()
+    if diarizer and diarizer.interviewers:
+        log.info(
+            "model.h5 holds %d unnamed profile(s) of the interviewers' voices, and none of a participant's. "
+            "--set diarization.store_profiles=false leaves them out.",
+            len(diarizer.interviewers),
+        )
+    model = Model.from_training(trained, synthetic=synthetic, diarizer=diarizer)
+    model_file.save(model, step_folder() / model_file.MODEL_FILE)

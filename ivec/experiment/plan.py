@@ -81,7 +81,8 @@ class Plan:
     @property
     def key(self) -> str:
         """This key changes with anything that the results could show."""
-        return digest(self.scores_key, self.settings.cv, self.data.origin.notes, self.data.is_edited)
+        origin = self.data.origin
+        return digest(self.scores_key, self.settings.cv, origin.notes, origin.diarized, self.data.is_edited)
 
     def facts(self, split: str) -> object:
         """Return all that metrics and controls read of a split's sessions."""
@@ -183,6 +184,7 @@ class Plan:
             synthetic=origin.synthetic,
             official=origin.official,
             notes=notes,
+            diarized=origin.diarized,
             curves=self.training.training.objectives() if trained else {},
             stage_seconds={stage.command: seconds[stage.command] for stage in Stage if stage.command in seconds},
             settings_toml=to_toml(self.settings),

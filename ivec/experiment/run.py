@@ -56,7 +56,7 @@ def run_stage(experiment: Experiment, stage: Stage) -> None:
     if stage >= Stage.FIT:
         experiment.mark_outputs()
     if stage == Stage.SCORE:
-        cache.keep_only(plan.folder.store, plan.all_steps())
+        cache.keep_only(plan.folder.store, plan.all_steps(), spared=[plan.folder.diarization_store])
 
 
 def _prepare(experiment: Experiment, started: float) -> None:

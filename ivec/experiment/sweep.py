@@ -22,7 +22,7 @@ from ivec.io import atomic
 from ivec.report.sweep import sweep_csv, sweep_plot, sweep_text
 
 MAX_POINTS = 1000
-_FIXED = ("task", "system", "corpus.", "cv.", "fusion.members")
+_FIXED = ("task", "system", "corpus.", "diarization.", "cv.", "fusion.members")
 _VALUE = re.compile(r"\s*(\[[^\]]*\]|[^,]+)")
 
 

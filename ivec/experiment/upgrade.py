@@ -28,6 +28,7 @@ def choices_of_earlier_release(folder: Folder) -> FlatSettings:
     system = build_system(config)
     if "frontend.pca" not in config and system.trains_ivectors and system.settings.frontend.name != "mfcc":
         config["frontend.pca"] = 0  # 0.1.0 had no PCA, so a wide front-end must not get one now.
+    config.setdefault("diarization.enabled", False)  # Its model and results rest on whole recordings.
     plain = build_settings({"system": system.settings.system}).as_flat()
     # Elsewhere, a value that is the schema's default cannot be told from no choice.
     could_differ = _ALWAYS_AUTOMATIC | system.defaults(config).keys()
@@ -58,7 +59,7 @@ def model_still_holds(plan: "Plan") -> bool:
 
 def config_of_model(folder: Folder) -> str:
     """Return `config.toml`, less any edit that was made to it after the model was trained."""
-    config = read_config(folder.config)
+    config = {"diarization.enabled": False} | read_config(folder.config)
     try:
         stored = model_file.read_header(folder.model)[0].as_flat()
     except IvecError:

@@ -2,8 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 SYNTHETIC = "Results from synthetic speech: they say nothing about real people."
+
+
+class DiarizedSession(NamedTuple):
+    """How sure diarization is of one session. `ivec.diarization` describes the figures, none of which is calibrated."""
+
+    session: str
+    split: str
+    outcome: str
+    """This is one of found, chosen, edited, one voice and unclear."""
+    voices: int | None = None
+    participant_seconds: float | None = None
+    separation: float | None = None
+    turn_confidence: float | None = None
+    role_confidence: float | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Context:
         Whether the corpus is DAIC-WOZ itself, so that the published results are worth showing.
     notes : sequence of str
         Sentences about what was repaired in the corpus, and what the system chose.
+    diarized : sequence of DiarizedSession
+        The sessions whose turns diarization looked for.
     curves : mapping
         The training objective at each iteration, by model. Higher is better.
     stage_seconds : mapping
@@ -40,6 +57,7 @@ class Context:
     synthetic: bool = False
     official: bool = False
     notes: Sequence[str] = ()
+    diarized: Sequence[DiarizedSession] = ()
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     settings_toml: str = ""

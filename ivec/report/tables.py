@@ -1,5 +1,6 @@
 """The tables of one experiment's results, which the terminal and the page share."""
 
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from ivec.evaluation.labels import (
 )
 from ivec.evaluation.predictions import NEGATIVE_KEY, PER_CLASS_METRICS, POSITIVE_KEY
 from ivec.metrics import TARGET_PRIOR
-from ivec.report.context import Context
+from ivec.report.context import Context, DiarizedSession
 from ivec.report.table import Table, csv_text, prose, terminal_text
 from ivec.systems.scores import FIELDS, SessionScore
 
@@ -46,6 +47,25 @@ def results_csv(scores: Sequence[SessionScore], *, synthetic: bool = False) -> s
     """
     marker = {"synthetic": True} if synthetic else {}
     return csv_text([*FIELDS, *marker], ([*score.row().values(), *marker.values()] for score in scores))
+
+
+def diarization_table(context: Context, most: int = 15) -> Table:
+    """Return the median of each figure, and then the diarized sessions with the least sure first."""
+
+    def cells(*figures: float | None) -> list[str]:
+        seconds, separation, turns, roles = figures
+        return [number(seconds, 0), number(separation, 1), number(turns), number(roles)]
+
+    def sureness(row: DiarizedSession) -> tuple[bool, float]:
+        return row.outcome != "unclear", min(row.turn_confidence or 1, row.role_confidence or 1)
+
+    known = [[figure for figure in column if figure is not None] for column in zip(*context.diarized, strict=True)]
+    medians = [statistics.median(column) if column else None for column in known[4:]]
+    rows = [[f"median of {len(context.diarized)}", ABSENT, ABSENT, ABSENT, *cells(*medians)]] if known else []
+    for row in sorted(context.diarized, key=sureness)[:most]:
+        rows.append([row.session, row.split, row.outcome, number(row.voices, 0), *cells(*row[4:])])
+    header = ["session", "split", "roles", "voices", "participant's seconds", "separation (d′)"]
+    return Table([*header, "confidence in turns", "confidence in roles"], rows)
 
 
 def summary_text(metrics: Mapping[str, SplitResult], context: Context) -> str:

@@ -1,4 +1,7 @@
-"""The plot of `score-session --plot`: each splice's llr along the interview or, without splices, the attention."""
+"""The plot of `score-session --plot`: each splice's llr along the interview or, without splices, the attention.
+
+Below the splices stand the turns that diarization found.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,7 @@ from matplotlib.figure import Figure
 from ivec.errors import IvecError
 from ivec.evaluation.labels import printable
 from ivec.report.context import Context
-from ivec.report.drawing import FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_attention, render
+from ivec.report.drawing import ACCENT, FAINT, INK, MUTED, NEGATIVE, POSITIVE, draw_attention, render
 from ivec.systems import details
 from ivec.systems.scores import SessionScore
 
@@ -31,7 +34,7 @@ def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str)
     if not 0 < len(scores) <= MAX_SESSIONS:
         raise IvecError(f"A plot holds 1 to {MAX_SESSIONS} sessions, not {len(scores)}. Plot them in smaller groups.")
     streams = max(len(details.under(score.details, details.ATTENTION)) for score in scores)
-    height = max(2.3, 0.55 * streams) * len(scores) + 0.7
+    height = max(3.0 if any(score.turns for score in scores) else 2.3, 0.55 * streams) * len(scores) + 0.7
 
     def draw(figure: Figure) -> None:
         margins = {"left": 0.09, "right": 0.98, "top": 1 - 0.75 / height, "bottom": 0.65 / height, "hspace": 0.55}
@@ -52,8 +55,12 @@ def _draw_session(axes: Axes, score: SessionScore, context: Context) -> None:
     attention = details.under(score.details, details.ATTENTION)
     if score.splice_llrs and len(score.splice_times) == len(score.splice_llrs):
         _draw_splices(axes, score)
+        _draw_turns(axes, score)
     elif attention:
         draw_attention({stream: np.array([share]) for stream, share in attention.items()}, axes)
+    elif score.turns:
+        axes.set(xlabel="minutes into the recording", yticks=[])
+        _draw_turns(axes, score)
     else:
         axes.text(0.5, 0.5, "This system scores the session as a whole.", ha="center", color=MUTED)
         axes.set_axis_off()
@@ -78,3 +85,19 @@ def _draw_splices(axes: Axes, score: SessionScore) -> None:
     axes.scatter(minutes, llrs, c=colours, s=12)
     axes.plot(minutes, running_mean, color=INK, linewidth=1.5)
     axes.set(xlabel="minutes into the recording", ylabel="llr of a splice", xlim=(0, None))
+
+
+def _draw_turns(axes: Axes, score: SessionScore) -> None:
+    """Draw a row of turns for each voice that diarization found, below whatever the panel holds."""
+    names = list(dict.fromkeys(name for *_, name in score.turns))
+    if not names:
+        return
+    bottom, top = axes.get_ylim()
+    row_height = 0.14 * (top - bottom)
+    for row, name in enumerate(names, 1):
+        spans = [(start / 60, (stop - start) / 60) for start, stop, speaker in score.turns if speaker == name]
+        level = bottom - row * row_height
+        axes.broken_barh(spans, (level, 0.7 * row_height), color=ACCENT if name == "Participant" else FAINT)
+        axes.text(-0.005, level, name, transform=axes.get_yaxis_transform(), ha="right", color=MUTED, size=7.5)
+    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
+    axes.set(xlim=(0, max(stop for _, stop, _ in score.turns) / 60), ylim=(level - 0.3 * row_height, top))

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +10,14 @@ from typing import NamedTuple
 import msgspec
 
 from ivec.audio.quality import Quality
+from ivec.audio.source import AudioSource
 from ivec.config.schema import Settings
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.feature_files import attach_beside
+from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
 from ivec.errors import IvecError
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.store import speech_seconds
@@ -26,13 +28,14 @@ from ivec.systems.calibration import CalibratedTraining, Calibrator
 from ivec.systems.scores import SessionScore
 
 FilePath = str | PathLike[str]
+Turns = tuple[tuple[float, float, str], ...]
 
 
 class TrainingData(msgspec.Struct, frozen=True):
     """What a model knows of the data that it was trained on."""
 
     speech_source: SpeechSource
-    """This is `turns` only if every training session had speaker turns."""
+    """This is `turns` if every training session had a transcript's turns, and `diarized` if any had found ones."""
     bandwidth: float
     """The median bandwidth of the recordings in hertz, or 0 where the system reads no audio."""
     frontend: str
@@ -60,6 +63,8 @@ class Model:
         What it knows of its training data.
     members : tuple of Model
         The models that a fusion combines.
+    diarizer : Diarizer or None
+        What it needs to find the participant in a recording that has no transcript.
     """
 
     system: System
@@ -67,22 +72,25 @@ class Model:
     scorer: Scorer
     calibrator: Calibrator
     members: tuple["Model", ...] = ()
+    diarizer: Diarizer | None = None
 
     @classmethod
-    def from_training(cls, trained: CalibratedTraining, *, synthetic: bool) -> "Model":
+    def from_training(
+        cls, trained: CalibratedTraining, *, synthetic: bool, diarizer: Diarizer | None = None
+    ) -> "Model":
         system, data = trained.system, trained.data
         members = tuple(cls.from_training(member, synthetic=synthetic) for member in trained.training.members)
         bandwidths = [entry.bandwidth for entry in data.features.entries if entry.bandwidth is not None]
-        has_turns = all(session.speech_source == "turns" for session in data.sessions)
+        sources = {session.speech_source for session in data.sessions}
         recordings = data.recordings or hash_recordings(data.sessions)
         training = TrainingData(
-            speech_source="turns" if has_turns else "unattributed",
+            speech_source="turns" if sources == {"turns"} else "diarized" if "diarized" in sources else "unattributed",
             bandwidth=statistics.median_low(bandwidths or [0.0]),
             frontend=system.frontend_digest,
             synthetic=synthetic,
             recordings=sorted({*recordings.values(), *system.pretrained_recordings}),
         )
-        return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members)
+        return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members, diarizer)
 
     @property
     def settings(self) -> Settings:
@@ -94,6 +102,7 @@ class Model:
         *,
         transcript: FilePath | Sequence[FilePath] | None = None,
         participant: str | None = None,
+        interviewer: FilePath | Sequence[FilePath] | None = None,
         all_speech: bool = False,
         prior: float | None = None,
         channel: int | None = None,
@@ -106,10 +115,14 @@ class Model:
             An audio or video file, or a session's folder or archive. Any table that the system reads lies beside it.
         transcript : path or list of paths, optional
             Who speaks when, as one file or as one for each speaker. By default it is looked for beside the recording.
+            Without one, diarization finds the turns.
         participant : str, optional
             The speaker who is to be scored, as the transcript names them. By default it is the name used in training.
+            Without a transcript, it is a voice that diarization finds, such as ``"Speaker2"``.
+        interviewer : path or list of paths, optional
+            A clip of the interviewer alone, where there is no transcript and the model does not know that voice.
         all_speech : bool
-            Only the participant is heard, so no transcript is read.
+            Only the participant is heard, so no transcript is read and nothing is diarized.
         prior : float, optional
             The share of positive sessions that `probability` assumes. By default it is that of the training set.
         channel : int, optional
@@ -127,28 +140,50 @@ class Model:
         """
         if transcript is not None and all_speech:
             raise IvecError("A transcript and all_speech (--all-speech) contradict each other. Give one of them.")
+        if interviewer and all_speech:
+            raise IvecError("--all-speech says that no interviewer is heard. Leave it or --interviewer out.")
         if prior is not None and not 0 < prior < 1:
             raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
         self.check_classifies()
-        transcripts = [transcript] if isinstance(transcript, str | PathLike) else transcript or []
         notes: list[str] = []
         session = open_session(
             Path(recording),
-            transcript=[Path(path) for path in transcripts],
+            transcript=_paths(transcript),
             participant=participant,
             all_speech=all_speech,
-            require_turns=self.training.speech_source == "turns",
             audio=self._audio_settings(channel),
             corpus=self.settings.corpus,
             notes=notes,
         )
+        turns: Turns = ()
+        if session.speech_source == "unattributed" and not all_speech:
+            session, turns = self._find_participant(session, _paths(interviewer), channel)
         if self.system.tables:
             session = attach_beside(session, self.system.tables, Path(recording).absolute())
         try:
-            return self.score_features(session, self.compute_features(session, channel, notes), prior)
+            score = self.score_features(session, self.compute_features(session, channel, notes), prior)
+            return replace(score, turns=turns)
         finally:
             for note in dict.fromkeys(notes):
                 log.info("%s", note)
+
+    def _find_participant(self, session: Session, clips: list[Path], channel: int | None) -> tuple[Session, Turns]:
+        """Treat a session that has no speaker turns as the recipe did."""
+        settings, is_asked_for = self.settings.diarization, bool(clips or session.chosen_voice)
+        if is_asked_for or (settings.enabled and session.duration >= SHORTEST_SECONDS):
+            from ivec.diarization.scoring import find_participant  # scipy.ndimage is slow to import.
+
+            sources = [AudioSource(str(clip.absolute())) for clip in clips]
+            heard = self._audio_settings(channel).channel
+            return find_participant(session, self.diarizer, sources, heard, settings.speakers)
+        if self.training.speech_source == "turns":
+            cause = "it is too short to diarize" if settings.enabled else "the model holds no diarizer"
+            raise IvecError(
+                f"{session.audio} has no transcript that says who speaks, and {cause}. This model was trained on the "
+                "participant's turns. Give such a transcript with --transcript or a clip of the interviewer with "
+                "--interviewer, or pass --all-speech if nobody else is heard."
+            )
+        return session, ()
 
     def check_classifies(self) -> None:
         if not self.system.classifies:
@@ -176,3 +211,7 @@ class Model:
         with serial_blas:
             embedding = self.scorer.embed(SessionInput(features.streams, member_scores))
             return self.calibrator.apply(session, features.seconds, self.scorer.score(embedding), prior)
+
+
+def _paths(given: FilePath | Sequence[FilePath] | None) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given or ()]

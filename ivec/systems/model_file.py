@@ -9,7 +9,8 @@ from typing import Any
 import h5py
 import msgspec
 
-from ivec.config.schema import Settings
+from ivec.config.schema import DiarizationSettings, Settings
+from ivec.diarization.diarizer import Diarizer
 from ivec.errors import IvecError
 from ivec.frontends.pipeline import is_recorded
 from ivec.frontends.registry import BUILT_IN, GROUP
@@ -21,7 +22,7 @@ from ivec.systems.model import FilePath, Model, TrainingData
 from ivec.systems.registry import system_class
 
 FORMAT = "ivec-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_FILE = "model.h5"
 OUT_OF_DATE_FILE = "OUT_OF_DATE.txt"
 """An experiment keeps this file beside a model or results that its settings and data no longer give."""
@@ -34,6 +35,7 @@ def save(model: Model, path: Path) -> None:
     with hdf5.writing(path) as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         _put_model(file, model)
+        hdf5.put(file, "diarizer", model.diarizer)
 
 
 def _put_model(group: h5py.Group, model: Model) -> None:
@@ -70,6 +72,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 def _get_settings(group: h5py.Group) -> Settings:
     tree = hdf5.get(group, "settings", dict[str, Any])
     settings = msgspec.convert(tree, system_class(tree.get("system", Settings().system)).settings_class).portable()
+    if group.file.attrs["format_version"] < 3:  # These models were trained without diarization.
+        settings = msgspec.structs.replace(settings, diarization=DiarizationSettings(enabled=False))
     if group.file.attrs["format_version"] == 1:
         # In format 1 only mfcc was built in, so any other name was that of an installed front-end.
         newer = BUILT_IN.keys() - {"mfcc"}
@@ -88,6 +92,15 @@ def _get_model(group: h5py.Group) -> Model:
         calibrator=hdf5.get(group, _CALIBRATOR, Calibrator),
         members=tuple(_get_model(hdf5.child(group, f"member{number}")) for number in range(member_count)),
     )
+
+
+def _get_diarizer(file: h5py.File) -> Diarizer | None:
+    return hdf5.get(file, "diarizer", Diarizer | None) if file.attrs["format_version"] >= 3 else None
+
+
+def read_diarizer(path: Path) -> Diarizer | None:
+    with _opened(path) as file:
+        return _get_diarizer(file)
 
 
 def read_header(path: Path) -> tuple[Settings, TrainingData]:
@@ -125,7 +138,7 @@ def load(path: FilePath, *, frontend: FilePath | None = None) -> Model:
         raise IvecError('Name the front-end, as in frontend="my.py:features", so that its files can be checked.')
     path = Path(path)
     with _opened(path) as file:
-        model = _get_model(file)
+        model = replace(_get_model(file), diarizer=_get_diarizer(file))
     if path.name == MODEL_FILE and path.with_name(OUT_OF_DATE_FILE).exists():
         log.warning("%s is out of date: its experiment's settings or data have changed since it was trained.", path)
     specs = [spec for part in (model, *model.members) for spec in part.settings.frontend_specs()]

@@ -33,6 +33,8 @@ class SessionScore:
     splice_llrs: tuple[float, ...] = field(default=(), repr=False)
     splice_times: tuple[float, ...] = field(default=(), repr=False)
     """The middle of each splice, in seconds of the recording."""
+    turns: tuple[tuple[float, float, str], ...] = field(default=(), repr=False)
+    """The start, stop and speaker of each turn that diarization found."""
     embedding: tuple[float, ...] = field(default=(), repr=False)
     """The session as one vector, such as its mean i-vector."""
     details: dict[str, float] = field(default_factory=dict, repr=False, hash=False)

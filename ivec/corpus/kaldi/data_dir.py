@@ -33,6 +33,8 @@ _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 _SPEECH: dict[str, tuple[SpeechSource, bool]] = {
     "turns": ("turns", False),
     "turns vad": ("turns", True),
+    "diarized": ("diarized", False),
+    "diarized vad": ("diarized", True),
     "unattributed": ("unattributed", False),
     "unattributed vad": ("unattributed", True),
 }

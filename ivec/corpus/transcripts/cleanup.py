@@ -87,7 +87,7 @@ def participant_segments(
     outside = [(float("-inf"), 0.0), (duration, float("inf"))]
     segments = _cut(segments, outside, repairs, Note.OVERRUN_CUT)
     if erratum.interruption and erratum.interruption[0] < duration:
-        segments = _cut(segments, [erratum.interruption], SessionNotes(), Note.SCRUBBED_CUT)
+        segments = without_spans(segments, [erratum.interruption])
         start, stop = erratum.interruption
         repairs.remarks.append(f"Left out the interruption in {name}, from {start:g} to {stop:g} s.")
     if not segments:
@@ -135,6 +135,11 @@ def _disjoint(segments: Iterable[Segment], repairs: SessionNotes) -> list[Segmen
         if segment.stop > segment.start:
             kept.append(segment)
     return kept
+
+
+def without_spans(segments: Sequence[Segment], spans: Sequence[Span]) -> list[Segment]:
+    """Return the parts of sorted segments that lie outside all the spans. A segment's first part keeps its words."""
+    return _cut(segments, spans, SessionNotes(), Note.OVERLAP_CUT)
 
 
 def _cut(segments: Sequence[Segment], spans: Sequence[Span], repairs: SessionNotes, note: Note) -> list[Segment]:

@@ -60,6 +60,11 @@ def is_anonymous(label: str) -> bool:
     return bool(_ANONYMOUS.fullmatch(speaker_key(label)))
 
 
+def is_diarized_voice(label: str) -> bool:
+    """Tell whether a label is one that ivec's own diarization gives, such as `Speaker2`."""
+    return bool(re.fullmatch(r"speaker[1-9]\d*|participant|interviewer\d*", speaker_key(label)))
+
+
 def is_known_speaker(label: str, context: ReadingContext) -> bool:
     """Tell whether a label surely names a speaker: it is the participant's name, a role or a numbered speaker."""
     key = speaker_key(label)

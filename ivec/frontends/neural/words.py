@@ -113,7 +113,7 @@ class Words(Frontend):
 
 def _utterances(session: Session) -> list[tuple[float, str]]:
     """Return the start and the text of each of the participant's turns that has words."""
-    if session.speech_source != "turns":
+    if session.speech_source == "unattributed":
         raise AbsentError(
             f"Session {session.name} has no transcript that says who speaks, so the front-end words could read the "
             "interviewer. Give it a transcript with speakers and words, or leave the session out."

@@ -162,7 +162,7 @@ class Precomputed(Frontend):
         for key in (session.name, recording, Path(session.audio.file.name).stem):
             if key not in self._matrices:
                 continue
-            if len(session.segments) > 1 or session.speech_source == "turns":
+            if len(session.segments) > 1 or session.speech_source != "unattributed":
                 return [_Utterance(0, session.duration, key, whole_recording=True)]
             # In speaker verification a session is one utterance, which may be part of a recording.
             return [_Utterance(session.segments[0].start, session.segments[0].stop, key)]

@@ -1,0 +1,4 @@
+"""Who speaks when, and which of the voices is the participant's.
+
+`diarize.py` reads from top to bottom as the method, and `roles.py` tells the participant from the interviewers.
+"""

@@ -1,0 +1,56 @@
+"""Reads a recording, a minute at a time, into the frames that every later step works on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+
+from ivec.audio.reading import Recording, open_recording
+from ivec.audio.source import AudioSource, Channel
+from ivec.frontends.acoustic.mel import MelBank
+from ivec.frontends.acoustic.pitch import track_pitch
+from ivec.frontends.acoustic.spectrum import frame_count, log_energies
+
+RATE = 16000
+FRAMES_PER_SECOND = 100
+BANK = MelBank(RATE, bins=40, low_hz=60, high_hz=7600)
+LOWEST_PITCH_HZ, HIGHEST_PITCH_HZ = 60, 500
+
+_READ_SECONDS = 60
+
+
+class Frames(NamedTuple):
+    """What is measured every 10 ms of one channel."""
+
+    log_mel: np.ndarray
+    """The natural logarithm of the power in each mel band, of shape (frames, bands)."""
+    pitch: np.ndarray
+    """F0 in octaves above 1 Hz, or NaN where the frame is unvoiced."""
+
+
+def measure(samples: np.ndarray) -> Frames:
+    """Return the frames of mono samples at 16 kHz."""
+    log_mel = log_energies(samples, BANK)[:, 1:]
+    hertz, _ = track_pitch(samples, RATE, LOWEST_PITCH_HZ, HIGHEST_PITCH_HZ, np.zeros(len(log_mel)))
+    return Frames(np.ascontiguousarray(log_mel), np.log2(hertz).astype(np.float32))
+
+
+def read_frames(source: AudioSource, channel: Channel = "mix", *, seconds: float = np.inf) -> Frames:
+    """Return the frames of one channel of a recording, or of its first `seconds`."""
+    parts, pending = [], np.zeros(0, np.float32)
+    with open_recording(source, channel) as recording:
+        for samples in _resampled(recording, seconds):
+            pending = np.concatenate([pending, samples])
+            parts.append(measure(pending))
+            pending = pending[frame_count(len(pending), RATE) * BANK.hop_length :]
+    return Frames(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _resampled(recording: Recording, seconds: float) -> Iterator[np.ndarray]:
+    rate = recording.info.rate
+    length, step = int(min(recording.info.length, seconds * rate)), _READ_SECONDS * rate
+    resampler = soxr.ResampleStream(rate, RATE, 1, quality="MQ")
+    for start in range(0, length, step):
+        samples = recording.read(start, min(start + step, length))
+        yield samples if rate == RATE else resampler.resample_chunk(samples, last=start + step >= length)

@@ -1,0 +1,244 @@
+"""Tells the participant from the interviewers. How much each voice talks says nothing about that, and is not used.
+
+An interviewer is a voice that recurs in the sessions of different participants, or the voice in a clip that the user
+gives. The participant is the one voice that is left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ivec.audio.source import AudioSource
+from ivec.corpus.transcripts.turns import speaker_key
+from ivec.diarization.diarize import profiles_within
+from ivec.diarization.diarizer import Diarizer, Interviewer
+from ivec.diarization.profiles import Profile, distances, pooled
+from ivec.diarization.turns import Diarization, describe_voices
+from ivec.errors import IvecError
+
+PARTICIPANT, INTERVIEWER = "Participant", "Interviewer"
+
+# These are distances between profiles.
+SAME_VOICE = 0.35
+SAME_VOICE_SHARE = 0.4
+"""In a study whose voices lie unusually far apart, one voice may vary by this share of the distance between two."""
+CLIP_REACH = 1.0
+"""A clip is short and may come from another room, and whoever gives it expects that voice to be there."""
+LEAST_MARGIN = 0.1
+"""The participant must be this much further from every interviewer than the voice that is taken for one."""
+
+LEAST_SUPPORT = 0.4
+"""Each other session with a like voice adds up to 1 to a voice's support. One distant match may be chance."""
+PASSER_BY_SHARE = 0.1
+"""A third voice with less than this share of what the interviewers do not say is left out, and blocks nothing."""
+SESSIONS_FOR_SPREAD = 8
+MOST_SEEDS = 400
+"""Interviewers are looked for among the voices of this many sessions at a time, which bounds the time and memory."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The turns of a recording, with what is known of each voice.
+
+    Attributes
+    ----------
+    diarization : Diarization
+        Doubtful voices have been merged here, unless one of them is an interviewer's.
+    participant : int or None
+        The participant's voice, or None where that is unclear.
+    interviewers : tuple of int
+    confidence : float or None
+        How much better the interviewer's voice matches than the participant's, from 0 to 1. It is not calibrated,
+        and it is None where no voice was matched.
+    reason : str
+        Why the roles are unclear, as a clause.
+    """
+
+    diarization: Diarization
+    participant: int | None = None
+    interviewers: tuple[int, ...] = ()
+    confidence: float | None = None
+    reason: str = ""
+
+    @property
+    def is_one_voice(self) -> bool:
+        return self.participant is not None and self.diarization.num_voices <= 1
+
+    @property
+    def numbered_names(self) -> list[str]:
+        return [f"Speaker{voice + 1}" for voice in range(self.diarization.num_voices)]
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each voice: its role where that is known, and otherwise its number in order of appearance."""
+        names = self.numbered_names
+        if self.participant is not None and not self.is_one_voice:
+            names[self.participant] = PARTICIPANT
+            for number, voice in enumerate(self.interviewers, 1):
+                names[voice] = INTERVIEWER if number == 1 else f"{INTERVIEWER}{number}"
+        return names
+
+    def describe(self) -> str:
+        return describe_voices(self.diarization, self.names)
+
+
+def assign_roles(diarization: Diarization, interviewers: Sequence[Interviewer], chosen: str = "") -> Roles:
+    """Decide which voice is the participant's.
+
+    Parameters
+    ----------
+    diarization : Diarization
+    interviewers : sequence of Interviewer
+    chosen : str
+        The user's own choice, such as `Speaker2`, by the names that the voices have without it.
+    """
+    roles = _by_interviewers(diarization, interviewers)
+    if not chosen or speaker_key(chosen) == speaker_key(PARTICIPANT):
+        return roles
+    for names in (roles.names, roles.numbered_names):
+        if speaker_key(chosen) in (keys := [speaker_key(name) for name in names]):
+            participant = keys.index(speaker_key(chosen))
+            others = tuple(voice for voice in range(len(names)) if voice != participant)
+            return Roles(roles.diarization, participant, others if len(others) == 1 else ())
+    return Roles(roles.diarization, reason=f"none of its voices is {chosen}")
+
+
+def _by_interviewers(diarization: Diarization, interviewers: Sequence[Interviewer]) -> Roles:
+    if not diarization.num_voices:
+        return Roles(diarization, reason="it holds no speech")
+    to_each = distances(diarization.profiles, [interviewer.profile for interviewer in interviewers])
+    nearest = to_each.min(axis=1, initial=np.inf)
+    is_clip = np.array([interviewer.is_from_clip for interviewer in interviewers], bool)
+    reaches = np.array([interviewer.reach for interviewer in interviewers])
+    if diarization.num_voices == 1:
+        if (to_each < np.where(is_clip, SAME_VOICE, reaches) / 2).any():
+            return Roles(diarization, reason="its only voice is an interviewer's")
+        return Roles(diarization, participant=0)
+
+    reaches = np.where(is_clip, np.maximum(reaches, to_each.max(axis=0) / 2), reaches)
+    matched = [voice for voice in np.argsort(nearest).tolist() if (to_each[voice] < reaches).any()]
+    others = [voice for voice in range(diarization.num_voices) if voice not in matched[:1]]
+    if len(others) > 1:  # There may be a second interviewer.
+        others = [voice for voice in others if voice not in matched or nearest[voice] > SAME_VOICE] or matched[-1:]
+    seconds = diarization.seconds
+    candidates = [voice for voice in others if seconds[voice] >= PASSER_BY_SHARE * seconds[others].sum()]
+    if not matched:
+        reason = "none of its voices is a known interviewer's"
+    elif len(candidates) > 1:
+        reason = "it has several voices besides the interviewer's"
+    else:
+        found = tuple(voice for voice in matched if voice not in others)
+        interviewer_distance, participant_distance = nearest[list(found)].max(), nearest[candidates[0]]
+        if participant_distance - interviewer_distance >= LEAST_MARGIN:
+            return Roles(diarization, candidates[0], found, float(1 - interviewer_distance / participant_distance))
+        reason = "its voices are about equally like an interviewer's"
+    if diarization.is_doubtful:
+        return _by_interviewers(diarization.as_one_voice(), interviewers)
+    return Roles(diarization, reason=reason)
+
+
+def interviewer_of_clip(diarizer: Diarizer, clip: AudioSource) -> Interviewer:
+    """Return the interviewer who is heard alone in a clip."""
+    _, profile = profiles_within(diarizer, clip, "mix")
+    if profile is None:
+        raise IvecError(f"{clip} has under a second of speech. Give ten seconds or more of the interviewer alone.")
+    return Interviewer(profile, CLIP_REACH, is_from_clip=True)
+
+
+def with_clips(diarizer: Diarizer, clips: Sequence[AudioSource]) -> Diarizer:
+    """Return a diarizer that knows the interviewers of the clips in place of its own, if there are any clips."""
+    if not clips:
+        return diarizer
+    interviewers = tuple(interviewer_of_clip(diarizer, clip) for clip in clips)
+    return replace(diarizer, interviewers=interviewers, expects_interviews=True)
+
+
+class SessionVoices(NamedTuple):
+    """The voices of one session. `participant` is the voice that a transcript or the user says is the participant's."""
+
+    speaker: str
+    profiles: Sequence[Profile]
+    participant: int | None = None
+
+
+def find_interviewers(sessions: Sequence[SessionVoices]) -> list[Interviewer]:
+    """Return the interviewers of a study's sessions, each with a profile that is pooled over their own."""
+    sessions = [session for session in sessions if len(session.profiles) > 1]
+    apart = [distances(session.profiles[:1], session.profiles[1:]).min() for session in sessions]
+    limit = max(SAME_VOICE, SAME_VOICE_SHARE * float(np.median(apart or [0])))
+    profiles: list[Profile] = []
+    unexplained = sessions
+    while unexplained and (profile := _most_recurring(unexplained[:: 1 + len(unexplained) // MOST_SEEDS], limit)):
+        profiles.append(profile)
+        heard = _matches(unexplained, [profile], limit)
+        if not heard:
+            break
+        unexplained = [session for number, session in enumerate(unexplained) if number not in heard]
+
+    # A voice may have gone to a similar interviewer who was found earlier, so each now goes to the nearest of all.
+    matches, interviewers = _matches(sessions, profiles, limit), []
+    for number in range(len(profiles)):
+        voices = [sessions[at].profiles[match.voice] for at, match in matches.items() if match.profile == number]
+        if voices:
+            # The reach follows how much the voice varies, once enough sessions show that.
+            spread = np.percentile(distances(voices, [profile := pooled(voices)]), 75)
+            shortest = 0.8 * limit if len(voices) >= SESSIONS_FOR_SPREAD else limit
+            interviewers.append(Interviewer(profile, float(np.clip(2.5 * spread, shortest, 1.5 * limit))))
+    return interviewers
+
+
+class _Match(NamedTuple):
+    voice: int
+    profile: int
+
+
+def _matches(sessions: Sequence[SessionVoices], profiles: Sequence[Profile], limit: float) -> dict[int, _Match]:
+    """Return, by the session's index, the voice that is clearly the nearest to one of the profiles."""
+    if not profiles:
+        return {}
+    found = distances([voice for session in sessions for voice in session.profiles], profiles)
+    by_session = np.split(found, np.cumsum([len(session.profiles) for session in sessions])[:-1])
+    matches = {number: _match(*pair, limit) for number, pair in enumerate(zip(sessions, by_session, strict=True))}
+    return {number: match for number, match in matches.items() if match}
+
+
+def _match(session: SessionVoices, to_profiles: np.ndarray, limit: float) -> _Match | None:
+    nearest = to_profiles.min(axis=1)
+    voice, runner_up = np.argsort(nearest)[:2].tolist()
+    if voice == session.participant or nearest[voice] > min(limit, nearest[runner_up] - LEAST_MARGIN):
+        return None
+    return _Match(voice, int(to_profiles[voice].argmin()))
+
+
+def _most_recurring(sessions: Sequence[SessionVoices], limit: float) -> Profile | None:
+    """Return the profile of the voice that is heard with the most participants, if there is such a voice."""
+    voices = [(number, voice) for number, session in enumerate(sessions) for voice in range(len(session.profiles))]
+    profiles = [sessions[number].profiles[voice] for number, voice in voices]
+    between = distances(profiles, profiles)
+    of_session = np.array([number for number, _ in voices])
+    speakers = np.unique([session.speaker for session in sessions], return_inverse=True)[1][of_session]
+    is_participant = np.array([voice == sessions[number].participant for number, voice in voices])
+    is_marked = np.array([sessions[number].participant is not None for number, _ in voices]) & ~is_participant
+
+    # Two voices are linked if they are nearer to each other than either is to another voice of its own session.
+    is_sibling = (of_session[:, None] == of_session) & ~np.eye(len(voices), dtype=bool)
+    to_sibling = np.where(is_sibling, between, np.inf).min(axis=1)
+    limits = np.where(is_participant, -1, np.minimum(to_sibling - LEAST_MARGIN / 2, limit))
+    linked = (between < np.minimum(limits[:, None], limits)) & (speakers[:, None] != speakers)
+    support = (linked * (1 - between / limit)).sum(axis=1)
+    is_vouched_for = is_marked & (to_sibling > limit)
+    for seed in np.argsort(-support, kind="stable"):
+        group = linked[seed] | (np.arange(len(voices)) == seed)
+        if not is_vouched_for[seed]:
+            if support[seed] < LEAST_SUPPORT:
+                continue
+            # The other voices of those sessions must differ far more. They do not in several visits of one person,
+            # or where everybody's monologue has parts that sound alike, such as a whisper.
+            others = np.flatnonzero(np.isin(of_session, of_session[group]) & ~group)
+            among_others = between[np.ix_(others, others)][of_session[others, None] != of_session[others]]
+            if not len(among_others) or 2 * np.median(between[seed, linked[seed]]) > np.percentile(among_others, 35):
+                continue
+        return pooled([profiles[index] for index in np.flatnonzero(group)])
+    return None

@@ -1,0 +1,38 @@
+"""Finds the participant in one recording that is to be scored."""
+
+from collections.abc import Sequence
+
+from ivec.audio.source import AudioSource, Channel
+from ivec.corpus.session import Session
+from ivec.diarization.diarize import diarize
+from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.roles import with_clips
+from ivec.diarization.sessions import session_roles, with_roles
+from ivec.diarization.training import train_diarizer
+from ivec.errors import IvecError
+
+
+def find_participant(
+    session: Session, diarizer: Diarizer | None, clips: Sequence[AudioSource], channel: Channel, speakers: int
+) -> tuple[Session, tuple[tuple[float, float, str], ...]]:
+    """Return the session with only its participant's speech, and everybody's turns as (start, stop, name).
+
+    Without a diarizer, one is learned from the recording. Clips take the place of the interviewers that it knows.
+    Unclear roles raise `IvecError`.
+    """
+    diarizer = with_clips(diarizer or train_diarizer([session.audio], channel), clips)
+    diarization = diarize(diarizer, session.audio, channel=channel, speakers=speakers)
+    roles = session_roles(diarizer, diarization, session.chosen_voice)
+    if found := with_roles(session, roles):
+        names = roles.names
+        return found, tuple((start, stop, names[voice]) for start, stop, voice in roles.diarization.turns)
+    if not diarization.num_voices:
+        raise IvecError(
+            f"No speech was found in {session.audio}. If it is the participant's all the same, as with a sustained "
+            "vowel, pass --all-speech."
+        )
+    raise IvecError(
+        f"It is unclear who the participant is in {session.audio}: {roles.reason or 'they never speak alone'}. "
+        f"{roles.describe()} Choose one with --participant, give a clip of the interviewer with --interviewer, or "
+        "give the turns with --transcript; `ivec diarize` writes them. Pass --all-speech if only one person speaks."
+    )

@@ -1,0 +1,101 @@
+"""Diarizes many recordings, and learns from them what their interviewers sound like. No label is used."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ivec.audio.source import AudioSource, Channel
+from ivec.corpus.session import Session
+from ivec.corpus.transcripts.turns import speaker_key
+from ivec.diarization.diarize import diarize, profiles_within
+from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.profiles import distances
+from ivec.diarization.roles import (
+    SAME_VOICE,
+    Roles,
+    SessionVoices,
+    assign_roles,
+    find_interviewers,
+    interviewer_of_clip,
+)
+from ivec.diarization.training import train_diarizer
+from ivec.diarization.turns import Diarization
+from ivec.parallel import thread_map
+from ivec.progress import track
+
+MOST_TRANSCRIBED_SESSIONS = 40
+
+
+def diarize_all(
+    diarizer: Diarizer, recordings: Sequence[AudioSource], channel: Channel, speakers: int
+) -> list[Diarization]:
+    """Diarize the recordings on all threads."""
+    found = thread_map(partial(diarize, diarizer, channel=channel, speakers=speakers), recordings)
+    return list(track(found, "Diarization", len(recordings)))
+
+
+def diarize_recordings(
+    recordings: Sequence[AudioSource], diarizer: Diarizer | None, clips: Sequence[AudioSource], speakers: int
+) -> list[Roles]:
+    """Return the turns and roles of each recording.
+
+    Without a diarizer, one is learned from the recordings, each of which is taken to have another participant.
+    """
+    is_given, diarizer = diarizer is not None, diarizer or train_diarizer(recordings)
+    interviewers = [interviewer_of_clip(diarizer, clip) for clip in clips]
+    found = diarize_all(diarizer, recordings, "mix", speakers)
+    if not is_given:
+        interviewers += find_interviewers([SessionVoices(str(at), part.profiles) for at, part in enumerate(found)])
+    return [assign_roles(diarization, interviewers or diarizer.interviewers) for diarization in found]
+
+
+def learn_interviewers(
+    diarizer: Diarizer,
+    sessions: Sequence[Session],
+    diarizations: Mapping[str, Diarization],
+    clips: Sequence[AudioSource],
+    channel: Channel,
+) -> Diarizer:
+    """Return the diarizer with the study's interviewers.
+
+    Parameters
+    ----------
+    diarizer : Diarizer
+    sessions : sequence of Session
+        The training sessions. Where one has speaker turns, the speech outside the participant's is an interviewer's.
+    diarizations : mapping
+        The voices of the other sessions, by name.
+    clips : sequence of AudioSource
+        Recordings of an interviewer alone.
+    channel : int or "mix"
+    """
+    transcribed = [session for session in sessions if session.speech_source != "unattributed"]
+    sample = np.linspace(0, len(transcribed) - 1, min(len(transcribed), MOST_TRANSCRIBED_SESSIONS)).astype(int)
+    voices = list(thread_map(lambda index: _transcribed_voices(diarizer, transcribed[index], channel), sample))
+    voices += [_diarized_voices(part, diarizations[part.name]) for part in sessions if part.name in diarizations]
+
+    # Speech that a transcript leaves out can be the participant's own, and their voice must never be stored.
+    participants = [session.profiles[session.participant] for session in voices if session.participant is not None]
+    interviewers = [interviewer_of_clip(diarizer, clip) for clip in clips]
+    for interviewer in find_interviewers(voices):
+        if (distances([interviewer.profile], participants) > SAME_VOICE / 3).all():
+            interviewers.append(interviewer)
+
+    conversations = sum(found.num_voices > 1 and not found.is_doubtful for found in diarizations.values())
+    expects_interviews = (
+        bool(interviewers) or len(transcribed) == len(sessions) or 2 * conversations > len(diarizations)
+    )
+    return replace(diarizer, interviewers=tuple(interviewers), expects_interviews=expects_interviews)
+
+
+def _transcribed_voices(diarizer: Diarizer, session: Session, channel: Channel) -> SessionVoices:
+    own, others = profiles_within(diarizer, session.audio, channel, [segment[:2] for segment in session.segments])
+    return SessionVoices(session.speaker, (own, others), participant=0) if own and others else SessionVoices("", ())
+
+
+def _diarized_voices(session: Session, diarization: Diarization) -> SessionVoices:
+    numbers = {f"speaker{voice + 1}": voice for voice in range(diarization.num_voices)}
+    chosen = None if diarization.is_doubtful else numbers.get(speaker_key(session.chosen_voice))
+    return SessionVoices(session.speaker, diarization.profiles, chosen)
