@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Generic, ParamSpec, TypeVar, get_type_hints
+from typing import get_type_hints
 
 import msgspec
 
@@ -17,8 +17,6 @@ STORE_VERSION = 1
 """This is part of every key. Raise it when a change to the code changes what any step computes or how it is stored."""
 RESULT_FILE = "result.h5"
 
-Inputs = ParamSpec("Inputs")
-Result = TypeVar("Result")
 
 _running_in: ContextVar[Path] = ContextVar("step_folder")
 
@@ -34,7 +32,7 @@ def _key_of(value: object) -> object:
     return getattr(value, "key", value)
 
 
-class Step(Generic[Result]):
+class Step[Result]:
     """A call of a function whose result is kept on disk. Building a step does no work; `make` and `load` do.
 
     The function receives only the inputs given here, and the key is a digest of those same inputs, so the key cannot
@@ -42,7 +40,7 @@ class Step(Generic[Result]):
     `step_folder()`. After a kill it is called again, and finds the files that it had finished.
     """
 
-    def __init__(
+    def __init__[**Inputs](
         self, store: Path, name: str, function: Callable[Inputs, Result], *inputs: Inputs.args, **named: Inputs.kwargs
     ) -> None:
         self.name = name

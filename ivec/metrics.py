@@ -4,14 +4,14 @@
 value for each draw. A value that the data leave undefined, such as the AUC of one class, is NaN.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ivec.errors import IvecError
 
-Value: TypeAlias = Any
+type Value = Any
 """A float, or an array with one float for each row of `weights`."""
 
 TARGET_PRIOR = 0.01
@@ -75,7 +75,7 @@ class Confusion(NamedTuple):
     true_positive: Value
 
     @property
-    def negative_class(self) -> "Confusion":
+    def negative_class(self) -> Confusion:
         """The same decisions, with the roles of the classes exchanged."""
         return Confusion(*reversed(self))
 

@@ -4,9 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
 
-Item = TypeVar("Item")
 Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 """A display opens a bar with a title and a number of steps, and gives the function that advances it."""
 
@@ -30,7 +28,7 @@ def shown_by(display: Display) -> Iterator[None]:
         _display.reset(token)
 
 
-def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     """Yield the items, and advance a bar of `total` steps as the work on each ends."""
     open_bar = _display.get()
     with open_bar(title, total) as advance:

@@ -179,7 +179,7 @@ def _choose_track(track_channels: list[int], channel: Channel | None) -> int:
     )
 
 
-def _blocks(parts: list[FileSlice], header: Header, track: int) -> Generator[_Block, None, None]:
+def _blocks(parts: list[FileSlice], header: Header, track: int) -> Generator[_Block]:
     """Yield the track's samples, all at the rate with which it begins."""
     rate = 0
     for part in parts:
@@ -200,7 +200,7 @@ def _to_block(frame: av.AudioFrame) -> _Block:
     return _Block(frame.to_ndarray().reshape(frame.samples, -1), frame.sample_rate)
 
 
-def _frames(container: av.container.InputContainer, track: int, header: Header) -> Generator[av.AudioFrame, None, None]:
+def _frames(container: av.container.InputContainer, track: int, header: Header) -> Generator[av.AudioFrame]:
     """Yield the decoded frames. A gap would shift every later turn, so a packet may fail only at either end."""
     tracks = _audio_tracks(container)
     if track >= len(tracks):

@@ -46,7 +46,7 @@ class Quality(NamedTuple):
     bandwidth: float
 
     @classmethod
-    def of(cls, segments: Sequence[np.ndarray], rate: int) -> "Quality":
+    def of(cls, segments: Sequence[np.ndarray], rate: int) -> Quality:
         """Measure segments of mono samples at `rate`."""
         frames = _sampled_frames(segments, rate)
         variances, power = frames.var(axis=1), _band_power(frames, rate)
@@ -111,7 +111,7 @@ def _band_power(frames: np.ndarray, rate: int) -> np.ndarray:
     return np.add.reduceat(spectra.real**2 + spectra.imag**2, edges, axis=1)
 
 
-def _decibels(power: np.ndarray) -> np.ndarray:
+def _decibels(power: np.ndarray | float) -> np.ndarray:
     return 10 * np.log10(power + 1e-20)
 
 

@@ -113,7 +113,7 @@ class AudioSource(NamedTuple):
         return self.path
 
     @classmethod
-    def from_scp(cls, entry: str) -> "AudioSource":
+    def from_scp(cls, entry: str) -> AudioSource:
         """Parse an entry of wav.scp: a path, a Kaldi archive with an offset, or a command that ends in `|`."""
         if ark_entry := _ARK_ENTRY.fullmatch(entry):
             return cls(ark_entry[1], offset=int(ark_entry[2]))

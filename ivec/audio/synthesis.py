@@ -48,7 +48,7 @@ class Voice:
     intonation: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, *, female: bool, flatness: float = 0) -> "Voice":
+    def draw(cls, rng: np.random.Generator, *, female: bool, flatness: float = 0) -> Voice:
         """Draw a speaker. As `flatness` rises from 0 to 1, the voice gets slacker, breathier and more monotonous."""
         tract = rng.normal(1.08 if female else 0.96, 0.02)
         return cls(

@@ -61,7 +61,7 @@ class Diarization:
         """The start, stop and voice of each turn."""
         return [(*span, voice) for span, voice in zip(self.spans.tolist(), self.voices.tolist(), strict=True)]
 
-    def as_one_voice(self) -> "Diarization":
+    def as_one_voice(self) -> Diarization:
         if self.num_voices <= 1:
             return self
         frames = np.rint(self.spans * FRAMES_PER_SECOND).astype(np.int64)
@@ -69,7 +69,7 @@ class Diarization:
         spans = np.array([turn[:2] for turn in joined]) / FRAMES_PER_SECOND
         return Diarization(spans, np.zeros(len(spans), np.int64), (pooled(self.profiles),))
 
-    def numbered_by_appearance(self) -> "Diarization":
+    def numbered_by_appearance(self) -> Diarization:
         """Order the turns by their starts and the voices by their first turns. A voice without a turn is dropped."""
         by_start = np.argsort(self.spans[:, 0], kind="stable")
         order = list(dict.fromkeys(self.voices[by_start].tolist()))

@@ -80,7 +80,7 @@ class Evidence:
         self.changes = np.interp(pauses, [0, PAUSE_FRAMES], [CHANGE_IN_SPEECH, CHANGE_IN_PAUSE])
 
     @classmethod
-    def of(cls, diarizer: Diarizer, blocks: Blocks) -> "Evidence":
+    def of(cls, diarizer: Diarizer, blocks: Blocks) -> Evidence:
         counts, first_order = diarizer.statistics(blocks.cepstra, blocks.edges)
         _centre(counts, first_order)
         sizes, firsts = blocks.sizes[:, None], blocks.edges[:-1]
@@ -96,7 +96,7 @@ class Evidence:
         vectors = np.hstack([part / (part.std(axis=0).mean() + 1e-6) for part in parts])
         return cls(counts, first_order, vectors, np.stack([blocks.starts, blocks.stops], axis=1))
 
-    def among(self, chosen: np.ndarray) -> "Evidence":
+    def among(self, chosen: np.ndarray) -> Evidence:
         return Evidence(self.counts[chosen], self.first_order[chosen], self.vectors[chosen], self.spans[chosen])
 
     @cached_property

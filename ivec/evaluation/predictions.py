@@ -87,7 +87,7 @@ class Predictions:
     severities: np.ndarray | None = None
 
     @classmethod
-    def of_system(cls, rows: Sequence[Scored]) -> "Predictions":
+    def of_system(cls, rows: Sequence[Scored]) -> Predictions:
         """Collect a system's scores. They are ranked by the calibrated llr or, without that, by the raw one."""
         llrs = _score_field(rows, "calibrated_llr")
         return cls(
@@ -99,7 +99,7 @@ class Predictions:
         )
 
     @classmethod
-    def concatenate(cls, folds: Sequence["Predictions"]) -> "Predictions":
+    def concatenate(cls, folds: Sequence[Predictions]) -> Predictions:
         """Pool the folds. A kind of prediction that any of them lacks is left out."""
         arrays = {}
         for name in ("ranking", "decisions", "llrs", "severities"):

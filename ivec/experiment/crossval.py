@@ -66,7 +66,7 @@ class CrossValidation:
     store: Path
 
     @classmethod
-    def of(cls, plan: Plan, contenders: Sequence[Contender] = ()) -> "CrossValidation":
+    def of(cls, plan: Plan, contenders: Sequence[Contender] = ()) -> CrossValidation:
         return cls(contenders or [Contender(plan.system, plan.features["train"])], plan.folder.folds, plan.folder.store)
 
     def _store_of(self, fold: Fold) -> Path:

@@ -67,7 +67,7 @@ def data_is_current(folder: Folder, changes: FlatSettings) -> bool:
     return is_current(folder, build_system(choices))
 
 
-def finished(folder: Folder) -> "Experiment":
+def finished(folder: Folder) -> Experiment:
     """Open an experiment that has two classes and a model that is up to date."""
     folder.require()
     experiment = Experiment.open(folder)
@@ -94,7 +94,7 @@ class Experiment:
         evaluate_test: bool = False,
         reread: bool = False,
         data: Data | None = None,
-    ) -> "Experiment":
+    ) -> Experiment:
         """Resolve the remembered choices and `changes` against the corpus. No setting or result is written.
 
         `reread` reads the corpus even if the data directories are up to date, and `data` saves reading either.

@@ -60,7 +60,7 @@ class Plan:
     folder: Folder
     system: System
     data: Data
-    members: tuple["Plan", ...] = ()
+    members: tuple[Plan, ...] = ()
     """The experiments that a fusion combines. Their steps are linked into its own store."""
 
     @property

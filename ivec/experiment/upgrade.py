@@ -45,7 +45,7 @@ def _same(first: object, second: object) -> bool:
     return msgspec.json.decode(msgspec.json.encode(first)) == msgspec.json.decode(msgspec.json.encode(second))
 
 
-def model_still_holds(plan: "Plan") -> bool:
+def model_still_holds(plan: Plan) -> bool:
     """Its key is that of another release, so compare what the model says of itself with today's settings and data."""
     try:
         settings, training = model_file.read_header(plan.folder.model)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import Speech, read_speech
 from ivec.errors import IvecError
 from ivec.notes import SessionNotes
-
-Value = TypeVar("Value")
 
 WHOLE_SESSION = 1e6
 """This is the frame shift of a front-end that describes a session in one frame."""
@@ -71,12 +69,12 @@ class SessionReader:
         # Before Python 3.12, cached_property has one lock for all instances, and threads would read in turn.
         return self.cached(_SPEECH, self.altered or partial(read_speech, self.session, self.audio))
 
-    def with_session(self, session: Session) -> "SessionReader":
+    def with_session(self, session: Session) -> SessionReader:
         """Return a reader of other segments of the same files, which reuses the tables that have been read."""
         tables = {key: value for key, value in self._cache.items() if key != _SPEECH}
         return SessionReader(session, self.audio, _cache=tables)
 
-    def cached(self, key: Hashable, read: Callable[[], Value]) -> Value:
+    def cached[Value](self, key: Hashable, read: Callable[[], Value]) -> Value:
         """Return `read()`, which is called only the first time that this key is asked for."""
         if key not in self._cache:
             self._cache[key] = read()

@@ -189,7 +189,7 @@ def _parse_value(text: str, kind: type, path: Path, option: str) -> Any:
             return text
         if math.isfinite(float(text)):
             return msgspec.convert(float(text), kind, strict=False)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     expected = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
     raise IvecError(f"{path} sets --{option}={text}. Make it {expected}.")

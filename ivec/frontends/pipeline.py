@@ -71,7 +71,7 @@ class FeaturePipeline:
             )
         try:
             return self._compute(reader)
-        except (AbsentError, EmptyTableError):
+        except AbsentError, EmptyTableError:
             if not self.optional:
                 raise
             reader.notes.count(Note.NO_STREAM, subject=self.settings.name)

@@ -39,7 +39,7 @@ class Part(NamedTuple):
         """Whether it lies on the user's machine. Only the user may name such a part, and never a model file."""
         return not self.built_in or self.traits.argument == "path" or self.argument.startswith(("/", "."))
 
-    def anchored(self) -> "Part":
+    def anchored(self) -> Part:
         """Return it with its path made absolute, so that an experiment finds it from any folder."""
         source, colon, function = self.name.rpartition(":")
         if colon and source.endswith(".py"):
@@ -49,7 +49,7 @@ class Part(NamedTuple):
             return Part(self.name, str(Path(self.argument).resolve()))
         return self
 
-    def portable(self) -> "Part":
+    def portable(self) -> Part:
         """Return it without the folder of its path, as a model file records it."""
         if not self.argument:
             return Part(self.name.rpartition("/")[2])

@@ -54,7 +54,7 @@ class Features:
     step: Step[list[FeatureIndexEntry]]
     sessions: Sequence[Session]
     pipelines: Sequence[FeaturePipeline]
-    members: Sequence["Features"] = ()
+    members: Sequence[Features] = ()
     """For a system that combines others, each member's features of the same sessions."""
 
     @cached_property
@@ -87,7 +87,7 @@ class Features:
     def streams(self, entry: FeatureIndexEntry) -> list[Stream]:
         return [self.stream(entry, number) for number in range(len(self.pipelines))]
 
-    def transformed(self, store: Path, transform: Step) -> "Features":
+    def transformed(self, store: Path, transform: Step) -> Features:
         """Return the first stream after a learned function of frames, such as a PCA, which is the step's result."""
         return replace(self, step=Step(store, "transformed", _transform_features, self, transform))
 

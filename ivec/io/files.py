@@ -114,7 +114,7 @@ def file_stamp(path: str) -> str:
     """Return a string that changes when the file is written, appears or disappears."""
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return f"{path}|missing"
     return f"{path}|{status.st_size}|{status.st_mtime_ns}"
 

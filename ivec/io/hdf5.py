@@ -12,16 +12,13 @@ from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import IO, Any, get_args, get_origin, get_type_hints
 
 import h5py
 import msgspec
 import numpy as np
 
 from ivec.io.atomic import replacing
-
-Kind = TypeVar("Kind")
-
 
 # HDF5 goes through Python's files. It then takes no locks, which fail on some network file systems and against other
 # readers, and a full disk is a plain OSError. Files never change once written.
@@ -137,6 +134,6 @@ def save(path: Path, content: object, **others: object) -> None:
             put(file, name, value)
 
 
-def load(path: Path, kind: type[Kind]) -> Kind:
+def load[Kind](path: Path, kind: type[Kind]) -> Kind:
     with reading(path) as file:
         return get(file, "content", kind)

@@ -31,11 +31,11 @@ def read_sheets(file: StoredFile, data: bytes) -> dict[str, list[list[str]]]:
         }
     except PasswordError:
         raise IvecError(f"{file} is protected by a password. Save a copy without one.") from None
-    except (CalamineError, OSError):
+    except CalamineError, OSError:
         raise IvecError(f"{file} is neither text nor a whole workbook. Save it again, as .xlsx or CSV.") from None
 
 
-def _rows(sheet: "CalamineSheet") -> list[list[str]]:
+def _rows(sheet: CalamineSheet) -> list[list[str]]:
     rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)]
     # A cell that is merged over several rows applies to each of them, but only the first stores its value.
     for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():

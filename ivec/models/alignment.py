@@ -45,7 +45,7 @@ class PackedGmm(NamedTuple):
     panels: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> "PackedGmm":
+    def of(cls, weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> PackedGmm:
         centre = (weights @ means).astype(np.float32)
         centred = means - centre
         constants = np.log(weights) - 0.5 * (np.log(2 * np.pi * variances) + centred**2 / variances).sum(axis=1)

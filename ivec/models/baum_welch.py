@@ -155,7 +155,7 @@ class BaumWelchStats(NamedTuple):
     scales: np.ndarray
     """A factor on F in the products below, of shape (components, splices). It is zero where the count is."""
 
-    def of_components(self, components: slice) -> "BaumWelchStats":
+    def of_components(self, components: slice) -> BaumWelchStats:
         return BaumWelchStats(self.counts[:, components], self.first_order[components], self.scales[components])
 
     def project(self, matrices: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:

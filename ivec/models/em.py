@@ -3,15 +3,12 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from ivec.io import hdf5
 from ivec.progress import log, track
 
-Model = TypeVar("Model")
 
-
-def run_em(
+def run_em[Model](
     title: str,
     model_class: type[Model],
     initialise: Callable[[], Model],

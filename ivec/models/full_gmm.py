@@ -83,7 +83,7 @@ class FullGmm:
     precisions: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "FullGmm":
+    def of(cls, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> FullGmm:
         """Make the model from covariances in place of precisions."""
         with serial_blas:
             precisions = np.linalg.inv(covariances)

@@ -47,7 +47,7 @@ class TwoCovariancePlda:
     @classmethod
     def of(
         cls, mean: np.ndarray, between: np.ndarray, within: np.ndarray, rank: int | None = None
-    ) -> "TwoCovariancePlda":
+    ) -> TwoCovariancePlda:
         """Diagonalise B and W together. With `rank`, only that many directions of B are kept."""
         whitening = np.linalg.inv(np.linalg.cholesky(within))
         values, axes = np.linalg.eigh(whitening @ between @ whitening.T)
@@ -103,7 +103,7 @@ class TwoCovariancePlda:
         squares = np.mean(self.project(means) ** 2 / (self.between + 1 / counts[:, None]), axis=1, keepdims=True)
         return self.mean + (means - self.mean) / np.sqrt(np.where(squares > 0, squares, 1))
 
-    def smoothed(self, share: float) -> "TwoCovariancePlda":
+    def smoothed(self, share: float) -> TwoCovariancePlda:
         """Move a share of B towards a multiple of the identity, since few classes leave most directions unseen."""
         between, within = self.covariances()
         return TwoCovariancePlda.of(self.mean, shrunk(between, share), within)

@@ -49,7 +49,7 @@ class Standardiser:
             raise ValueError("its selected dimensions do not fit each other")
 
     @classmethod
-    def fit(cls, vectors: np.ndarray, weights: np.ndarray) -> "Standardiser":
+    def fit(cls, vectors: np.ndarray, weights: np.ndarray) -> Standardiser:
         """Learn the weighted mean and standard deviation of every column."""
         shares = weights / weights.sum()
 
@@ -61,7 +61,7 @@ class Standardiser:
         scales = inverse_deviations(deviations, means)
         return cls(np.arange(len(means)), means.astype(np.float32), scales.astype(np.float32))
 
-    def best(self, merits: np.ndarray, count: int) -> "Standardiser":
+    def best(self, merits: np.ndarray, count: int) -> Standardiser:
         """Keep the `count` columns with the highest merits. Of equal ones, the first are kept."""
         merits = np.where(self.scales > 0, merits.round(12), -np.inf)
         kept = np.sort(np.argsort(-merits, kind="stable")[:count])

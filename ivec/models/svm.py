@@ -64,7 +64,7 @@ class KernelSvm:
         cost: float,
         gamma: float = 1.0,
         degree: int = 3,
-    ) -> "KernelSvm":
+    ) -> KernelSvm:
         """Fit the SVM. `gamma` and a linear kernel's `cost` are per dimension, so that one grid suits any features."""
         from sklearn.svm import SVC  # This import is slow.
 

@@ -97,11 +97,11 @@ class TotalVariabilityTrainer:
         """Run one EM iteration. Return the new model, and the given one's objective per frame."""
         return self.m_step(extractor, self.e_step(extractor))
 
-    def e_step(self, extractor: Extractor) -> "TotalVariabilityStats":
+    def e_step(self, extractor: Extractor) -> TotalVariabilityStats:
         """Sum A and C over all splices, on this machine or on a cluster."""
         return sum_shards(accumulate, extractor, self.chunks)
 
-    def m_step(self, extractor: Extractor, stats: "TotalVariabilityStats") -> tuple[Extractor, float]:
+    def m_step(self, extractor: Extractor, stats: TotalVariabilityStats) -> tuple[Extractor, float]:
         """Return the new model, and the objective of `extractor`, which needs the same scatter matrices.
 
         The new T takes over the memory of C in `stats`.
@@ -177,7 +177,7 @@ class TotalVariabilityStats:
     gain: float = 0.0
     """The log-likelihood of all splices, less that at w = 0."""
 
-    def __add__(self, other: Self) -> "TotalVariabilityStats":
+    def __add__(self, other: Self) -> TotalVariabilityStats:
         return TotalVariabilityStats(
             self.weighted_moments + other.weighted_moments,
             self.correlations + other.correlations,
@@ -247,7 +247,7 @@ class _SubspaceStats:
     gram: np.ndarray
     scales: np.ndarray
 
-    def __add__(self, other: Self) -> "_SubspaceStats":
+    def __add__(self, other: Self) -> _SubspaceStats:
         return _SubspaceStats(
             self.correlations + other.correlations, self.gram + other.gram, self.scales + other.scales
         )

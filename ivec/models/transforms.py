@@ -26,7 +26,7 @@ class Pca:
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, frames: np.ndarray, dims: int, weights: np.ndarray) -> "Pca":
+    def fit(cls, frames: np.ndarray, dims: int, weights: np.ndarray) -> Pca:
         """Find the `dims` principal axes, after scaling each dimension to the variance given in `weights`."""
         mean = frames.mean(axis=0, dtype=np.float64)
         scales = np.sqrt(weights) * inverse_deviations(frames.std(axis=0, dtype=np.float64), mean)
@@ -72,7 +72,7 @@ class Vtln:
             raise ValueError("its arrays do not fit each other")
 
     @classmethod
-    def fit(cls, sessions: Sequence[np.ndarray], warps: np.ndarray, seed: int) -> "Vtln":
+    def fit(cls, sessions: Sequence[np.ndarray], warps: np.ndarray, seed: int) -> Vtln:
         """Scale the matrices in `warps`, and then alternate between training the GMM and warping the sessions."""
         pooled = np.concatenate(sessions)
         mean, covariance = pooled.mean(axis=0, dtype=np.float64), np.cov(pooled, rowvar=False)

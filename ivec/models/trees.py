@@ -35,7 +35,7 @@ class Forest:
             raise ValueError("its trees do not fit together")
 
     @classmethod
-    def of(cls, estimators: Iterable[Any]) -> "Forest":
+    def of(cls, estimators: Iterable[Any]) -> Forest:
         """Convert scikit-learn's regression trees."""
         trees = [estimator.tree_ for estimator in estimators]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
@@ -56,7 +56,7 @@ class Forest:
     @classmethod
     def fit(
         cls, vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray, seeds: list[int], draws: int, **options: Any
-    ) -> "Forest":
+    ) -> Forest:
         """Grow a tree for each seed, on `draws` rows drawn by weight. `options` go to `DecisionTreeRegressor`."""
         from sklearn.tree import DecisionTreeRegressor  # This import is slow.
 

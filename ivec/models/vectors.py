@@ -34,13 +34,13 @@ class ClassStats:
     scatter: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "ClassStats":
+    def of(cls, vectors: np.ndarray, groups: np.ndarray) -> ClassStats:
         """Summarise vectors. `groups` holds each vector's class, numbered from 0, and no class may be empty."""
         vectors = np.asarray(vectors, np.float64)
         singles = cls(np.ones(len(vectors)), vectors, np.zeros((vectors.shape[1], vectors.shape[1])))
         return singles.merged(groups)
 
-    def merged(self, groups: np.ndarray) -> "ClassStats":
+    def merged(self, groups: np.ndarray) -> ClassStats:
         """Merge classes. `groups` holds the new class of each present one."""
         counts = np.bincount(groups, self.counts)
         means = np.zeros((len(counts), self.means.shape[1]))
@@ -49,7 +49,7 @@ class ClassStats:
         return ClassStats(counts, means, self.scatter + offsets.T @ offsets)
 
     @classmethod
-    def joined(cls, parts: Iterable["ClassStats"]) -> "ClassStats":
+    def joined(cls, parts: Iterable[ClassStats]) -> ClassStats:
         """Concatenate the statistics of different classes."""
         counts, means, scatter = [], [], np.zeros(())
         for part in parts:
@@ -58,7 +58,7 @@ class ClassStats:
             scatter = scatter + part.scatter
         return cls(np.concatenate(counts), np.concatenate(means), scatter)
 
-    def pooled(self) -> "ClassStats":
+    def pooled(self) -> ClassStats:
         """Merge all classes into one."""
         return self.merged(np.zeros(len(self.counts), int))
 
@@ -116,7 +116,7 @@ class Normaliser:
     whitening: np.ndarray
 
     @classmethod
-    def fit(cls, vectors: ClassStats, shrinkage: float = defaults.WHITENING_SHRINKAGE) -> "Normaliser":
+    def fit(cls, vectors: ClassStats, shrinkage: float = defaults.WHITENING_SHRINKAGE) -> Normaliser:
         """Learn the mean and covariance of all vectors. `shrinkage` moves the latter towards the identity."""
         total = vectors.pooled()
         return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))

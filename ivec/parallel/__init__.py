@@ -12,21 +12,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
-
-Shard = TypeVar("Shard")
-Shared = TypeVar("Shared")
-Result = TypeVar("Result")
 
 
 class Cluster(Protocol):
     """A cluster runs `map_shards` and `sum_shards` in other processes."""
 
-    def map(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Iterator[Result]: ...
+    def map[Result](
+        self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]
+    ) -> Iterator[Result]: ...
 
-    def sum(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result: ...
+    def sum[Result](self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result: ...
 
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -94,12 +92,12 @@ class _SerialBlas:
 serial_blas = _SerialBlas()
 
 
-def _call_serially(function: Callable[[Shard], Result], item: Shard) -> Result:
+def _call_serially[Shard, Result](function: Callable[[Shard], Result], item: Shard) -> Result:
     with using(1):
         return function(item)
 
 
-def thread_map(function: Callable[[Shard], Result], items: Iterable[Shard]) -> Iterator[Result]:
+def thread_map[Shard, Result](function: Callable[[Shard], Result], items: Iterable[Shard]) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order, computed on threads.
 
     Only a few results are held at a time. A map inside a mapped function runs serially.
@@ -130,7 +128,7 @@ def for_slices(function: Callable[[slice], object], length: int, step: int) -> N
         pass
 
 
-def map_shards(
+def map_shards[Shared, Shard, Result](
     function: Callable[[Shared, Shard], Result], shared: Shared, shards: Sequence[Shard]
 ) -> Iterator[Result]:
     """Yield `function(shared, shard)` for each shard, in order, computed on the cluster or on threads.
@@ -149,7 +147,7 @@ def map_shards(
     return thread_map(lambda shard: function(shared, shard), shards)
 
 
-def sum_shards(
+def sum_shards[Shared, Shard, Result](
     function: Callable[[Shared, Sequence[Shard]], Result], shared: Shared, shards: Sequence[Shard]
 ) -> Result:
     """Divide the shards into one group for each process, and return the sum of `function(shared, group)`.

@@ -10,7 +10,7 @@ from operator import add
 from typing import TYPE_CHECKING, Any
 
 from ivec.errors import IvecError, require
-from ivec.parallel import Result, serial_blas, using
+from ivec.parallel import serial_blas, using
 from ivec.parallel.devices import asked_device, on_device
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _identity(box: _Box) -> _Box:
     return box
 
 
-def _run_on_worker(
+def _run_on_worker[Result](
     function: Callable[[Any, Any], Result], shared: _Box, work: _Box, *, all_threads: bool, device: str | None
 ) -> Result:
     from distributed import get_worker
@@ -45,7 +45,7 @@ def _run_on_worker(
 class DaskCluster:
     """The `parallel.Cluster` behind a Dask client. Get one from `connect`."""
 
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
 
     def _wait_for_workers(self) -> list[str]:
@@ -56,16 +56,18 @@ class DaskCluster:
             raise IvecError("No worker joined the scheduler within an hour. Start workers, and run again.") from None
         return sorted(self._client.nthreads())
 
-    def _submit(self, function: Callable[..., Any], *arguments: object, **options: object) -> "Future":
+    def _submit(self, function: Callable[..., Any], *arguments: object, **options: object) -> Future:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(function, *arguments, pure=False, **options)
 
-    def _share(self, shared: object) -> "Future":
+    def _share(self, shared: object) -> Future:
         # Each worker fetches a task's result once. Unlike scattered data, it can be remade when a worker dies.
         return self._submit(_identity, _Box(shared))
 
-    def map(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Iterator[Result]:
+    def map[Result](
+        self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]
+    ) -> Iterator[Result]:
         threads = sum(self._client.nthreads(self._wait_for_workers()).values())
         submit = partial(self._submit, _run_on_worker, function, self._share(shared), device=asked_device())
         pending: deque[Future] = deque()
@@ -76,7 +78,7 @@ class DaskCluster:
         while pending:
             yield pending.popleft().result()
 
-    def sum(self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result:
+    def sum[Result](self, function: Callable[[Any, Any], Result], shared: Any, shards: Sequence[Any]) -> Result:
         from distributed import as_completed
 
         workers = self._wait_for_workers()[: len(shards)]

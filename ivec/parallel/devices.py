@@ -52,7 +52,7 @@ def asked_device() -> str | None:
     return choice.name if choice else None
 
 
-def device() -> "torch.device":
+def device() -> torch.device:
     """Return the device for the networks of this process."""
     name, on_workers = _choice.get() or _DeviceChoice(None, on_workers=False)
     require("torch", "neural", f"--device {name}" if name else "A neural network")
@@ -94,7 +94,7 @@ def explain_gpu_memory_errors() -> Iterator[None]:
 
 
 @contextmanager
-def one_thread(device: "torch.device") -> Iterator[None]:
+def one_thread(device: torch.device) -> Iterator[None]:
     """Run PyTorch on the calling thread only, so that no sum depends on the number of threads."""
     import torch
 

@@ -35,7 +35,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
-    def without_blanks(self) -> "Table":
+    def without_blanks(self) -> Table:
         """Return the table without the rows and columns that hold nothing but their name."""
         rows = [row for row in self.rows if any(cell != ABSENT for cell in row[1:])]
         columns = [column for column in range(len(self.header)) if any(row[column] != ABSENT for row in rows)]

@@ -61,7 +61,7 @@ def det_plot(targets: ArrayLike, scores: ArrayLike, context: Context, format: st
 
     eer = evaluate_trials(targets, scores)["eer"]
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         axes = figure.add_axes((0.14, 0.13, 0.82, 0.8))
         ticks = _probit(np.divide(DET_PERCENTAGES, 100))
         names = [f"{percentage:g}" for percentage in DET_PERCENTAGES]

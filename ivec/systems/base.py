@@ -134,7 +134,7 @@ class System(ABC):
     extra: ClassVar[str | None] = None
     """The optional extra that the system needs with its default settings."""
 
-    def __init__(self, settings: Settings, members: Sequence["System"] = ()) -> None:
+    def __init__(self, settings: Settings, members: Sequence[System] = ()) -> None:
         self.settings = settings
         self.members = members
 

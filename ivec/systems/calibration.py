@@ -50,7 +50,7 @@ class Calibrator:
         calibrate: bool,
         regressor: str,
         score_range: tuple[float, float],
-    ) -> "Calibrator":
+    ) -> Calibrator:
         """`held_out` may hold a session several times, once for each copy. Each speaker has the same weight."""
         prevalence = float(np.mean([session.label == 1 for session in sessions]))
         calibration = severity = None

@@ -158,7 +158,7 @@ def train_backend(
     *,
     verification: bool,
     estimate_severity: bool,
-) -> tuple["Backend", Objectives]:
+) -> tuple[Backend, Objectives]:
     """Train G-PLDA on the normalised i-vectors. Every splice has the label of its session (sections 4.4 and 6.3).
 
     For speaker verification, the classes are the training speakers.
@@ -286,7 +286,7 @@ class IVectorSystem(IVectorDefaults):
     def pipelines(self) -> list[FeaturePipeline]:
         return [feature_pipeline(self.settings)]
 
-    def train(self, data: TrainingSet, shared: SharedWithFolds | None = None) -> "IVectorTraining":
+    def train(self, data: TrainingSet, shared: SharedWithFolds | None = None) -> IVectorTraining:
         return IVectorTraining(self, data, shared, with_backend=self.needs_labels)
 
 

@@ -48,7 +48,7 @@ class TrainingData(msgspec.Struct, frozen=True):
 class SessionFeatures(NamedTuple):
     seconds: float
     streams: list[Stream]
-    members: list["SessionFeatures"]
+    members: list[SessionFeatures]
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,11 @@ class Model:
     training: TrainingData
     scorer: Scorer
     calibrator: Calibrator
-    members: tuple["Model", ...] = ()
+    members: tuple[Model, ...] = ()
     diarizer: Diarizer | None = None
 
     @classmethod
-    def from_training(
-        cls, trained: CalibratedTraining, *, synthetic: bool, diarizer: Diarizer | None = None
-    ) -> "Model":
+    def from_training(cls, trained: CalibratedTraining, *, synthetic: bool, diarizer: Diarizer | None = None) -> Model:
         system, data = trained.system, trained.data
         members = tuple(cls.from_training(member, synthetic=synthetic) for member in trained.training.members)
         bandwidths = [entry.bandwidth for entry in data.features.entries if entry.bandwidth is not None]

@@ -61,7 +61,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
                     f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade ivec."
                 )
             yield file
-    except (IvecError, PermissionError):
+    except IvecError, PermissionError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
         raise IvecError(

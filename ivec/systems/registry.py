@@ -19,5 +19,5 @@ SYSTEMS = {
 }
 
 
-def system_class(name: str) -> type["System"]:
+def system_class(name: str) -> type[System]:
     return resolve_name(SYSTEMS[name])

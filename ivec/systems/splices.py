@@ -14,7 +14,7 @@ class Splicer:
     shift: int
 
     @classmethod
-    def of(cls, settings: SpliceSettings, frame_shift: float) -> "Splicer":
+    def of(cls, settings: SpliceSettings, frame_shift: float) -> Splicer:
         length = max(round(settings.seconds / frame_shift), 1) if settings.seconds else 0
         return cls(length, max(round(settings.shift / frame_shift), 1))
 

@@ -58,7 +58,7 @@ class TrainingSet:
         by_name = {session.name: session for session in self.sessions}
         return [by_name[entry.session] for entry in entries]
 
-    def split(self, count: int, seed: int) -> list[tuple["TrainingSet", "TrainingSet"]]:
+    def split(self, count: int, seed: int) -> list[tuple[TrainingSet, TrainingSet]]:
         """Return the sessions to train on and those that are held out, for each of `count` folds by speaker."""
         group_of = speaker_groups(self.sessions, self.recordings)
         people = [group_of[session.speaker] for session in self.sessions]
@@ -73,6 +73,6 @@ class TrainingSet:
             folds.append((replace(self, sessions=kept), replace(self, sessions=held_out)))
         return folds
 
-    def split_for_tuning(self, count: int, seed: int) -> list[tuple["TrainingSet", "TrainingSet"]]:
+    def split_for_tuning(self, count: int, seed: int) -> list[tuple[TrainingSet, TrainingSet]]:
         """These folds differ from those of calibration, on which the winner would look better than it is."""
         return self.split(count, seed + 1)

@@ -26,7 +26,7 @@ def recording(tmp_path):
 @pytest.mark.parametrize(("participant", "expected"), [("SPEAKER_01", ANSWERS), ("speaker 00", QUESTIONS)])
 def test_the_named_participant_is_scored(recording, participant, expected):
     write(recording.parent, {"visit_transcript.csv": transcript(ANONYMOUS)})
-    assert spans(opened(recording, participant=participant, require_turns=True)) == expected
+    assert spans(opened(recording, participant=participant)) == expected
 
 
 def test_anonymous_speakers_are_listed_as_written_with_an_option_that_the_command_has(recording):
@@ -41,8 +41,6 @@ def test_anonymous_speakers_are_listed_as_written_with_an_option_that_the_comman
     ("text", "options", "cause"),
     [
         (None, {"participant": "Ann"}, "no transcript in which to find the speaker 'Ann'"),
-        (None, {"require_turns": True}, "has no transcript with speaker turns.*--transcript.*--all-speech"),
-        (WITHOUT_SPEAKERS, {"require_turns": True}, "was read, but it does not say who speaks"),
         (WITHOUT_SPEAKERS, {"participant": "Ann"}, "does not say who speaks.*leave out --participant"),
         (WEBVTT, {"participant": "Ann"}, "no turns of 'Ann'.*Ellie"),
         (WEBVTT, {"participant": " "}, "--participant is empty"),
@@ -55,8 +53,9 @@ def test_a_session_whose_participant_cannot_be_found_is_refused_with_the_cause(r
         opened(recording, transcript=given, **options)
 
 
-def test_all_speech_lifts_the_need_for_turns(recording):
-    assert opened(recording, all_speech=True, require_turns=True).speech_source == "unattributed"
+def test_a_voice_of_diarization_can_be_chosen_without_a_transcript(recording):
+    session = opened(recording, participant="Speaker2")
+    assert (session.speech_source, session.chosen_voice) == ("unattributed", "Speaker2")
 
 
 def test_a_transcript_may_be_one_file_per_speaker(recording):

@@ -147,7 +147,7 @@ class Layout:
     """This counts macOS's `._` files among the unpacked ones."""
 
     @classmethod
-    def scan(cls, *folders: Path, depth: int = _CORPUS_DEPTH) -> "Layout":
+    def scan(cls, *folders: Path, depth: int = _CORPUS_DEPTH) -> Layout:
         """List the folders, and their subfolders to that depth."""
         layout = cls()
         for folder in folders:
@@ -155,7 +155,7 @@ class Layout:
         return layout
 
     @classmethod
-    def around(cls, given: Path, session: str) -> "Layout":
+    def around(cls, given: Path, session: str) -> Layout:
         """List the places where a session's files may lie, given its recording, its folder or its archive."""
         home = given if given.is_dir() else given.parent
         layout = cls()

@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from ivec.audio.reading import probe
@@ -17,8 +17,6 @@ from ivec.corpus.settings import CorpusSettings
 from ivec.errors import IvecError, listed
 from ivec.io.kaldi.records import read_records
 from ivec.io.text_tables import parse_number
-
-Value = TypeVar("Value")
 
 _LEVELS = ("reco", "spk", "utt")
 _ATTRIBUTES = ("label", "score", "gender")
@@ -268,7 +266,7 @@ class DataDir:
     def _label(self, text: str, where: str) -> int | None:
         return parse_label(text, CorpusSettings() if self._written_by_ivec else self._corpus, where)
 
-    def _attribute(
+    def _attribute[Value](
         self, attribute: str, keys: dict[str, list[str]], parse: Callable[[str, str], Value | None]
     ) -> Value | None:
         """Return a label, score or gender. It may be given per recording, speaker or utterance, but must agree."""
@@ -291,5 +289,5 @@ class DataDir:
             return {}
         try:
             return {column: str(cell) for column, cell in json.loads(self._files["reco2extras"][recording]).items()}
-        except (ValueError, AttributeError):
+        except ValueError, AttributeError:
             raise IvecError(f"{self.folder / 'reco2extras'}: {recording} needs a JSON object. Correct it.") from None

@@ -30,7 +30,7 @@ class Turn(NamedTuple):
     label: str = ""
     """The speaker's name as the file spells it."""
 
-    def spoken_by(self, label: str) -> "Turn":
+    def spoken_by(self, label: str) -> Turn:
         return self._replace(speaker=speaker_key(label), label=label)
 
 

@@ -51,7 +51,7 @@ class Prosody(Frontend):
 
     def pieces(self, reader: SessionReader) -> list[SegmentFeatures]:
         """Pitch is interpolated through unvoiced frames, so a segment with no voice takes its neighbours'."""
-        features = list(map(SegmentFeatures, reader.speech.starts, self.measure(reader.speech.segments)))
+        features = list(map(SegmentFeatures, reader.speech.starts, self.measure(reader.speech.segments), strict=True))
         pitch = np.concatenate([segment.frames[:, 0] for segment in features])
         voiced, numbers = ~np.isnan(pitch), np.arange(len(pitch))
         if voiced.any():

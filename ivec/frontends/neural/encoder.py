@@ -116,7 +116,7 @@ class Encoder(Frontend):
             windows = np.array_split(hops, ceil(hops.size / (WINDOW_SECONDS * rate)))
             return np.concatenate([network(window.ravel()) for window in windows])
 
-        return list(map(SegmentFeatures, reader.speech.starts, thread_map(encode, reader.speech.segments)))
+        return list(map(SegmentFeatures, reader.speech.starts, thread_map(encode, reader.speech.segments), strict=True))
 
 
 def _waveform_settings(feature_extractor: dict[str, Any]) -> tuple[int, bool]:

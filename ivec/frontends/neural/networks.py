@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import transformers
@@ -12,8 +12,6 @@ from ivec.errors import IvecError
 from ivec.frontends.neural.pretrained import Checkpoint, first_line, quietly
 from ivec.parallel.devices import device, one_thread
 
-Network = TypeVar("Network")
-
 LOCAL_DATA: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _UNUSED = ("masked_spec_embed", "pooler.", "decoder.")
 
@@ -21,7 +19,7 @@ _loaded: dict[Hashable, Any] = {}
 _lock = threading.Lock()
 
 
-def load_once(network_class: Callable[..., Network], checkpoint: Checkpoint, *options: Hashable) -> Network:
+def load_once[Network](network_class: Callable[..., Network], checkpoint: Checkpoint, *options: Hashable) -> Network:
     """Return `network_class(checkpoint, device, *options)`, which is built once in a process."""
     key = network_class, checkpoint.folder, checkpoint.digest, device(), options
     with _lock:

@@ -38,7 +38,7 @@ class _EmbeddingSettings(NamedTuple):
 def _read_embedding_settings(checkpoint: Checkpoint) -> _EmbeddingSettings:
     try:
         modules = {entry["type"].rpartition(".")[2]: entry["path"] for entry in checkpoint.read("modules.json", [])}
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         raise checkpoint.damaged("modules.json has the wrong form") from None
     if others := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
         raise IvecError(
@@ -108,7 +108,7 @@ class Words(Frontend):
         frames = encode([text.lower() if settings.lower_case else text for text in texts])
         if settings.normalises:
             frames /= np.maximum(np.linalg.norm(frames, axis=1, keepdims=True), 1e-12)
-        return list(map(SegmentFeatures, starts, frames[:, None]))
+        return list(map(SegmentFeatures, starts, frames[:, None], strict=True))
 
 
 def _utterances(session: Session) -> list[tuple[float, str]]:

@@ -78,4 +78,4 @@ class TableFrontend(Frontend):
         """Split frames into runs with consecutive numbers, which count from the start of the recording."""
         breaks = np.flatnonzero(np.diff(frame_numbers) != 1) + 1
         starts = frame_numbers[np.append(0, breaks)] / self.frame_rate
-        return list(map(SegmentFeatures, starts.tolist(), np.split(frames, breaks)))
+        return list(map(SegmentFeatures, starts.tolist(), np.split(frames, breaks), strict=True))

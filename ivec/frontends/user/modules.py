@@ -27,7 +27,7 @@ class UserFile(NamedTuple):
     digest: str
 
     @classmethod
-    def read(cls, name: str, path: Path) -> "UserFile":
+    def read(cls, name: str, path: Path) -> UserFile:
         with path.open("rb") as file:
             return cls(name, path, hashlib.file_digest(file, "sha256").hexdigest())
 
@@ -110,7 +110,7 @@ def import_root(module: str) -> Path | None:
     """Return the folder from which Python would import a module, if there is one."""
     try:
         spec = find_module(module.partition(".")[0])
-    except (ValueError, ImportError):
+    except ValueError, ImportError:
         return None
     if spec and spec.submodule_search_locations:
         return Path(next(iter(spec.submodule_search_locations))).parent

@@ -50,7 +50,7 @@ def refuse_stream(name: str, where: str) -> None:
 
 
 @contextmanager
-def opened(path: Path, expected: str) -> Iterator["KaldiReader"]:
+def opened(path: Path, expected: str) -> Iterator[KaldiReader]:
     """Open a file, and turn any failure to read it into an IvecError. `expected` says what it should hold."""
     refuse_stream(str(path).strip(), "The path")
     try:

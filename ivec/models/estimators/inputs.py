@@ -2,7 +2,7 @@
 
 from copy import copy
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,8 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ivec.errors import IvecError
 from ivec.models.vectors import ClassStats
-
-Estimator = TypeVar("Estimator")
 
 
 def check_whole(name: str, value: object, least: int) -> None:
@@ -62,7 +60,7 @@ def class_stats(estimator: BaseEstimator, vectors: ArrayLike, y: ArrayLike) -> C
     return classes
 
 
-def if_fitted(name: str, given: Any, kinds: tuple[type[Estimator], ...]) -> Estimator | None:
+def if_fitted[Estimator](name: str, given: Any, kinds: tuple[type[Estimator], ...]) -> Estimator | None:
     """Return a copy of an estimator that was given as a parameter, or None if it is not fitted.
 
     Fitting the original again does not change the copy.

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -30,9 +29,6 @@ WEIGHT_DECAY = 0.01
 MIN_FUSION_SESSIONS = 32  # With fewer in an epoch, early stopping ends before the attention network has learned.
 MIN_PROBABILITY = 1e-9
 MIN_R2_GAIN = 0.01  # A smaller gain is noise, and the further epochs would only overfit the training speakers.
-
-NetworkType = TypeVar("NetworkType", bound=Network)
-DatasetType = TypeVar("DatasetType", StreamDataset, EmbeddingDataset)
 
 
 class Targets:
@@ -81,7 +77,7 @@ class Split:
     held_out: np.ndarray
 
 
-class EpochTrainer(Generic[NetworkType, DatasetType]):
+class EpochTrainer[NetworkType: Network, DatasetType: (StreamDataset, EmbeddingDataset)]:
     """One network and its optimiser. An epoch depends on nothing but their state, the seed and its own number."""
 
     def __init__(

@@ -25,7 +25,7 @@ class NetworkOutput(NamedTuple):
     """The weight of each stream, which is α in the paper."""
 
     @classmethod
-    def concatenate(cls, outputs: Iterable["NetworkOutput"]) -> "NetworkOutput":
+    def concatenate(cls, outputs: Iterable[NetworkOutput]) -> NetworkOutput:
         return cls(*(np.concatenate(arrays) for arrays in zip(*outputs, strict=True)))
 
 
@@ -40,7 +40,7 @@ class TargetScaler:
     """The mean training score of each severity class, or the middle of a class that has no sessions."""
 
     @classmethod
-    def fit(cls, scores: np.ndarray, score_range: tuple[float, float]) -> "TargetScaler":
+    def fit(cls, scores: np.ndarray, score_range: tuple[float, float]) -> TargetScaler:
         edges = class_edges(score_range)
         bounds = np.array([score_range[0], *edges, score_range[1]])
         class_means = (bounds[:-1] + bounds[1:]) / 2

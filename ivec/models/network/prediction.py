@@ -39,7 +39,7 @@ class Predictor:
             if len(encoders) > 1:
                 fusion = AttentionFusion([encoder.embedding_size for encoder in encoders], options)
                 fusion.set_weights(member.fusion)
-        except (RuntimeError, ValueError, IndexError):
+        except RuntimeError, ValueError, IndexError:
             raise IvecError("The model's weights do not fit its network. Copy it again, or rerun stage 6.") from None
         with explain_gpu_memory_errors():
             return [encoder.to(self._device) for encoder in encoders], fusion.to(self._device) if fusion else None

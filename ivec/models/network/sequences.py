@@ -22,7 +22,7 @@ class InputScaler:
     scale: np.ndarray
 
     @classmethod
-    def fit(cls, sessions: Sequence[np.ndarray]) -> "InputScaler":
+    def fit(cls, sessions: Sequence[np.ndarray]) -> InputScaler:
         """Each session has the same weight, however long it is."""
         present = [steps for steps in sessions if len(steps)] or [np.zeros((1, sessions[0].shape[1]))]
         means = np.array([steps.mean(axis=0, dtype=np.float64) for steps in present])

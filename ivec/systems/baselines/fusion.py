@@ -195,7 +195,7 @@ class FusionSystem(System):
                     "Run it with calibration.enabled = true, or choose another fusion.method."
                 )
 
-    def train(self, data: TrainingSet, shared: TrainedMembers | None = None) -> "FusionTraining":
+    def train(self, data: TrainingSet, shared: TrainedMembers | None = None) -> FusionTraining:
         return FusionTraining(self, data, shared)
 
 

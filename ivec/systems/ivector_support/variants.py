@@ -102,7 +102,7 @@ class SpeakerAware:
     class_means: np.ndarray
 
     @classmethod
-    def fit(cls, speakers: ClassStats, labels: np.ndarray, iterations: int) -> "SpeakerAware":
+    def fit(cls, speakers: ClassStats, labels: np.ndarray, iterations: int) -> SpeakerAware:
         class_means = ClassStats.of(speakers.means, labels).means
         centred = ClassStats(speakers.counts, speakers.means - class_means[labels], speakers.scatter)
         plda, _ = train_plda(centred, iterations=iterations)

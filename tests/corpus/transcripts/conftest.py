@@ -14,7 +14,7 @@ def interview_wav():
 def open_with(tmp_path, interview_wav):
     """Open the interview `visit.wav` with a transcript, or with several that are given by their names."""
 
-    def open_interview(files, participant=None, *, beside=False, require_turns=True, notes=None):
+    def open_interview(files, participant=None, *, beside=False, notes=None):
         files = files if isinstance(files, dict) else {"transcript": files}
         write(tmp_path, {"visit.wav": interview_wav, **files})
         return open_session(
@@ -23,7 +23,6 @@ def open_with(tmp_path, interview_wav):
             all_speech=False,
             audio=AUDIO,
             participant=participant,
-            require_turns=require_turns,
             notes=notes,
         )
 

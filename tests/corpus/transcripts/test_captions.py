@@ -96,10 +96,8 @@ def test_a_cue_that_whisperx_leaves_unnamed_is_nobodys(open_with):
 
 @pytest.mark.parametrize("text", [vtt("{vtt}\n{text}\n\n"), lines("", "{n}\n{srt}\n{text}\nAnd So On\n\n")])
 def test_captions_without_speakers_say_only_when_somebody_speaks(open_with, text):
-    session = open_with(text, require_turns=False)
+    session = open_with(text)
     assert (spans(session), session.speech_source) == (ALL_SPANS, "unattributed")
-    with pytest.raises(IvecError, match="does not say who speaks"):
-        open_with(text)
 
 
 @pytest.mark.parametrize("damage", [("00:00:13.000 -->", "00:00:1x.000 -->"), ("13.000 -->", "13.000 ->")])

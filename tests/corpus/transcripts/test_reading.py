@@ -52,7 +52,7 @@ def test_the_participants_own_file_is_enough(open_with):
 
 def test_the_interviewers_file_alone_is_refused(open_with):
     with pytest.raises(IvecError, match="its speakers are 'Interviewer'"):
-        open_with(textgrid({"Interviewer": QUESTIONS}), require_turns=False)
+        open_with(textgrid({"Interviewer": QUESTIONS}))
 
 
 def test_two_whole_transcripts_are_refused(open_with):

@@ -26,7 +26,7 @@ SWAPPED = named("Participant", "Interviewer")
 def test_the_usual_headings_of_speakers(open_with, heading):
     assert spans(open_with(lines(f"Start Time,End Time,{heading}\n", ROW, NAMES), "Ben")) == PARTICIPANT_SPANS
     with pytest.raises(IvecError, match=r"'Anna', 'Ben'\. Name one with --participant"):
-        open_with(lines(f"Start Time,End Time,{heading}\n", ROW, NAMES), require_turns=False)
+        open_with(lines(f"Start Time,End Time,{heading}\n", ROW, NAMES))
 
 
 SAME_TURNS = {
@@ -113,12 +113,12 @@ def test_a_column_of_topics_does_not_divide_recordings(open_with):
 )
 def test_unclear_tables_are_refused_with_the_cause(open_with, text, cause):
     with pytest.raises(IvecError, match=cause):
-        open_with(text, require_turns=False)
+        open_with(text)
 
 
 def test_measurements_are_not_taken_for_speakers(open_with):
     text = lines("Start_Time,End_Time,Text,Confidence\n", "{start},{stop},{quoted},0.9{n}\n")
-    session = open_with(text, require_turns=False)
+    session = open_with(text)
     assert (spans(session), session.speech_source) == (ALL_SPANS, "unattributed")
 
 

@@ -76,7 +76,7 @@ def test_only_the_speakers_tiers_count(open_with, write_tiers, layout):
 )
 def test_unclear_tiers_are_refused_by_name(open_with, write_tiers, tiers, candidates):
     with pytest.raises(IvecError, match=candidates):
-        open_with(write_tiers(tiers), require_turns=False)
+        open_with(write_tiers(tiers))
 
 
 @pytest.mark.parametrize("write_tiers", [textgrid, eaf])
@@ -87,7 +87,7 @@ def test_a_third_speaker_is_cut_out(open_with, write_tiers):
 
 
 def test_an_aligners_tiers_without_names_do_not_say_who_speaks(open_with):
-    session = open_with(textgrid({"words": words_of(TURNS), "phones": PHONES}), require_turns=False)
+    session = open_with(textgrid({"words": words_of(TURNS), "phones": PHONES}))
     assert (spans(session), session.speech_source) == (ALL_SPANS, "unattributed")
 
 

@@ -70,7 +70,7 @@ def test_diarized_output_gives_the_named_speakers_turns(open_with, form):
     ],
 )
 def test_plain_output_says_only_when_somebody_speaks(open_with, text):
-    session = open_with(text, require_turns=False)
+    session = open_with(text)
     assert (spans(session), session.speech_source) == (ALL_SPANS, "unattributed")
     with pytest.raises(IvecError, match=r"does not say who speaks.*leave out --participant"):
         open_with(text, "SPEAKER_01")

@@ -48,18 +48,18 @@ def read_captions(text: str, context: ReadingContext) -> list[Turn]:
     return turns + _second_speakers(captions, turns, context) if names_somebody(turns) else turns
 
 
-def _turn(caption: "Caption", speaker: str | None) -> Turn:
+def _turn(caption: Caption, speaker: str | None) -> Turn:
     return make_turn(caption.start_in_milliseconds / 1000, caption.end_in_milliseconds / 1000, speaker, caption.text)
 
 
-def _voices(caption: "Caption") -> list[str]:
+def _voices(caption: Caption) -> list[str]:
     """Return the speakers whom a cue names in `<v>` tags, as Teams does, or in its identifier, as Webex does."""
     if webex := _WEBEX_IDENTIFIER.fullmatch(caption.identifier or ""):
         return [webex["speaker"]]
     return list(dict.fromkeys(caption.voices))
 
 
-def _second_speakers(captions: Sequence["Caption"], turns: Sequence[Turn], context: ReadingContext) -> list[Turn]:
+def _second_speakers(captions: Sequence[Caption], turns: Sequence[Turn], context: ReadingContext) -> list[Turn]:
     """Return a turn for each later line of a cue that begins with the name of another speaker."""
     speakers = {turn.speaker for turn in turns} - {""}
     later_turns = []
@@ -72,7 +72,7 @@ def _second_speakers(captions: Sequence["Caption"], turns: Sequence[Turn], conte
     return later_turns
 
 
-def _parse(text: str, context: ReadingContext) -> list["Caption"]:
+def _parse(text: str, context: ReadingContext) -> list[Caption]:
     import webvtt
     from webvtt.errors import WebVTTError
 

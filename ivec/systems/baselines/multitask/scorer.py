@@ -33,7 +33,7 @@ class MultitaskScorer:
     """If there is one, it turns the first stream into i-vectors."""
 
     @cached_property
-    def _predictor(self) -> "Predictor":
+    def _predictor(self) -> Predictor:
         require("torch", "neural", "A multitask model")
         from ivec.models.network.prediction import Predictor
 

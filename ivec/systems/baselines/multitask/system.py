@@ -88,7 +88,7 @@ class MultitaskSystem(IVectorDefaults):
             )
         require_scores(self, training)
 
-    def train(self, data: TrainingSet, shared: "SharedNetwork | None" = None) -> "MultitaskTraining":
+    def train(self, data: TrainingSet, shared: SharedNetwork | None = None) -> MultitaskTraining:
         return MultitaskTraining(self, data, shared)
 
 
@@ -146,7 +146,7 @@ class NetworkProblem:
         """The originals and copies in the network's order, which does not depend on the order of the corpus."""
         return sorted(self.data.speech.entries, key=lambda entry: (entry.session, entry.copy))
 
-    def trainer(self, *, require_all_streams: bool) -> "NetworkTrainer":
+    def trainer(self, *, require_all_streams: bool) -> NetworkTrainer:
         from ivec.models.network.training import NetworkTrainer  # PyTorch is optional, and slow to import
 
         entries = self.data.speech.entries

@@ -21,7 +21,7 @@ class Examples:
     """For each row, the place of its session in `sessions`."""
 
     @classmethod
-    def of(cls, sessions: Sequence[Session], windows: Sequence[np.ndarray]) -> "Examples":
+    def of(cls, sessions: Sequence[Session], windows: Sequence[np.ndarray]) -> Examples:
         """A session comes once for each of its copies."""
         return cls(sessions, np.concatenate(windows), np.repeat(np.arange(len(windows)), list(map(len, windows))))
 

@@ -1,13 +1,12 @@
 """The [summary], [svm] and [forest] sections of the settings. A list is a grid, of which tuning takes one value."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from ivec.config.schema import FoldCount, Section, Settings
 
-_Value = TypeVar("_Value")
-_NonEmpty = Annotated[tuple[_Value, ...], Meta(min_length=1)]
+type _NonEmpty[Value] = Annotated[tuple[Value, ...], Meta(min_length=1)]
 _Positive = Annotated[float, Meta(ge=1e-8, le=1e6)]
 
 

@@ -50,7 +50,7 @@ class Summariser:
             raise ValueError("its summary does not fit its frames")
 
     @classmethod
-    def of(cls, pipeline: FeaturePipeline, splicer: Splicer, options: SummarySettings) -> "Summariser":
+    def of(cls, pipeline: FeaturePipeline, splicer: Splicer, options: SummarySettings) -> Summariser:
         columns: dict[str, list[int]] = {}
         for part, frontend, static in zip(pipeline.parts, pipeline.frontends, pipeline.columns, strict=True):
             statistics: tuple[str, ...] = tuple(dict.fromkeys(options.statistics))

@@ -83,7 +83,7 @@ class SummarySystem(System):
     def summariser(self) -> Summariser:
         return Summariser.of(self.pipelines[0], self.splicer, self.settings.summary)
 
-    def train(self, data: TrainingSet, shared: "Step[Tuned] | None" = None) -> "SummaryTraining":
+    def train(self, data: TrainingSet, shared: Step[Tuned] | None = None) -> SummaryTraining:
         return SummaryTraining(self, data, shared)
 
 
