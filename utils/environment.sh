@@ -14,7 +14,8 @@ set_up_venv() {
   local base=${PYTHON:-$(cd "$root" && "python$(<.python-version)" -c 'import sys; print(sys.executable)' 2>/dev/null)}
   "${base:=python3}" -c 'import sys; sys.exit(sys.version_info < (3, 14))' ||
     { echo "Error: ivec needs Python 3.14. Name one in the variable PYTHON." >&2 && exit 1; }
-  [ -x "$root/.venv/bin/pip" ] || "$base" -m venv "$root/.venv"
+  "$root/.venv/bin/python" -c 'import sys, pip; sys.exit(sys.version_info < (3, 14))' 2>/dev/null ||
+    "$base" -m venv --clear "$root/.venv"
   (cd "$root" && .venv/bin/python -m pip install --quiet -c constraints.txt -e ".${extras:+[$extras]}" >&2) ||
     { echo "Error: the install failed; see pip's message above. Offline, activate an environment that has ivec." >&2 && exit 1; }
 }

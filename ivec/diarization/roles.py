@@ -21,7 +21,7 @@ from ivec.errors import IvecError
 PARTICIPANT, INTERVIEWER = "Participant", "Interviewer"
 
 # These are distances between profiles.
-SAME_VOICE = 0.35
+SAME_VOICE = 0.42
 SAME_VOICE_SHARE = 0.4
 """In a study whose voices lie unusually far apart, one voice may vary by this share of the distance between two."""
 CLIP_REACH = 1.0

@@ -209,14 +209,11 @@ def _refusal(how_many: str, unclear: Mapping[str, Roles], folder: Path) -> str:
 def _notes(
     rows: Sequence[DiarizedSession], unclear: Mapping[str, Roles], suspects: Sequence[str], folder: Path
 ) -> list[str]:
-    def count(*outcomes: str) -> int:
-        return sum(row.outcome in outcomes for row in rows)
-
     notes = []
-    if diarized := count("found", "chosen"):
+    if diarized := sum(row.outcome in ("found", "chosen") for row in rows):
         notes.append(f"Diarization found the participant's turns in {diarized} session(s). See {folder.name}/.")
-    if whole := count("one voice"):
-        notes.append(f"Diarization heard one voice in {whole} session(s), which are taken whole.")
+    if whole := [row.session for row in rows if row.outcome == "one voice"]:
+        notes.append(f"Diarization heard one voice in {len(whole)} session(s), which are taken whole: {listed(whole)}.")
     if suspects:
         notes.append(
             f"No interviewer recurs, so the study counts as one of monologues. Listen to these for a second voice: "

@@ -1,19 +1,33 @@
 """Synthetic conversations, and the diarization error rate as NIST defines it."""
 
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
 import soundfile
+from scipy.signal import firwin2
 
 from ivec.audio.source import AudioSource
 from ivec.audio.synthesis import RATE, Voice
 
 
+@dataclass(frozen=True)
+class Person:
+    voice: Voice
+    timbre: np.ndarray
+    """A filter, which stands for all that the synthesiser's five formants leave out."""
+
+    def speak(self, seconds, rng):
+        speech = np.convolve(self.voice.speak(seconds, rng), self.timbre, "same")
+        return speech / np.abs(speech).max()
+
+
 def person(number):
-    """Voices with other numbers differ in pitch, vocal tract and breath."""
+    """People with other numbers differ in pitch, vocal tract, breath and timbre."""
     rng = np.random.default_rng(number)
-    formants = np.array([500.0, 1500, 2500, 3500, 4600]) * rng.uniform(0.85, 1.2) * rng.normal(1, 0.06, 5)
-    return Voice(95 * 2 ** (number * 0.618 % 1 * 1.4), formants, rng.uniform(0.7, 1.1), rng.uniform(0.01, 0.1), 0.1)
+    formants = np.array([500.0, 1500, 2500, 3500, 4600]) * rng.uniform(0.95, 1.1) * rng.normal(1, 0.03, 5)
+    voice = Voice(95 * 2 ** (number * 0.618 % 1 * 1.4), formants, 0.7, rng.uniform(0.01, 0.1), 0.1)
+    return Person(voice, firwin2(65, np.linspace(0, 1, 24), 10 ** (rng.normal(0, 6, 24) / 20)))
 
 
 def converse(people, seed=0, seconds=40, pace=None):
