@@ -41,7 +41,9 @@ def test_decision_metrics_agree_with_scikit_learn(sample):
     decisions = scores > 0
     counts = metrics.confusion(labels, decisions, weights)
     for draw, row in enumerate(weights):
-        precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, decisions, sample_weight=row)
+        precision, recall, f1, _ = reference.precision_recall_fscore_support(
+            labels, decisions, average=None, sample_weight=row
+        )
         for label, of_class in enumerate((counts.negative_class, counts)):
             measured = of_class.precision[draw], of_class.recall[draw], of_class.f1[draw]
             assert measured == pytest.approx((precision[label], recall[label], f1[label]))

@@ -16,7 +16,8 @@ set_up_venv() {
     { echo "Error: ivec needs Python 3.14. Name one in the variable PYTHON." >&2 && exit 1; }
   "$root/.venv/bin/python" -c 'import sys, pip; sys.exit(sys.version_info < (3, 14))' 2>/dev/null ||
     "$base" -m venv --clear "$root/.venv"
-  (cd "$root" && .venv/bin/python -m pip install --quiet -c constraints.txt -e ".${extras:+[$extras]}" >&2) ||
+  # Compiling all of PyTorch's modules ahead of their use would take a minute.
+  (cd "$root" && .venv/bin/python -m pip install --quiet ${extras:+--no-compile} -c constraints.txt -e ".${extras:+[$extras]}" >&2) ||
     { echo "Error: the install failed; see pip's message above. Offline, activate an environment that has ivec." >&2 && exit 1; }
 }
 

@@ -33,6 +33,8 @@ LEAST_SUPPORT = 0.4
 """Each other session with a like voice adds up to 1 to a voice's support. One distant match may be chance."""
 PASSER_BY_SHARE = 0.1
 """A third voice with less than this share of what the interviewers do not say is left out, and blocks nothing."""
+FEWEST_FRAMES_ALONE = 500
+"""A voice that only one transcript marks needs this much speech to be told from the participant's."""
 SESSIONS_FOR_SPREAD = 8
 MOST_SEEDS = 400
 """Interviewers are looked for among the voices of this many sessions at a time, which bounds the time and memory."""
@@ -228,7 +230,8 @@ def _most_recurring(sessions: Sequence[SessionVoices], limit: float) -> Profile 
     limits = np.where(is_participant, -1, np.minimum(to_sibling - LEAST_MARGIN / 2, limit))
     linked = (between < np.minimum(limits[:, None], limits)) & (speakers[:, None] != speakers)
     support = (linked * (1 - between / limit)).sum(axis=1)
-    is_vouched_for = is_marked & (to_sibling > limit)
+    is_heard_enough = np.array([profile.frames.max() >= FEWEST_FRAMES_ALONE for profile in profiles])
+    is_vouched_for = is_marked & is_heard_enough & (to_sibling > limit)
     for seed in np.argsort(-support, kind="stable"):
         group = linked[seed] | (np.arange(len(voices)) == seed)
         if not is_vouched_for[seed]:

@@ -26,6 +26,7 @@ from ivec.parallel import thread_map
 from ivec.progress import track
 
 MOST_TRANSCRIBED_SESSIONS = 40
+TIMING_SLACK_SECONDS = 0.15
 
 
 def diarize_all(
@@ -91,7 +92,8 @@ def learn_interviewers(
 
 
 def _transcribed_voices(diarizer: Diarizer, session: Session, channel: Channel) -> SessionVoices:
-    own, others = profiles_within(diarizer, session.audio, channel, [segment[:2] for segment in session.segments])
+    spans = [(start - TIMING_SLACK_SECONDS, stop + TIMING_SLACK_SECONDS) for start, stop, _ in session.segments]
+    own, others = profiles_within(diarizer, session.audio, channel, spans)
     return SessionVoices(session.speaker, (own, others), participant=0) if own and others else SessionVoices("", ())
 
 

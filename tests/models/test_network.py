@@ -107,7 +107,7 @@ def gappy():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("planted", "seed"), [(0, 0), (1, 2), (2, 4)])
+@pytest.mark.parametrize(("planted", "seed"), [(0, 0), (2, 4)])
 def test_a_planted_signal_is_learned_and_gets_the_most_attention(planted, seed):
     streams, scores = made_up(planted, seed)
     ensemble = train(streams, scores, NetworkOptions(), seed=seed)

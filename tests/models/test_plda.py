@@ -108,7 +108,7 @@ def test_calibration_gives_the_likelihood_ratio_at_any_prevalence(prevalence):
     scores = (100 + 30 * rng.normal(2 * labels - 1))[:, None]
     line = fit_calibration(scores, labels, np.ones(len(labels)))
     np.testing.assert_allclose(line(np.array([[70], [100], [130]])), [-2, 0, 2], atol=0.12)
-    peer = LogisticRegression(C=1e9, tol=1e-9, max_iter=1000).fit(scores, labels)
+    peer = LogisticRegression(alpha=0, tol=1e-9, max_iter=1000).fit(scores, labels)
     assert line.slopes[0] == pytest.approx(peer.coef_[0, 0], rel=0.01)
 
 

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from ivec.cli.main import main
 from ivec.frontends import store as features
+from ivec.report import plots
 
 features.SHARD_SECONDS = 100  # several shards, even of a tiny corpus
+plots.render = lambda *_: b"<svg/>"  # Drawing would be nearly half of each run.
 
 
 def kill_at(count):

@@ -9,6 +9,8 @@ from ivec.metrics import auc
 from ivec.systems.baselines.fusion import FusionScorer, fit_committee, fit_logistic, resampled
 from ivec.systems.scores import SessionScore
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def other(trained):

@@ -22,6 +22,8 @@ from ivec import load, load_kaldi
 from ivec.frontends.base import Stream
 from ivec.systems.base import SessionInput
 
+pytestmark = pytest.mark.slow
+
 QUICK = "--set=augment.enabled=false"
 
 

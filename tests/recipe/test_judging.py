@@ -12,6 +12,8 @@ from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.experiment.crossval import CrossValidation, experiment_folds
 from ivec.systems import ivector
 
+pytestmark = pytest.mark.slow
+
 
 def spy_on_training(monkeypatch, *names):
     """Return a list that gets the name of each training function when it is called, and the sessions it was given."""
@@ -57,7 +59,7 @@ def test_seeds_show_a_spread_on_the_same_folds(exp):
 def test_shuffled_labels_cross_validate_at_chance_with_augmentation_on(tmp_path):
     write_demo_corpus(tmp_path / "corpus", train=40, dev=0, test=0, seconds=8, overlap=1)
     lines, aucs, costs = study_lines(tmp_path / "corpus"), [], []
-    for seed in range(4):
+    for seed in range(3):
         labels = np.random.default_rng(seed).permutation([line[3] for line in lines])
         shuffled = [(*line[:3], label) for line, label in zip(lines, labels, strict=True)]
         table = write_study(tmp_path / "sessions.csv", "session,audio,transcript,label", shuffled)

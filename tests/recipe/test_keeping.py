@@ -3,10 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 from recipe.driver import SMALL, audio, copy_of, ivec, members, metrics, refused, snapshot, stages_run, write_study
 
 from ivec.corpus.demo.corpus import write_demo_corpus
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_sweep_keeps_the_settings_and_the_results(exp):

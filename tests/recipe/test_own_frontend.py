@@ -19,6 +19,8 @@ from recipe.driver import (
     stages_run,
 )
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (ROOT / "docs/frontends.md").read_text()
 BANDS = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
 CLASS = """

@@ -6,6 +6,8 @@ import sys
 import pytest
 from recipe.driver import ROOT, SMALL, audio, ivec, members, refused, rows
 
+pytestmark = pytest.mark.slow
+
 RECIPE = ROOT / "egs/daic/run.sh"
 # Like Kaldi's run.pl, this pastes its arguments into a shell command.
 LAUNCHER = """#!/usr/bin/env bash

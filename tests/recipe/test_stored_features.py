@@ -7,6 +7,8 @@ from recipe.driver import assert_scores_as_the_recipe_did, audio, ivec, llrs, me
 from ivec.frontends.acoustic.mfcc import mfcc
 from ivec.io.kaldi.archives import Archive, write_archive
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def whole(corpus):

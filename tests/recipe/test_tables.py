@@ -9,6 +9,8 @@ from recipe.driver import SMALL, audio, llrs, metrics, refused, score, stages_ru
 from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.demo.tables import write_demo_tables
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def measured(tmp_path_factory):

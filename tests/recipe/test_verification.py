@@ -10,6 +10,8 @@ from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_speech
 
+pytestmark = pytest.mark.slow
+
 SIZES = ["--num-gauss=16", "--ivector-dim=15", "--set=frontend.cmn=none"]
 
 

@@ -32,6 +32,8 @@ from ivec.systems.baselines.summaries.system import StoredSummaries
 from ivec.systems.baselines.summaries.tuning import tune
 from ivec.systems.registry import system_class
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["covarep", "formant", "landmarks", "landmarks3d", "gaze", "pose"]
 WINDOWS = ["splice.seconds=2", "splice.shift=1"]
 SGD = [*WINDOWS, "svm.alphas=1,0.1", "svm.losses=log_loss", "svm.penalties=l2", "svm.runs=2", "svm.folds=2"]
