@@ -4,6 +4,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 
+# Compiling all of PyTorch's modules at the install would take a minute, so the tests' setup keeps only those it uses.
+[ -z "${extras:-}" ] || unset PYTHONDONTWRITEBYTECODE
+
 has_checkout() {
   "$1" "$root/utils/is_installed.py" "${extras:-}" 2>/dev/null
 }
@@ -16,7 +19,6 @@ set_up_venv() {
     { echo "Error: ivec needs Python 3.14. Name one in the variable PYTHON." >&2 && exit 1; }
   "$root/.venv/bin/python" -c 'import sys, pip; sys.exit(sys.version_info < (3, 14))' 2>/dev/null ||
     "$base" -m venv --clear "$root/.venv"
-  # Compiling all of PyTorch's modules ahead of their use would take a minute.
   (cd "$root" && .venv/bin/python -m pip install --quiet ${extras:+--no-compile} -c constraints.txt -e ".${extras:+[$extras]}" >&2) ||
     { echo "Error: the install failed; see pip's message above. Offline, activate an environment that has ivec." >&2 && exit 1; }
 }
