@@ -9,16 +9,19 @@
 #
 # Paths under Reads and Writes are in the experiment's folder, and store/NAME stands for store/NAME-DIGEST/.
 # Stages 1 to 7 are the seven steps of ivec/systems/ivector.py, which reads from top to bottom.
+# docs/development.md follows a command from here to its function.
 set -euo pipefail
 task=depression
 # shellcheck source=utils/recipe.sh
 . "$(dirname "$(readlink -f "$0")")/../../utils/recipe.sh"
 
 if [ "$stage" -le 0 ] && [ "$stop_stage" -ge 0 ]; then
-  # Find the participant's speech in each interview (paper, section 3): by its transcript, or else by diarization.
+  # Find the participant's speech in each interview by its transcript (paper, sections 4.4 and 4.5), or else by
+  # diarization, which the paper does not do.
   # Reads:  the corpus: audio, transcripts and labels
-  # Writes: data/{train,dev,test}/, as Kaldi data directories, config.toml, and diarization/ with the turns found
-  # Code:   read_corpus in ivec/corpus/discover.py, and diarize in ivec/diarization/diarize.py
+  # Writes: data/{train,dev,test}/, as Kaldi data directories, config.toml, diarization/ and store/diarization
+  # Code:   load_data in ivec/experiment/data.py, which calls read_corpus in ivec/corpus/discover.py, and attribute in
+  #         ivec/experiment/diarizing.py
   ivec prepare "${options[@]}"
 fi
 
@@ -64,6 +67,7 @@ fi
 
 if [ "$stage" -le 6 ] && [ "$stop_stage" -ge 6 ]; then
   # Train G-PLDA (section 6.3). Then calibrate, which the paper does not: stages 4 to 6 run again for each fold.
+  # If stage 0 needed no diarizer, one is learned here from the training audio, for model.h5.
   # Reads:  store/{ivectors,normaliser}, the labels in data/train/, and for the folds what stage 4 reads
   # Writes: store/{backend,calibrator}, model.h5. The model and results that it replaces move to previous/
   # Code:   train_backend in ivec/systems/ivector.py, and train_calibrator in ivec/systems/calibration.py
@@ -72,6 +76,7 @@ fi
 
 if [ "$stage" -le 7 ] && [ "$stop_stage" -ge 7 ]; then
   # Sum the splices' log-likelihood ratios per session (section 7.2, equation 3), and evaluate (section 9).
+  # Calibrator.apply in ivec/systems/calibration.py turns the ratios' mean into the probability and the decision.
   # Reads:  store/ivectors of dev, the trained steps, the labels in data/dev/
   # Writes: results/, report.html
   # Code:   score_session in ivec/systems/ivector.py, and write_results in ivec/experiment/results.py

@@ -28,7 +28,6 @@ def diarize(
 ) -> None:
     """Find who speaks when. Each INPUT is a recording, a folder of recordings, or a session's archive."""
     from ivec import parallel
-    from ivec.audio.reading import probe
     from ivec.audio.source import AudioSource
     from ivec.corpus.session_files import recordings_in
     from ivec.diarization.study import diarize_recordings
@@ -36,20 +35,17 @@ def diarize(
     from ivec.diarization.turns import rttm_text
     from ivec.evaluation.labels import printable
 
-    named = [recording for path in inputs for recording in recordings_in(path)]
+    named, errors = [], []
+    for path in inputs:
+        try:
+            named += recordings_in(path)
+        except REFUSALS as error:
+            errors.append(explain(error))
     if repeated := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
         raise IvecError(
             f"Several inputs are named {listed(repeated)}, so their RTTM files would be too. "
             "Rename them, or diarize them into different folders with --out."
         )
-    recordings = {}
-    for name, recording in named:
-        try:
-            probe(recording)
-            recordings[name] = recording
-        except REFUSALS as error:
-            click.echo(f"Error: {explain(error)}", err=True)
-
     diarizer = None
     if model:
         from ivec.systems.model_file import read_diarizer
@@ -58,9 +54,11 @@ def diarize(
             log.info("%s holds no diarizer, so one is learned from the inputs.", model)
     clips = [AudioSource(str(clip.absolute())) for clip in interviewers]
     with parallel.using(nj):
-        found = dict(
-            zip(recordings, diarize_recordings(list(recordings.values()), diarizer, clips, speakers or 0), strict=True)
-        )
+        outcomes = diarize_recordings([recording for _, recording in named], diarizer, clips, speakers or 0)
+    found = {name: roles for (name, _), roles in zip(named, outcomes, strict=True) if not isinstance(roles, IvecError)}
+    errors += [str(outcome) for outcome in outcomes if isinstance(outcome, IvecError)]
+    for message in errors:
+        click.echo(f"Error: {message}", err=True)
 
     files = TurnFiles(out)
     kept = [name for name in found if files.is_edited(files.path(name))]
@@ -75,5 +73,5 @@ def diarize(
         )
     if found:
         log.info("The turns are in %s", out)
-    if len(recordings) < len(named):
+    if errors:
         raise SystemExit(1)

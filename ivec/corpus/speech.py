@@ -89,7 +89,9 @@ def recording_hash(session: Session) -> str:
 
     It covers the rate, the length and a few short windows. Models store these hashes, so they must not change.
     """
-    with open_recording(session.audio, channel=None) as recording:
+    # A channel that diarization picked must not hide that this is the same recording.
+    source = session.audio._replace(channel=None) if session.speech_source == "diarized" else session.audio
+    with open_recording(source, channel=None) as recording:
         info = recording.info
         digest = hashlib.sha256(f"{info.rate} {info.length}".encode())
         step = max(min(info.length, _HASHED_SECONDS * info.rate) // _HASHED_WINDOWS, _HASHED_WINDOW_SAMPLES)

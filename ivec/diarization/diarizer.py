@@ -40,6 +40,8 @@ class Diarizer:
         The interviewers whose voices it knows. There may be none.
     expects_interviews : bool
         This is false for a study of monologues, in which a second voice needs stronger evidence.
+    withholds_interviewers : bool
+        The study had interviewers, and the user asked not to store them.
     """
 
     ubm: Gmm
@@ -48,6 +50,7 @@ class Diarizer:
     loadings: np.ndarray
     interviewers: tuple[Interviewer, ...] = ()
     expects_interviews: bool = False
+    withholds_interviewers: bool = False
 
     def statistics(self, cepstra: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the Baum-Welch statistics of the frames between each edge and the next.

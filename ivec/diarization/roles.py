@@ -26,8 +26,8 @@ SAME_VOICE_SHARE = 0.4
 """In a study whose voices lie unusually far apart, one voice may vary by this share of the distance between two."""
 CLIP_REACH = 1.0
 """A clip is short and may come from another room, and whoever gives it expects that voice to be there."""
-LEAST_MARGIN = 0.1
-"""The participant must be this much further from every interviewer than the voice that is taken for one."""
+LEAST_MARGIN, LEAST_MARGIN_SHARE = 0.1, 0.35
+"""The participant must be further from every interviewer than the voice that is taken for one, by both of these."""
 
 LEAST_SUPPORT = 0.4
 """Each other session with a like voice adds up to 1 to a voice's support. One distant match may be chance."""
@@ -94,11 +94,11 @@ def assign_roles(diarization: Diarization, interviewers: Sequence[Interviewer], 
     diarization : Diarization
     interviewers : sequence of Interviewer
     chosen : str
-        The user's own choice, such as `Speaker2`, by the names that the voices have without it.
+        The user's own choice, such as `Speaker2`. It also settles that doubtful voices are two.
     """
-    roles = _by_interviewers(diarization, interviewers)
     if not chosen or speaker_key(chosen) == speaker_key(PARTICIPANT):
-        return roles
+        return _by_interviewers(diarization, interviewers)
+    roles = _by_interviewers(replace(diarization, is_doubtful=False), interviewers)
     for names in (roles.names, roles.numbered_names):
         if speaker_key(chosen) in (keys := [speaker_key(name) for name in names]):
             participant = keys.index(speaker_key(chosen))
@@ -122,19 +122,23 @@ def _by_interviewers(diarization: Diarization, interviewers: Sequence[Interviewe
     reaches = np.where(is_clip, np.maximum(reaches, to_each.max(axis=0) / 2), reaches)
     matched = [voice for voice in np.argsort(nearest).tolist() if (to_each[voice] < reaches).any()]
     others = [voice for voice in range(diarization.num_voices) if voice not in matched[:1]]
-    if len(others) > 1:  # There may be a second interviewer.
-        others = [voice for voice in others if voice not in matched or nearest[voice] > SAME_VOICE] or matched[-1:]
     seconds = diarization.seconds
     candidates = [voice for voice in others if seconds[voice] >= PASSER_BY_SHARE * seconds[others].sum()]
+    found = matched[:1]
+    if len(candidates) > 1:  # There may be a second interviewer.
+        found += [voice for voice in matched if voice in candidates and nearest[voice] < SAME_VOICE]
+        candidates = [voice for voice in candidates if voice not in found]
     if not matched:
         reason = "none of its voices is a known interviewer's"
     elif len(candidates) > 1:
         reason = "it has several voices besides the interviewer's"
     else:
-        found = tuple(voice for voice in matched if voice not in others)
-        interviewer_distance, participant_distance = nearest[list(found)].max(), nearest[candidates[0]]
-        if participant_distance - interviewer_distance >= LEAST_MARGIN:
-            return Roles(diarization, candidates[0], found, float(1 - interviewer_distance / participant_distance))
+        interviewer_distance = nearest[found].max()
+        participant_distance = nearest[candidates[0]] if candidates else 0.0
+        margin = max(LEAST_MARGIN, LEAST_MARGIN_SHARE * interviewer_distance)
+        if participant_distance - interviewer_distance >= margin:
+            confidence = float(1 - interviewer_distance / participant_distance)
+            return Roles(diarization, candidates[0], tuple(found), confidence)
         reason = "its voices are about equally like an interviewer's"
     if diarization.is_doubtful:
         return _by_interviewers(diarization.as_one_voice(), interviewers)

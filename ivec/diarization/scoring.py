@@ -10,9 +10,10 @@ from ivec.diarization.roles import with_clips
 from ivec.diarization.sessions import session_roles, with_roles
 from ivec.diarization.training import train_diarizer
 from ivec.errors import IvecError
+from ivec.progress import log
 
 
-def find_participant(
+def diarize_participant(
     session: Session, diarizer: Diarizer | None, clips: Sequence[AudioSource], channel: Channel, speakers: int
 ) -> tuple[Session, tuple[tuple[float, float, str], ...]]:
     """Return the session with only its participant's speech, and everybody's turns as (start, stop, name).
@@ -24,6 +25,8 @@ def find_participant(
     diarization = diarize(diarizer, session.audio, channel=channel, speakers=speakers)
     roles = session_roles(diarizer, diarization, session.chosen_voice)
     if found := with_roles(session, roles):
+        if roles.is_one_voice and diarizer.expects_interviews:
+            log.info("Only one voice was heard in %s, so all of its speech is scored.", session.audio)
         names = roles.names
         return found, tuple((start, stop, names[voice]) for start, stop, voice in roles.diarization.turns)
     if not diarization.num_voices:

@@ -22,6 +22,7 @@ from ivec.diarization.roles import (
 )
 from ivec.diarization.training import train_diarizer
 from ivec.diarization.turns import Diarization
+from ivec.errors import IvecError
 from ivec.parallel import thread_map
 from ivec.progress import track
 
@@ -39,17 +40,26 @@ def diarize_all(
 
 def diarize_recordings(
     recordings: Sequence[AudioSource], diarizer: Diarizer | None, clips: Sequence[AudioSource], speakers: int
-) -> list[Roles]:
-    """Return the turns and roles of each recording.
+) -> list[Roles | IvecError]:
+    """Return the turns and roles of each recording, or the reason why it cannot be read.
 
     Without a diarizer, one is learned from the recordings, each of which is taken to have another participant.
     """
-    is_given, diarizer = diarizer is not None, diarizer or train_diarizer(recordings)
-    interviewers = [interviewer_of_clip(diarizer, clip) for clip in clips]
-    found = diarize_all(diarizer, recordings, "mix", speakers)
-    if not is_given:
-        interviewers += find_interviewers([SessionVoices(str(at), part.profiles) for at, part in enumerate(found)])
-    return [assign_roles(diarization, interviewers or diarizer.interviewers) for diarization in found]
+    model = diarizer or train_diarizer(recordings)
+    interviewers = [interviewer_of_clip(model, clip) for clip in clips]
+
+    def attempt(recording: AudioSource) -> Diarization | IvecError:
+        try:
+            return diarize(model, recording, speakers=speakers)
+        except IvecError as error:
+            return error
+
+    found = list(track(thread_map(attempt, recordings), "Diarization", len(recordings)))
+    if diarizer is None:
+        readable = [diarization for diarization in found if isinstance(diarization, Diarization)]
+        interviewers += find_interviewers([SessionVoices(str(at), part.profiles) for at, part in enumerate(readable)])
+    known = interviewers or model.interviewers
+    return [assign_roles(part, known) if isinstance(part, Diarization) else part for part in found]
 
 
 def learn_interviewers(

@@ -9,6 +9,7 @@ from ivec.diarization.blocks import CEPSTRA, cut_blocks
 from ivec.diarization.diarizer import MIN_POSTERIOR, Diarizer
 from ivec.diarization.frames import read_frames
 from ivec.diarization.speech import find_speech
+from ivec.errors import IvecError
 from ivec.models.baum_welch import memory_chunks
 from ivec.models.gmm import train_gmm
 from ivec.models.total_variability import train_total_variability
@@ -26,7 +27,10 @@ def train_diarizer(recordings: Sequence[AudioSource], channel: Channel = "mix") 
     """Learn a diarizer from the first minutes of an evenly spread sample of the recordings. No labels are used."""
 
     def speech_cepstra(recording: AudioSource) -> np.ndarray:
-        frames = read_frames(recording, channel, seconds=SECONDS_IN_ALL / len(sample))
+        try:
+            frames = read_frames(recording, channel, seconds=SECONDS_IN_ALL / len(sample))
+        except IvecError:  # It is reported when the recording is diarized or its features are computed.
+            return np.zeros((0, CEPSTRA), np.float32)
         return cut_blocks(frames, find_speech(frames)).cepstra
 
     sample = np.linspace(0, len(recordings) - 1, min(len(recordings), MOST_RECORDINGS)).astype(int)

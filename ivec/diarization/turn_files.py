@@ -50,6 +50,9 @@ class TurnFiles:
             atomic.write_json(self.folder / _RECORD, self._written)
         for path, content in changed.items():
             atomic.write(path, content)
+        if changed:
+            self._written |= {_key(path): [_digest(content)] for path, content in changed.items()}
+            atomic.write_json(self.folder / _RECORD, self._written)
         for path in list(self.folder.glob("[!.]*.rttm")) if remove_others else ():
             if path not in contents and not self.is_edited(path):
                 path.unlink()

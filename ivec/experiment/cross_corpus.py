@@ -118,6 +118,10 @@ def evaluate_model(
     finally:
         if (out / "diarization").exists():  # A refusal may have written turns, and the next attempt must find them.
             (out / _MARKER).touch()
+    diarized = [
+        part for sessions in attribution.splits.values() for part in sessions if part.speech_source == "diarized"
+    ]
+    _check_unheard(model, path, diarized)  # Their hashes now ignore a study's channel, as they did in training.
     rounds = {}
     for name, sessions in attribution.splits.items():
         if kinds := model.system.tables:

@@ -174,8 +174,9 @@ def refuse_chosen_voices(sessions: Iterable[Session]) -> None:
     """Refuse the choice of a voice where nothing is diarized, since the whole recording would be taken instead."""
     if names := [session.name for session in sessions if session.chosen_voice]:
         raise IvecError(
-            f"A voice is chosen for {listed(names)}, but there is no transcript, and diarization is off. "
-            "Give transcripts, or --set diarization.enabled=true, or empty the transcript_speaker column."
+            f"A voice is chosen for {listed(names)}, but there is no transcript, and diarization is off, as it always "
+            "is for verification and --system extractor. Give transcripts, or empty the transcript_speaker column. "
+            "Any other system diarizes with --set diarization.enabled=true."
         )
 
 
@@ -185,7 +186,7 @@ def _diarize(folder: Folder, system: System, splits: Splits, origin: Origin) -> 
 
     if not any(needs_diarizing(session) for sessions in splits.values() for session in sessions):
         return splits, None
-    steps = DiarizationSteps(folder.diarization_store, system.settings, splits["train"])
+    steps = DiarizationSteps(folder, system.settings, splits["train"])
     diarizer = steps.diarizer.load()
     attribution = attribute(splits, diarizer, steps.diarizations(splits), TurnFiles(folder.diarization))
     steps.remove_older_steps()

@@ -21,6 +21,7 @@ from ivec.diarization.turn_files import TurnFiles
 from ivec.diarization.turns import Diarization, rttm_text
 from ivec.errors import IvecError, listed
 from ivec.experiment.data import Splits
+from ivec.experiment.folder import Folder
 from ivec.io.files import StoredFile
 from ivec.report.context import DiarizedSession
 
@@ -71,23 +72,33 @@ def _diarize(voice_model: Step[Diarizer], audio: _Audio, channel: Channel, speak
 
 
 def _learn(
-    voice_model: Step[Diarizer], voices: Step[list[Diarization]], train: _Audio, clips: _Audio, channel: Channel
+    voice_model: Step[Diarizer],
+    voices: Step[list[Diarization]],
+    names: list[str],
+    train: _Audio,
+    clips: _Audio,
+    channel: Channel,
 ) -> Diarizer:
-    names = [session.name for session in train.sessions if needs_diarizing(session)]
-    diarizations = dict(zip(names, voices.load(), strict=True))
+    found = dict(zip(names, voices.load(), strict=True))
+    diarizations = {session.name: found[session.name] for session in train.sessions if needs_diarizing(session)}
     return learn_interviewers(voice_model.load(), train.sessions, diarizations, clips.recordings, channel)
 
 
 class DiarizationSteps:
     """The cached steps of diarization. Only the training sessions enter those that learn."""
 
-    def __init__(self, store: Path, settings: Settings, train: Sequence[Session]) -> None:
+    def __init__(self, folder: Folder, settings: Settings, train: Sequence[Session]) -> None:
+        store, files = folder.diarization_store, TurnFiles(folder.diarization)
         self._store, self._channel, self._speakers = store, settings.audio.channel, settings.diarization.speakers
         self._planned: list[Step] = []
         clips = _Audio([AudioSource(path) for path in settings.diarization.interviewers])
         voice_model = self._voice_model = Step(store, "voice-model", _train, _Audio(_audio_of(train)), self._channel)
-        known = _Audio(_audio_of(train), train)
-        self.diarizer = Step(store, "diarizer", _learn, voice_model, self._voices(train), known, clips, self._channel)
+        names = [session.name for session in train if needs_diarizing(session)]
+        # Turns that the user has corrected mark an interviewer, as a transcript does.
+        edited = {name: files.path(name) for name in names if files.is_edited(files.path(name))}
+        corrected = [_with_edited_turns(part, edited[part.name]) if part.name in edited else part for part in train]
+        known, voices = _Audio(_audio_of(train), corrected), self._voices(train)
+        self.diarizer = Step(store, "diarizer", _learn, voice_model, voices, names, known, clips, self._channel)
 
     def _voices(self, sessions: Sequence[Session]) -> Step[list[Diarization]]:
         audio = _Audio(_audio_of(filter(needs_diarizing, sessions)))
@@ -140,8 +151,12 @@ def attribute(splits: Splits, diarizer: Diarizer, found: Mapping[str, Diarizatio
         if left_out > MOST_UNCLEAR_SHARE * len(sessions):
             absent = [name for name in attribution.rttms if not files.path(name).exists()]
             files.write({name: attribution.rttms[name] for name in (*unclear, *absent)})
-            raise IvecError(_refusal(f"{left_out} of the {len(sessions)} sessions of {split}", unclear, files.folder))
+            in_split = {session.name: unclear[session.name] for session in sessions if session.name in unclear}
+            raise IvecError(_refusal(f"{left_out} of the {len(sessions)} sessions of {split}", in_split, files.folder))
     attribution.notes = _notes(attribution.rows, unclear, suspects, files.folder)
+    if unused := sorted({*files.edited_paths()} - {files.path(name) for name in found}):
+        names = listed([path.name for path in unused])
+        attribution.notes.append(f"No diarized session has these files' names, so they are not used: {names}.")
     return attribution
 
 

@@ -86,12 +86,14 @@ class ModelDiarizer:
         elif any(session.duration >= SHORTEST_SECONDS for session in plan.sessions):
             from ivec.experiment.diarizing import DiarizationSteps  # This import is slow.
 
-            steps = DiarizationSteps(plan.folder.diarization_store, plan.settings, plan.sessions)
+            steps = DiarizationSteps(plan.folder, plan.settings, plan.sessions)
             diarizer = steps.diarizer.load()
             steps.remove_older_steps()
         else:
             return None
-        return diarizer if plan.settings.diarization.store_profiles else replace(diarizer, interviewers=())
+        if plan.settings.diarization.store_profiles:
+            return diarizer
+        return replace(diarizer, interviewers=(), withholds_interviewers=bool(diarizer.interviewers))
 
 
 def write_model(trained: CalibratedTraining, _system: System, source: ModelDiarizer, synthetic: bool) -> None:
@@ -99,7 +101,7 @@ def write_model(trained: CalibratedTraining, _system: System, source: ModelDiari
     diarizer = source.load()
     if diarizer and diarizer.interviewers:
         log.info(
-            "model.h5 holds %d unnamed profile(s) of the interviewers' voices, and none of a participant's. "
+            "model.h5 holds %d unnamed profile(s) of the interviewers' voices, and of nobody else. "
             "--set diarization.store_profiles=false leaves them out.",
             len(diarizer.interviewers),
         )

@@ -17,7 +17,7 @@ from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
 from ivec.frontends.base import AbsentError, SessionReader, Stream
 from ivec.frontends.copies import ORIGINAL, Copy, transform_digests
-from ivec.frontends.pipeline import FeaturePipeline
+from ivec.frontends.pipeline import FeaturePipeline, speech_seconds
 from ivec.io import hdf5
 from ivec.notes import Note, describe_counts
 from ivec.parallel import map_shards
@@ -152,13 +152,6 @@ def compute_features(request: _FeatureRequest) -> list[FeatureIndexEntry]:
     return [entry for entries in track(by_shard, "Features", len(shards)) for entry in entries]
 
 
-def speech_seconds(reader: SessionReader, pipelines: Sequence[FeaturePipeline]) -> float:
-    """Return the length of the participant's speech, without reading audio that no pipeline needs."""
-    if any(pipeline.needs_audio for pipeline in pipelines):
-        return reader.speech.seconds
-    return reader.session.seconds
-
-
 def _array_names(number: int) -> tuple[str, str]:
     """Return the names that a stream's frames and times have in a shard."""
     return f"frames{number or ''}", f"times{number or ''}"
@@ -173,7 +166,7 @@ def _compute_shard(shared: tuple[Sequence[FeaturePipeline], AudioSettings], shar
     streams_by_entry, entries, ends = [], [], [0] * len(pipelines)
     for number, (session, pairs) in enumerate(groupby(shard.contents, key=lambda pair: pair[0])):
         original = SessionReader(session, audio)
-        seconds, bandwidth = speech_seconds(original, pipelines), None
+        bandwidth = None
         if needs_audio:
             original.notes.count(Note.SHORT_SEGMENTS, original.speech.left_out)
             if number < BANDWIDTH_SESSIONS:
@@ -189,7 +182,7 @@ def _compute_shard(shared: tuple[Sequence[FeaturePipeline], AudioSettings], shar
             spans = [(end, end + len(stream.frames)) for end, stream in zip(ends, streams, strict=True)]
             ends = [stop for _, stop in spans]
             start, stop = spans[0] if spans else (0, 0)
-            counts = dict(reader.notes.counts)
+            counts, seconds = dict(reader.notes.counts), speech_seconds(original, pipelines, streams)
             streams_by_entry.append(streams)
             entries.append(
                 FeatureIndexEntry(

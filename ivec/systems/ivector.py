@@ -2,7 +2,7 @@
 
     1. Augment      warped and noisy copies of the training speech      section 4.5
     2. MFCCs        39 features every 10 ms                             section 4.5
-    3. UBM          a GMM of all training frames                        section 4.5
+    3. UBM          a GMM of the training frames                        section 4.5
     4. T            the total-variability matrix                        section 4.5, equation 2
     5. I-vectors    one for each 10 s splice, length-normalised         sections 4.5 and 6.3
     6. G-PLDA       the log-likelihood of each splice in each class     section 6.3
@@ -10,7 +10,7 @@
 
 These are also the numbers of the stages in `egs/daic/run.sh`. The file has a function for each step, in this order.
 `IVectorScorer` then applies the trained steps to one session, and the last part plans them as cached steps.
-`calibration.py` turns the sum into a probability, and docs/method.md lists where we depart from the paper.
+`systems/calibration.py` turns the ratios' mean into a probability. docs/method.md lists the departures from the paper.
 
 References
 ----------
@@ -72,7 +72,7 @@ def augment(sessions: Sequence[Session], settings: IVectorSettings) -> dict[str,
 
 
 def feature_pipeline(settings: IVectorSettings) -> FeaturePipeline:
-    """By default, 13 MFCCs of 25 ms every 10 ms with their deltas and double deltas (section 4.5).
+    """By default, 13 MFCCs of 25 ms every 10 ms with their deltas and double deltas (sections 4.4 and 4.5).
 
     Only the participant's turns are analysed, and a sliding mean is subtracted. `FeaturePipeline.stream` does this
     for one session, with the MFCCs of `frontends/acoustic/mfcc.py` or the front-end that the user chose.
@@ -86,7 +86,8 @@ def feature_pipeline(settings: IVectorSettings) -> FeaturePipeline:
 def train_ubm(speech: TrainingSpeech, settings: UbmSettings, seed: int) -> tuple[Aligner, Objectives]:
     """Train the GMM-UBM on a sample of the training frames, without labels (section 4.5).
 
-    Its means are the supervector m of equation 2. An `Aligner` is the UBM with the threshold that prunes posteriors.
+    Step 4 re-estimates its means as the supervector m of equation 2. An `Aligner` is the UBM with the threshold that
+    prunes posteriors.
     """
     frames = shards.sample_frames(speech, settings.frames)
     check_gaussians(settings.num_gauss, len(frames), "ubm.num_gauss")
@@ -142,7 +143,7 @@ def extract_ivectors(
 
 
 def train_normaliser(speech: TrainingSpeech, ivectors: Step[None], splicer: Splicer) -> Normaliser:
-    """Learn the centring and whitening that precede length normalisation (section 6.3)."""
+    """Learn the centring and whitening that precede length normalisation (section 6.3, after Garcia-Romero, 2011)."""
     return Normaliser.fit(shards.ivector_statistics(speech, ivectors, splicer))
 
 

@@ -20,7 +20,7 @@ from ivec.corpus.tables.feature_files import attach_beside
 from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
 from ivec.errors import IvecError
 from ivec.frontends.base import SessionReader, Stream
-from ivec.frontends.store import speech_seconds
+from ivec.frontends.pipeline import speech_seconds
 from ivec.parallel import serial_blas
 from ivec.progress import log
 from ivec.systems.base import Scorer, SessionInput, System
@@ -156,6 +156,8 @@ class Model:
         turns: Turns = ()
         if session.speech_source == "unattributed" and not all_speech:
             session, turns = self._find_participant(session, _paths(interviewer), channel)
+        elif interviewer:
+            notes.append(f"The transcript of {session.name} says who speaks, so the interviewer's clip is not needed.")
         if self.system.tables:
             session = attach_beside(session, self.system.tables, Path(recording).absolute())
         try:
@@ -169,11 +171,11 @@ class Model:
         """Treat a session that has no speaker turns as the recipe did."""
         settings, is_asked_for = self.settings.diarization, bool(clips or session.chosen_voice)
         if is_asked_for or (settings.enabled and session.duration >= SHORTEST_SECONDS):
-            from ivec.diarization.scoring import find_participant  # scipy.ndimage is slow to import.
+            from ivec.diarization.scoring import diarize_participant  # scipy.ndimage is slow to import.
 
             sources = [AudioSource(str(clip.absolute())) for clip in clips]
             heard = self._audio_settings(channel).channel
-            return find_participant(session, self.diarizer, sources, heard, settings.speakers)
+            return diarize_participant(session, self.diarizer, sources, heard, settings.speakers)
         if self.training.speech_source == "turns":
             cause = "it is too short to diarize" if settings.enabled else "the model holds no diarizer"
             raise IvecError(
@@ -201,7 +203,7 @@ class Model:
         streams = [pipeline.stream(reader) for pipeline in pipelines]
         notes += reader.notes.sentences(session.name)
         members = [member.compute_features(session, channel, notes) for member in self.members]
-        return SessionFeatures(speech_seconds(reader, pipelines), streams, members)
+        return SessionFeatures(speech_seconds(reader, pipelines, streams), streams, members)
 
     def score_features(self, session: Session, features: SessionFeatures, prior: float | None = None) -> SessionScore:
         pairs = zip(self.members, features.members, strict=True)

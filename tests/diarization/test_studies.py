@@ -248,7 +248,8 @@ def test_the_command_names_roles_where_it_can_and_keeps_corrected_files(recorded
 def test_the_command_goes_on_after_a_bad_input(recorded, tmp_path):
     (tmp_path / "broken.wav").write_bytes(b"RIFF")
     spaced = shutil.copy(recorded[0] / "p1.wav", tmp_path / "first visit.wav")
-    assert "broken.wav" in call(main.main, ["diarize", "--out", tmp_path, tmp_path / "broken.wav", spaced], 1).stderr
+    inputs = tmp_path / "broken.wav", tmp_path / "missing.wav", spaced
+    assert call(main.main, ["diarize", "--out", tmp_path, *inputs], 1).stderr.count("Error:") == 2
     assert (tmp_path / "first visit.rttm").read_text().startswith("SPEAKER first_visit 1 ")
     assert "named p1" in refused("diarize", recorded[0] / "p1.wav", shutil.copy(spaced, tmp_path / "p1.flac"))
 

@@ -108,6 +108,7 @@ def gappy():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("planted", "seed"), [(0, 0), (2, 4)])
+@pytest.mark.long
 def test_a_planted_signal_is_learned_and_gets_the_most_attention(planted, seed):
     streams, scores = made_up(planted, seed)
     ensemble = train(streams, scores, NetworkOptions(), seed=seed)
@@ -116,6 +117,7 @@ def test_a_planted_signal_is_learned_and_gets_the_most_attention(planted, seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_a_wide_stream_that_is_learned_by_heart_does_not_take_the_attention(seed):
     streams, scores = made_up(0, seed, dims=(3, 200))
     for steps, score in zip(streams[1], scores, strict=True):
@@ -270,6 +272,7 @@ class Killed(Exception):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_training_resumes_to_the_same_result_on_any_number_of_threads(tmp_path, monkeypatch):
     streams, scores = made_up(0, dims=(3, 4))
     options, real, state = replace(TINY, epochs=4), learning.EpochTrainer.train_epoch, {}

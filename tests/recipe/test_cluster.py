@@ -53,6 +53,7 @@ def cluster(tmp_path):
         yield json.loads(card.read_text())["address"], workers[0]
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_local_scores_even_when_a_worker_dies(cluster, corpus, trained, exp, tmp_path):
     address, mortal = cluster
     train(corpus, tmp_path / "spread", "--scheduler", address)

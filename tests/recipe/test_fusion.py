@@ -41,6 +41,7 @@ def test_a_fusion_has_all_that_a_system_has_and_leaves_its_members_alone(corpus,
     assert str(tmp_path).encode() not in (fused / "model.h5").read_bytes()
 
 
+@pytest.mark.long
 def test_the_papers_methods_decide_by_its_rules(corpus, trained, other, tmp_path):
     fused, found = tmp_path / "fused", {}
     for method in ("vote", "confidence", "and"):

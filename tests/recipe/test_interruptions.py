@@ -23,12 +23,14 @@ def harmed_runs(corpus, root, harm, amounts):
     return outcomes["harmed"]
 
 
+@pytest.mark.long
 def test_a_killed_run_goes_on_and_ends_as_an_unbroken_one(corpus, tmp_path):
     runs = harmed_runs(corpus, tmp_path, "kill_at", list(range(1, 80, 9)))
     assert sum(harmed["status"] == -9 for harmed, _ in runs) >= 7
     assert any("going on after iteration" in resumed["output"] for _, resumed in runs)
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_the_run_goes_on_later(corpus, tmp_path):
     for harmed, _ in harmed_runs(corpus, tmp_path, "limit_files_to", [10, 60000, 1500000]):
         assert harmed["status"] == 1

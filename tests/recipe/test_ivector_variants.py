@@ -39,6 +39,7 @@ QUICK = "--set=augment.enabled=false"
         (["--set=ubm.per_class=true"], 39, 3),
     ],
 )
+@pytest.mark.long
 def test_a_variant_learns_and_its_model_scores_alone(corpus, exp, options, dims, first_stage):
     before = llrs(exp)
     assert stages_run(ivec("run", "--exp", exp, *options)) == list(range(first_stage, 8))

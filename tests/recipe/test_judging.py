@@ -50,12 +50,14 @@ def test_cross_validation_refits_everything_without_the_held_out_speakers(exp, m
     assert CrossValidation.of(plan).is_done(experiment_folds(plan))
 
 
+@pytest.mark.long
 def test_seeds_show_a_spread_on_the_same_folds(exp):
     assert "over 2 training seeds" in ivec("cv", exp, "--seeds=2", "--folds=2").stdout
     first, second = metrics(exp, "cv")["seeds"]["cllr"]
     assert first == metrics(exp, "cv")["cv"]["cllr"] != second
 
 
+@pytest.mark.long
 def test_shuffled_labels_cross_validate_at_chance_with_augmentation_on(tmp_path):
     write_demo_corpus(tmp_path / "corpus", train=40, dev=0, test=0, seconds=8, overlap=1)
     lines, aucs, costs = study_lines(tmp_path / "corpus"), [], []
@@ -70,6 +72,7 @@ def test_shuffled_labels_cross_validate_at_chance_with_augmentation_on(tmp_path)
     assert 0.95 < np.mean(costs) < 1.25
 
 
+@pytest.mark.long
 def test_a_small_study_without_a_split_shrinks_the_model_and_is_cross_validated(corpus, tmp_path):
     names = ["=1+1", "a b", "c/d", 'it\'s "e"', "<b>f</b>", "$(touch g)", "../h", *map(str, range(11))]
     lines = [
@@ -92,6 +95,7 @@ def test_a_small_study_without_a_split_shrinks_the_model_and_is_cross_validated(
     assert {path.name for path in tmp_path.iterdir()} == {"sessions.csv", exp.name}
 
 
+@pytest.mark.long
 def test_severity_holds_where_folds_have_too_few_scores_for_a_regressor(corpus, tmp_path):
     scores = {name: score for name, _, score, _ in sorted(members(corpus, "train"), key=lambda row: int(row[2]))[::4]}
     lines = [
@@ -112,6 +116,7 @@ def test_a_repeated_recording_stays_in_one_fold(corpus, tmp_path):
         assert not trained_on & held_out
 
 
+@pytest.mark.long
 def test_a_sweep_shares_stages_ranks_on_the_training_set_and_nests(exp, monkeypatch):
     trained_ubms = spy_on_training(monkeypatch, "train_ubm")
     before = (exp / "config.toml").read_text(), rows(exp)

@@ -50,6 +50,7 @@ def test_no_attention_network_of_the_paper_mixes_embeddings():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_rows_that_the_corpus_allows_stand_beside_the_published_ones(corpus, tmp_path):
     command = ROOT / "egs/daic/local/reproduce.sh", "--corpus", corpus, "--exp=all", "--table=5", *SMALL
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.splitlines()
@@ -66,6 +67,7 @@ def test_rows_that_the_corpus_allows_stand_beside_the_published_ones(corpus, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_fusion_row_runs_its_members_first(corpus, tmp_path):
     (tmp_path / "rows.toml").write_text("""
         [[table]]

@@ -51,6 +51,7 @@ def test_the_lock_holds_between_the_stages_of_an_edited_recipe(exp, tmp_path):
     assert "Another run" in shell("bash", edited, "--exp", exp, status=1).stderr
 
 
+@pytest.mark.long
 def test_with_no_corpus_a_demo_is_made_and_called_synthetic(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "synthetic" in ivec("run", "--set=augment.enabled=false").stdout
@@ -77,6 +78,7 @@ def test_a_launcher_gets_one_job_for_each_stage_that_has_work(exp, trained, tmp_
     assert "without spaces" in refused("run", "--exp", tmp_path / "a b", "--cmd", launcher)
 
 
+@pytest.mark.long
 def test_scoring_starts_without_slow_imports_and_needs_no_writable_cache(corpus, trained):
     program = f"""
 import sys, numba.core.caching, ivec

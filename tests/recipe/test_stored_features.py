@@ -35,6 +35,7 @@ def as_scp(folder, matrices):
     return folder / "feats.scp"
 
 
+@pytest.mark.long
 def test_every_form_gives_the_same_scores_and_is_not_augmented(corpus, exp, whole, tmp_path):
     found = []
     for write in (as_npy, as_hdf5, as_scp):

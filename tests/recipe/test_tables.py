@@ -20,6 +20,7 @@ def measured(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_face_ivectors_stay_at_chance_without_a_signal(tmp_path):
     write_demo_corpus(tmp_path / "corpus", train=16, dev=36, test=0, seconds=5)
     write_demo_tables(tmp_path / "corpus", ["landmarks"], tmp_path / "corpus", strength=0)

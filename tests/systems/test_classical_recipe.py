@@ -127,6 +127,7 @@ def test_neither_threads_nor_dev_labels_change_a_score(system, planted, trained,
 
 
 @pytest.mark.parametrize("name", ["window-svm", "session-svm", "forest"])
+@pytest.mark.long
 def test_cross_validation_with_four_speakers_in_a_class(name, few, tmp_path):
     exp = run(name, few, tmp_path / "exp", UNREPORTED, "--set=cv.folds=4")
     ivec("cv", exp)

@@ -121,6 +121,7 @@ def test_dev_labels_and_the_order_of_the_corpus_change_nothing(corpus, exp, tmp_
     assert found.calibrated_llr == pytest.approx(float(rows(exp)[session]["calibrated_llr"]), abs=1e-9)
 
 
+@pytest.mark.long
 def test_ivectors_are_a_stream_that_each_calibration_fold_refits(corpus, tmp_path):
     options = "--num-gauss=8", "--ivector-dim=4", "--set=multitask.task=classification"
     ivec(*arguments(corpus, tmp_path, "mfcc,ivectors", *options))
@@ -130,6 +131,7 @@ def test_ivectors_are_a_stream_that_each_calibration_fold_refits(corpus, tmp_pat
     assert [names.count(name) for name in ("extractor", "network")] == [3, 3]
 
 
+@pytest.mark.long
 def test_a_fold_of_cross_validation_scores_as_a_run_on_its_speakers_does(corpus, exp, tmp_path):
     copied = shutil.copytree(exp, tmp_path / "exp")
     ivec("cv", copied)
@@ -211,6 +213,7 @@ for command, arguments in [
 """
 
 
+@pytest.mark.long
 def test_the_core_runs_without_pytorch_and_the_network_names_its_extra(corpus, exp, tmp_path):
     paths = corpus, tmp_path / "exp", exp / "model.h5", audio(corpus, members(corpus, "dev")[0][0])
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *paths], capture_output=True, text=True, check=True)
