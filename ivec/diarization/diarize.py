@@ -14,9 +14,10 @@ from itertools import combinations
 import numpy as np
 
 from ivec.audio.source import AudioSource, Channel
+from ivec.diarization import SHORTEST_SECONDS
 from ivec.diarization.blocks import Blocks, cut_blocks
 from ivec.diarization.channels import distinct_channels, speech_by_channel
-from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
+from ivec.diarization.diarizer import Diarizer
 from ivec.diarization.frames import FRAMES_PER_SECOND, Frames, read_frames
 from ivec.diarization.profiles import Profile, distances
 from ivec.diarization.speech import covered, find_speech

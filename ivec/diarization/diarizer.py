@@ -10,8 +10,6 @@ from ivec.models.alignment import FramePosteriors
 from ivec.models.gmm import Gmm
 
 MIN_POSTERIOR = 0.05
-SHORTEST_SECONDS = 8.0
-"""A shorter recording is taken for one voice, since it has too little speech to tell two apart."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -19,7 +19,6 @@ from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.leakage import check_no_shared_speakers
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
-from ivec.diarization.diarizer import Diarizer
 from ivec.diarization.turn_files import TurnFiles
 from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
@@ -31,6 +30,9 @@ from ivec.report.context import DiarizedSession
 from ivec.report.table import csv_text
 from ivec.systems.base import System
 from ivec.systems.ivector_support.trials import read_dev_trials
+
+if TYPE_CHECKING:
+    from ivec.diarization.diarizer import Diarizer
 
 _ORIGIN_FILE, _DIARIZER_FILE = ".origin.json", ".diarizer.h5"
 
@@ -76,6 +78,8 @@ class Data:
 
     def diarizer(self, folder: Folder) -> Diarizer:
         """Return the diarizer that `origin` names."""
+        from ivec.diarization.diarizer import Diarizer  # numba is slow to import.
+
         return self.diarized.diarizer if self.diarized else hdf5.load(folder.data / _DIARIZER_FILE, Diarizer)
 
 

@@ -12,7 +12,8 @@ from ivec.corpus.session import Session
 from ivec.corpus.transcripts.reading import read_transcript
 from ivec.corpus.transcripts.speakers import find_participant, require_speaker
 from ivec.corpus.transcripts.turns import speaker_key
-from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
+from ivec.diarization import SHORTEST_SECONDS
+from ivec.diarization.diarizer import Diarizer
 from ivec.diarization.roles import PARTICIPANT, Roles
 from ivec.diarization.sessions import session_roles, with_roles, with_turns
 from ivec.diarization.study import diarize_all, learn_interviewers

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import numpy as np
@@ -11,7 +12,7 @@ import soundfile
 from ivec.cache import Step, digest, step_folder
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
-from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
+from ivec.diarization import SHORTEST_SECONDS
 from ivec.experiment.data import diarizes
 from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import ModelPublication, Publication
@@ -29,6 +30,9 @@ from ivec.systems import model_file
 from ivec.systems.base import System
 from ivec.systems.calibration import CalibratedTraining
 from ivec.systems.model import Model
+
+if TYPE_CHECKING:
+    from ivec.diarization.diarizer import Diarizer
 
 
 def copies_publication(plan: Plan) -> Publication:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.feature_files import attach_beside
-from ivec.diarization.diarizer import SHORTEST_SECONDS, Diarizer
+from ivec.diarization import SHORTEST_SECONDS
 from ivec.errors import IvecError
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.pipeline import speech_seconds
@@ -26,6 +26,9 @@ from ivec.progress import log
 from ivec.systems.base import Scorer, SessionInput, System
 from ivec.systems.calibration import CalibratedTraining, Calibrator
 from ivec.systems.scores import SessionScore
+
+if TYPE_CHECKING:
+    from ivec.diarization.diarizer import Diarizer
 
 FilePath = str | PathLike[str]
 Turns = tuple[tuple[float, float, str], ...]

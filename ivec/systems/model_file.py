@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import msgspec
 
 from ivec.config.schema import DiarizationSettings, Settings
-from ivec.diarization.diarizer import Diarizer
 from ivec.errors import IvecError
 from ivec.frontends.pipeline import is_recorded
 from ivec.frontends.registry import BUILT_IN, GROUP
@@ -20,6 +19,9 @@ from ivec.progress import log
 from ivec.systems.calibration import Calibrator
 from ivec.systems.model import FilePath, Model, TrainingData
 from ivec.systems.registry import system_class
+
+if TYPE_CHECKING:
+    from ivec.diarization.diarizer import Diarizer
 
 FORMAT = "ivec-model"
 FORMAT_VERSION = 3
@@ -95,7 +97,11 @@ def _get_model(group: h5py.Group) -> Model:
 
 
 def _get_diarizer(file: h5py.File) -> Diarizer | None:
-    return hdf5.get(file, "diarizer", Diarizer | None) if file.attrs["format_version"] >= 3 else None
+    if "diarizer" not in file:
+        return None
+    from ivec.diarization.diarizer import Diarizer  # numba is slow to import.
+
+    return hdf5.get(file, "diarizer", Diarizer)
 
 
 def read_diarizer(path: Path) -> Diarizer | None:
