@@ -44,7 +44,7 @@ def run_senko(recordings: list[Path], work: Path) -> tuple[list[Annotation], flo
     import torch
 
     torch.set_num_threads(1)
-    diarizer, found, seconds = senko.Diarizer(device="cpu", quiet=True), [], 0.0
+    diarizer, found, seconds = senko.Diarizer(device="cpu", warmup=False, quiet=True), [], 0.0
     for number, recording in enumerate([recordings[0], *recordings]):  # The first call compiles, and is not counted.
         soundfile.write(work / "input.wav", *soundfile.read(recording, dtype="int16"))
         started = time.perf_counter()
