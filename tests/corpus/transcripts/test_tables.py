@@ -122,5 +122,12 @@ def test_measurements_are_not_taken_for_speakers(open_with):
     assert (spans(session), session.speech_source) == (ALL_SPANS, "unattributed")
 
 
+@pytest.mark.parametrize("mark", ",.")
+@pytest.mark.parametrize("header", ["start\tend", "start_ms\tend_ms"])
+def test_milliseconds_may_have_a_mark_between_the_thousands(open_with, header, mark):
+    text = f"{header}\tspeaker\n250\t2{mark}250\tParticipant\n3{mark}000\t63{mark}000\tParticipant\n"
+    assert spans(open_with(text)) == [(0.25, 2.25), (3, 63)]
+
+
 def test_whole_seconds_are_not_taken_for_milliseconds(open_with):
     assert spans(open_with("start,end,speaker\n0,2,Interviewer\n3,63,Participant\n")) == [(3, 63)]

@@ -32,6 +32,7 @@ _WITH_UNITS = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_SECONDS = re.compile(r"\d{1,9}(?:\.\d+)?", re.ASCII)
+_GROUPED_THOUSANDS = re.compile(r"\d{1,3}(?:[.,]\d{3})*", re.ASCII)
 _MIN_TURN_MILLISECONDS = 100
 _DAY_SECONDS = 86400
 
@@ -66,6 +67,9 @@ def read_spans(table: Table, recording_seconds: float) -> list[Span]:
     """Return each row's start and stop in seconds. Plain numbers under a heading with no unit are judged by size."""
     start_column, stop_column = _column(table, "start"), _column(table, "stop")
     end_column = stop_column or _column(table, "duration")
+    cells = list(zip(table.values(start_column), table.values(end_column), strict=True))
+    if stop_column and _are_grouped_milliseconds(cells, _unit(start_column)):
+        return [(_digits(start) / 1000, _digits(stop) / 1000) for start, stop in cells]
     starts, ends = _times(table, start_column, "start"), _times(table, end_column, "stop")
     stops = ends if stop_column else [round(start + length, 9) for start, length in zip(starts, ends, strict=True)]
     spans = list(zip(starts, stops, strict=True))
@@ -140,6 +144,21 @@ def _are_milliseconds(spans: Sequence[Span], recording_seconds: float) -> bool:
         return False
     long_turns = bool(np.median([stop - start for start, stop in spans]) >= _MIN_TURN_MILLISECONDS)
     return long_turns and max(stop for _, stop in spans) / 1000 > recording_seconds / 8
+
+
+def _are_grouped_milliseconds(cells: Sequence[tuple[str, str]], unit: str) -> bool:
+    """A spreadsheet may show 250 and 2250 milliseconds as 250 and 2,250. Read as seconds, that turn runs backwards."""
+    if not all(_GROUPED_THOUSANDS.fullmatch(cell) for row in cells for cell in row):
+        return False
+    crosses_a_second = (
+        start.isdigit() and not stop.isdigit() and int(start) > _digits(stop) / 1000 for start, stop in cells
+    )
+    in_order = all(_digits(start) <= _digits(stop) for start, stop in cells)
+    return in_order and (unit in _MILLISECONDS or (not unit and any(crosses_a_second)))
+
+
+def _digits(cell: str) -> int:
+    return int(re.sub(r"[.,]", "", cell))
 
 
 def _are_days(spans: Sequence[Span]) -> bool:
