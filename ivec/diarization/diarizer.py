@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ivec.diarization.profiles import Profile
+from ivec.diarization.profiles import Profile, with_noise_floor
 from ivec.models._kernels.compiler import kernel
 from ivec.models.alignment import FramePosteriors
 from ivec.models.gmm import Gmm
@@ -70,14 +70,15 @@ class Diarizer:
         """Return the profile of the voice in these frames, of which there must be some."""
         has_pitch = np.isfinite(pitch)
         centred = cepstra - cepstra.mean(axis=0)
-        voiced = centred[has_pitch] if has_pitch.any() else centred
-        counts, first_order = self.statistics(voiced, np.array([0, len(voiced)]))
-        parts = [(part - part.mean(axis=0))[:, 1:] for part in (voiced, centred)]
+        is_voiced = has_pitch if has_pitch.any() else ~has_pitch
+        counts, first_order = self.statistics(centred[is_voiced], np.array([0, is_voiced.sum()]))
+        masked = with_noise_floor(centred)
+        parts = [(part - part.mean(axis=0))[:, 1:] for part in (masked[is_voiced], masked)]
         scatter = np.array([part.T @ part for part in parts], np.float64)
         ridge = 1 + 1e-4 * np.trace(scatter, axis1=1, axis2=2)  # A few frames would give a singular matrix.
         scatter += ridge[:, None, None] * np.eye(scatter.shape[1])
         median_pitch = float(np.median(pitch[has_pitch])) if has_pitch.any() else 0.0
-        return Profile(counts[0], first_order[0], scatter, np.array([len(voiced), len(centred)]), median_pitch)
+        return Profile(counts[0], first_order[0], scatter, np.array([len(part) for part in parts]), median_pitch)
 
 
 @kernel

@@ -8,13 +8,14 @@ import soxr
 
 from ivec.audio.reading import Recording, open_recording
 from ivec.audio.source import AudioSource, Channel
+from ivec.diarization.profiles import MEL_BANDS
 from ivec.frontends.acoustic.mel import MelBank
 from ivec.frontends.acoustic.pitch import track_pitch
 from ivec.frontends.acoustic.spectrum import frame_count, log_energies
 
 RATE = 16000
 FRAMES_PER_SECOND = 100
-BANK = MelBank(RATE, bins=40, low_hz=60, high_hz=7600)
+BANK = MelBank(RATE, bins=MEL_BANDS, low_hz=60, high_hz=7600)
 LOWEST_PITCH_HZ, HIGHEST_PITCH_HZ = 60, 500
 
 _READ_SECONDS = 60

@@ -19,9 +19,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MEANS_WEIGHT, PITCH_WEIGHT = 0.05, 0.4
+from ivec.frontends.acoustic.mel import cepstral_basis
+
+MEANS_WEIGHT, PITCH_WEIGHT = 0.04, 0.4
 PITCH_TOLERANCE, PITCH_LIMIT = 0.1, 0.6
 """One person's median pitch moves by this many octaves, and a difference beyond the limit adds nothing."""
+MEL_BANDS, NOISE_FLOOR_DB = 40, 14
 CORRELATED_FRAMES = 4.0
 """So many frames hold as much evidence as one independent draw."""
 
@@ -36,7 +39,7 @@ class Profile:
     first_order : ndarray of shape (components, dims)
         The whitened Baum-Welch statistics.
     scatter : ndarray of shape (2, dims - 1, dims - 1)
-        The scatter of the cepstra without c0, over the voiced frames and over all frames.
+        The scatter of the cepstra without c0 and with a noise floor, over the voiced frames and over all frames.
     frames : ndarray of shape (2,)
         The number of frames behind each scatter matrix.
     pitch : float
@@ -50,6 +53,13 @@ class Profile:
     pitch: float
 
 
+def with_noise_floor(cepstra: np.ndarray) -> np.ndarray:
+    """Add to every frame the mean spectrum, at a lower level. Then a quiet room and a noisy one look much alike."""
+    basis = cepstral_basis(MEL_BANDS, cepstra.shape[1], False)[1:]
+    power = np.exp(cepstra @ np.linalg.pinv(basis))
+    return np.log(power + power.mean(axis=0) * 10 ** (-NOISE_FLOOR_DB / 10)) @ basis
+
+
 def pooled(profiles: Sequence[Profile]) -> Profile:
     """Return the profile of one voice that was heard in several recordings."""
     counts, first_order, scatter, frames, pitches = _stacked(profiles)
@@ -57,7 +67,7 @@ def pooled(profiles: Sequence[Profile]) -> Profile:
 
 
 def distances(left: Sequence[Profile], right: Sequence[Profile]) -> np.ndarray:
-    """Return the distance from each left profile to each right one. One voice gives about 0.1, and two give 0.9."""
+    """Return the distance from each left profile to each right one. One voice gives about 0.1, and two give 0.8."""
     if not (left and right):
         return np.zeros((len(left), len(right)))
     *left_arrays, left_pitches = _stacked(left)

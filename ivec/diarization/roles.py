@@ -21,7 +21,7 @@ from ivec.errors import IvecError
 PARTICIPANT, INTERVIEWER = "Participant", "Interviewer"
 
 # These are distances between profiles.
-SAME_VOICE = 0.42
+SAME_VOICE = 0.37
 SAME_VOICE_SHARE = 0.4
 """In a study whose voices lie unusually far apart, one voice may vary by this share of the distance between two."""
 CLIP_REACH = 1.0
@@ -35,7 +35,7 @@ PASSER_BY_SHARE = 0.1
 """A third voice with less than this share of what the interviewers do not say is left out, and blocks nothing."""
 FEWEST_FRAMES_ALONE = 500
 """A voice that only one transcript marks needs this much speech to be told from the participant's."""
-SESSIONS_FOR_SPREAD = 8
+SESSIONS_FOR_SPREAD, FEWEST_SESSIONS_APART = 8, 3
 MOST_SEEDS = 400
 """Interviewers are looked for among the voices of this many sessions at a time, which bounds the time and memory."""
 
@@ -149,7 +149,7 @@ def interviewer_of_clip(diarizer: Diarizer, clip: AudioSource) -> Interviewer:
     """Return the interviewer who is heard alone in a clip."""
     _, profile = profiles_within(diarizer, clip, "mix")
     if profile is None:
-        raise IvecError(f"{clip} has under a second of speech. Give ten seconds or more of the interviewer alone.")
+        raise IvecError(f"{clip} has under a second of speech. Give half a minute of the interviewer alone.")
     return Interviewer(profile, CLIP_REACH, is_from_clip=True)
 
 
@@ -186,13 +186,31 @@ def find_interviewers(sessions: Sequence[SessionVoices]) -> list[Interviewer]:
     # A voice may have gone to a similar interviewer who was found earlier, so each now goes to the nearest of all.
     matches, interviewers = _matches(sessions, profiles, limit), []
     for number in range(len(profiles)):
-        voices = [sessions[at].profiles[match.voice] for at, match in matches.items() if match.profile == number]
-        if voices:
+        alike = [sessions[at].profiles[match.voice] for at, match in matches.items() if match.profile == number]
+        for voices in _by_person(alike) if alike else ():
             # The reach follows how much the voice varies, once enough sessions show that.
             spread = np.percentile(distances(voices, [profile := pooled(voices)]), 75)
             shortest = 0.8 * limit if len(voices) >= SESSIONS_FOR_SPREAD else limit
             interviewers.append(Interviewer(profile, float(np.clip(2.5 * spread, shortest, 1.5 * limit))))
     return interviewers
+
+
+def _by_person(voices: list[Profile]) -> list[list[Profile]]:
+    """Divide voices that fall into distinct groups. A blend of two interviewers would be too near to everybody."""
+    if len(voices) < 2 * FEWEST_SESSIONS_APART:
+        return [voices]
+    from_all = distances(voices, [pooled(voices)])[:, 0]
+    outlying = voices[np.argsort(from_all)[-FEWEST_SESSIONS_APART]]
+    from_outlying = distances(voices, [outlying])[:, 0]
+    sides = from_outlying > np.median(from_outlying)
+    for _ in range(5):
+        groups = [[voice for voice, side in zip(voices, sides, strict=True) if side == wanted] for wanted in (0, 1)]
+        if min(map(len, groups)) < FEWEST_SESSIONS_APART:
+            return [voices]
+        to_groups = distances(voices, list(map(pooled, groups)))
+        sides = to_groups.argmin(axis=1)
+    own, other = np.median(np.sort(to_groups, axis=1), axis=0)
+    return [*_by_person(groups[0]), *_by_person(groups[1])] if other > 2 * own + LEAST_MARGIN else [voices]
 
 
 class _Match(NamedTuple):

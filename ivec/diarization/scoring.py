@@ -18,10 +18,10 @@ def diarize_participant(
 ) -> tuple[Session, tuple[tuple[float, float, str], ...]]:
     """Return the session with only its participant's speech, and everybody's turns as (start, stop, name).
 
-    Without a diarizer, one is learned from the recording. Clips take the place of the interviewers that it knows.
+    Without a diarizer, one is learned from all of these. Clips take the place of the interviewers that it knows.
     Unclear roles raise `IvecError`.
     """
-    diarizer = with_clips(diarizer or train_diarizer([session.audio], channel), clips)
+    diarizer = with_clips(diarizer or train_diarizer([session.audio, *clips], channel), clips)
     diarization = diarize(diarizer, session.audio, channel=channel, speakers=speakers)
     roles = session_roles(diarizer, diarization, session.chosen_voice)
     if found := with_roles(session, roles):

@@ -45,7 +45,7 @@ def diarize_recordings(
 
     Without a diarizer, one is learned from the recordings, each of which is taken to have another participant.
     """
-    model = diarizer or train_diarizer(recordings)
+    model = diarizer or train_diarizer([*recordings, *clips])
     interviewers = [interviewer_of_clip(model, clip) for clip in clips]
 
     def attempt(recording: AudioSource) -> Diarization | IvecError:
