@@ -46,9 +46,10 @@ def _request(exp: Path, options: dict[str, Any]) -> Request:
 def check(as_json: bool, **options: Any) -> None:
     """Say what a corpus holds, and everything that is wrong with it."""
     from ivec.config.parsing import build_settings
+    from ivec.config.schema import Settings
     from ivec.corpus.validation import check_corpus
 
-    settings = build_settings(changed_settings(options))
+    settings = build_settings(changed_settings(options), Settings)
     findings = check_corpus(settings.corpus, settings.audio)
     click.echo(json.dumps(findings.as_dict(), indent=1) if as_json else findings.as_text())
     if findings.problems:

@@ -123,9 +123,12 @@ def to_toml(settings: Settings) -> str:
     return tomli_w.dumps(settings.as_tree())
 
 
-def build_settings(values: Mapping[str, Any]) -> Settings:
-    """Return the settings of the system that `values` names. Values that it has no use for are left out."""
-    settings_class = system_class(values.get("system", Settings().system)).settings_class
+def build_settings(values: Mapping[str, Any], settings_class: type[Settings] | None = None) -> Settings:
+    """Return the settings of the system that `values` names. Values that it has no use for are left out.
+
+    With `settings_class`, only that class's settings are built, and no system is imported.
+    """
+    settings_class = settings_class or system_class(values.get("system", Settings().system)).settings_class
     # The defaults are converted too, so that 10 and 10.0 give the same key.
     tree = msgspec.to_builtins(settings_class())
     for name, value in values.items():

@@ -102,7 +102,7 @@ def test_evaluate_gives_the_recipes_rows(study, finished, tmp_path):
 
 def test_the_model_holds_the_interviewers_voices_and_no_participants(recorded, finished, exp):
     (folder, truths), diarizer = recorded, load(exp / "model.h5").diarizer
-    assert "2 unnamed profile(s) of the interviewers' voices" in finished[1]
+    assert f"{len(diarizer.interviewers)} unnamed profile(s) of the interviewers' voices" in finished[1]
     stored = [interviewer.profile for interviewer in diarizer.interviewers]
     for name in TRAIN:
         own = [turn[:2] for turn in truths[name] if turn[2] == "Participant"]

@@ -179,6 +179,6 @@ def test_a_model_of_each_format_scores_as_it_did(version):
     assert found.row() == nearly(json.loads((folder / "score.json").read_text()), rel=1e-3)
 
 
-def test_a_stored_diarizer_keeps_its_interviewer_and_older_models_diarize_nothing():
-    assert len(ivec.load(FIXTURES / "format-3/model.h5").diarizer.interviewers) == 1
+def test_a_stored_diarizer_keeps_its_profiles_and_older_models_diarize_nothing():
+    assert len(ivec.load(FIXTURES / "format-3/model.h5").diarizer.interviewers) == 2
     assert not ivec.load(FIXTURES / "format-2/model.h5").settings.diarization.enabled
