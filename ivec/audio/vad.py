@@ -49,12 +49,18 @@ def speech_threshold(power: np.ndarray, share: float) -> float:
     return float(max(background ** (1 - share) * peak**share, peak * 10 ** (-DYNAMIC_RANGE_DB / 10)))
 
 
-def runs(mask: np.ndarray) -> list[tuple[int, int]]:
-    """Return the start and stop of each run of True."""
+def run_bounds(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and the stops of the runs of True."""
     padded = np.zeros(len(mask) + 2, bool)
     padded[1:-1] = mask
-    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+    edges = (padded[1:] != padded[:-1]).nonzero()[0]
+    return edges[::2], edges[1::2]
+
+
+def runs(mask: np.ndarray) -> list[tuple[int, int]]:
+    """Return the start and stop of each run of True."""
+    starts, stops = run_bounds(mask)
+    return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
 
 def speech_spans(power: np.ndarray, threshold: float, *, max_pause: float, padding: float) -> list[tuple[int, int]]:

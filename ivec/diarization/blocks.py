@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivec.audio.vad import run_bounds
 from ivec.diarization.frames import BANK, Frames
-from ivec.diarization.speech import run_bounds
 from ivec.frontends.acoustic.mel import cepstral_basis
 
 CEPSTRA = 30

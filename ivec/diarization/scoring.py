@@ -6,7 +6,7 @@ from ivec.audio.source import AudioSource, Channel
 from ivec.corpus.session import Session
 from ivec.diarization.diarize import diarize
 from ivec.diarization.diarizer import Diarizer
-from ivec.diarization.roles import with_clips
+from ivec.diarization.interviewers import with_clips
 from ivec.diarization.sessions import session_roles, with_roles
 from ivec.diarization.training import train_diarizer
 from ivec.errors import IvecError

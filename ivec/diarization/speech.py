@@ -8,6 +8,7 @@ background, and it extends over the loud frames around them.
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from ivec.audio.vad import run_bounds
 from ivec.diarization.frames import Frames
 
 DB_PER_NAT = 10 / np.log(10)
@@ -23,12 +24,6 @@ MUSIC_FRAMES, SYLLABLE_FRAMES = 301, 50
 STEADY_FRAMES, STEADY_OCTAVES = 4, 0.008
 STEADY_SHARES = {5: 0.1, 10: 0.3, 15: 0.4, 20: 0.55, 28: 0.9}
 """The deeper the dips between syllables, in decibels, the more of a speaker's pitch may be steady."""
-
-
-def run_bounds(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the starts and the stops of the runs of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2]
 
 
 def covered(starts: np.ndarray, stops: np.ndarray, length: int) -> np.ndarray:

@@ -4,23 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from ivec.audio.source import AudioSource, Channel
 from ivec.corpus.session import Session
 from ivec.corpus.transcripts.turns import speaker_key
 from ivec.diarization.diarize import diarize, profiles_within
 from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.interviewers import SAME_VOICE, SessionVoices, find_interviewers, interviewer_of_clip
 from ivec.diarization.profiles import distances
-from ivec.diarization.roles import (
-    SAME_VOICE,
-    Roles,
-    SessionVoices,
-    assign_roles,
-    find_interviewers,
-    interviewer_of_clip,
-)
-from ivec.diarization.training import train_diarizer
+from ivec.diarization.roles import Roles, assign_roles
+from ivec.diarization.training import evenly_spread, train_diarizer
 from ivec.diarization.turns import Diarization
 from ivec.errors import IvecError
 from ivec.parallel import thread_map
@@ -83,8 +75,8 @@ def learn_interviewers(
     channel : int or "mix"
     """
     transcribed = [session for session in sessions if session.speech_source != "unattributed"]
-    sample = np.linspace(0, len(transcribed) - 1, min(len(transcribed), MOST_TRANSCRIBED_SESSIONS)).astype(int)
-    voices = list(thread_map(lambda index: _transcribed_voices(diarizer, transcribed[index], channel), sample))
+    sample = evenly_spread(transcribed, MOST_TRANSCRIBED_SESSIONS)
+    voices = list(thread_map(lambda session: _transcribed_voices(diarizer, session, channel), sample))
     voices += [_diarized_voices(part, diarizations[part.name]) for part in sessions if part.name in diarizations]
 
     # Speech that a transcript leaves out can be the participant's own, and their voice must never be stored.

@@ -23,6 +23,11 @@ WINDOW_FRAMES = 200
 ITERATIONS = 3
 
 
+def evenly_spread[Item](items: Sequence[Item], most: int) -> list[Item]:
+    """Return at most so many items, at equal steps from the first to the last."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(len(items), most)).astype(int)]
+
+
 def train_diarizer(recordings: Sequence[AudioSource], channel: Channel = "mix") -> Diarizer:
     """Learn a diarizer from the first minutes of an evenly spread sample of the recordings. No labels are used."""
 
@@ -33,9 +38,9 @@ def train_diarizer(recordings: Sequence[AudioSource], channel: Channel = "mix") 
             return np.zeros((0, CEPSTRA), np.float32)
         return cut_blocks(frames, find_speech(frames)).cepstra
 
-    sample = np.linspace(0, len(recordings) - 1, min(len(recordings), MOST_RECORDINGS)).astype(int)
+    sample = evenly_spread(recordings, MOST_RECORDINGS)
     with serial_blas:
-        return train_on_cepstra(list(thread_map(speech_cepstra, [recordings[index] for index in sample])))
+        return train_on_cepstra(list(thread_map(speech_cepstra, sample)))
 
 
 def train_on_cepstra(recordings: Sequence[np.ndarray]) -> Diarizer:

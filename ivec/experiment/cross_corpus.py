@@ -11,7 +11,7 @@ from ivec.corpus.discover import read_corpus
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session
 from ivec.corpus.tables.feature_files import attach_tables
-from ivec.diarization.roles import with_clips
+from ivec.diarization.interviewers import with_clips
 from ivec.diarization.study import diarize_all
 from ivec.diarization.training import train_diarizer
 from ivec.diarization.turn_files import TurnFiles
@@ -57,7 +57,10 @@ def _check_unheard(model: Model, path: Path, sessions: Sequence[Session]) -> Non
 
 
 def _find_participants(model: Model, settings: Settings, splits: Splits, out: Path) -> Attribution:
-    """Diarize the sessions that have no speaker turns, as `score-session` would. The corpus teaches nothing."""
+    """Diarize the sessions that have no speaker turns, as `score-session` would.
+
+    No interviewer is learned from the corpus. Only a model that holds no diarizer gets one from its unlabelled audio.
+    """
     sessions = [session for sessions in splits.values() for session in sessions]
     without_turns = [session for session in sessions if session.speech_source == "unattributed"]
     clips, channel = [AudioSource(path) for path in settings.diarization.interviewers], settings.audio.channel
