@@ -1,9 +1,10 @@
-"""Metrics for two classes, for a numeric score, and for verification trials.
+"""Metrics for two classes or more, for a numeric score, and for verification trials.
 
 `weights` says how often each session counts. Given one row of weights for each bootstrap draw, a metric returns one
 value for each draw. A value that the data leave undefined, such as the AUC of one class, is NaN.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,16 @@ def auc(labels: ArrayLike, scores: ArrayLike, weights: np.ndarray | None = None)
     return ratio_or_nan(rank_sum - positives**2 / 2, positives * negatives)
 
 
+def mean_auc(labels: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> Value:
+    """Return the mean AUC of each class against the rest. `scores` has a column for each class."""
+    return mean_where_defined([auc(labels == label, column, weights) for label, column in enumerate(scores.T)])
+
+
+def mean_where_defined(values: Value) -> Value:
+    """Average over the first axis, and leave out NaN, such as the recall of a class that has no sessions."""
+    return ratio_or_nan(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+
+
 class Confusion(NamedTuple):
     """A confusion matrix of two classes. Its `precision`, `recall` and `f1` are those of the positive class."""
 
@@ -115,15 +126,6 @@ class Confusion(NamedTuple):
         return ratio_or_nan(2 * self.true_positive, denominator)
 
     @property
-    def macro_f1(self) -> Value:
-        return (self.f1 + self.negative_class.f1) / 2
-
-    @property
-    def weighted_f1(self) -> Value:
-        negative = self.negative_class
-        return ratio_or_nan(self.f1 * self.support + negative.f1 * negative.support, self.total)
-
-    @property
     def accuracy(self) -> Value:
         return ratio_or_nan(self.true_positive + self.true_negative, self.total)
 
@@ -143,15 +145,34 @@ def confusion(labels: ArrayLike, decisions: ArrayLike, weights: np.ndarray | Non
     return Confusion(*counts.T)
 
 
+def class_metrics(by_class: Sequence[Confusion]) -> dict[str, Value]:
+    """Return the metrics of decisions, given the confusion of each class with the rest.
+
+    The unweighted average recall (UAR) and the macro F1 are means over those classes that have sessions, of which
+    there must be two.
+    """
+    has_two = np.where(sum(counts.support > 0 for counts in by_class) > 1, 1, np.nan)
+    total = by_class[0].total
+    return {
+        "uar": has_two * mean_where_defined([counts.recall for counts in by_class]),
+        "macro_f1": has_two * mean_where_defined([counts.f1 for counts in by_class]),
+        "weighted_f1": has_two
+        * ratio_or_nan(sum(np.nan_to_num(counts.f1) * counts.support for counts in by_class), total),
+        "accuracy": ratio_or_nan(sum(counts.true_positive for counts in by_class), total),
+    }
+
+
 def cllr(labels: ArrayLike, llrs: ArrayLike, weights: np.ndarray | None = None) -> Value:
-    """Return the log-likelihood-ratio cost in bits. It is 0 for a perfect system, and 1 for one that says nothing.
+    """Return the log-likelihood-ratio cost. It is 0 for a perfect system, and 1 for one that says nothing.
+
+    It is the cross-entropy under equal priors, divided by that of the priors alone. For two classes, that is in bits.
 
     Parameters
     ----------
     labels : array of shape (sessions,)
-        1 marks the positive class. The two classes have the same weight, whatever their sizes.
-    llrs : array of shape (sessions,)
-        Log-likelihood ratios, in natural logarithms.
+        The classes, counted from 0. All have the same weight, whatever their sizes.
+    llrs : array of shape (sessions,) or (sessions, classes)
+        The log-likelihood ratio of the second of two classes, or each class's log-likelihood, in natural logarithms.
     weights : array of shape (sessions,) or (draws, sessions), optional
         How often each session counts.
 
@@ -160,9 +181,13 @@ def cllr(labels: ArrayLike, llrs: ArrayLike, weights: np.ndarray | None = None) 
     N. Brümmer and J. du Preez, "Application-independent evaluation of speaker detection", Computer Speech and
     Language, 2006.
     """
-    is_positive, llrs = np.asarray(labels) == 1, np.asarray(llrs, dtype=float)
-    bits = np.logaddexp(0, np.where(is_positive, -llrs, llrs)) / np.log(2)
-    return (_weighted_mean(bits, weights, is_positive) + _weighted_mean(bits, weights, ~is_positive)) / 2
+    labels, llrs = np.asarray(labels, dtype=int), np.asarray(llrs, dtype=float)
+    if llrs.ndim == 1:
+        llrs = np.column_stack([np.zeros(len(llrs)), llrs])
+    classes = llrs.shape[1]
+    costs = (np.logaddexp.reduce(llrs, axis=1) - llrs[np.arange(len(llrs)), labels]) / np.log(classes)
+    by_class = [_weighted_mean(costs, weights, labels == label) for label in range(classes)]
+    return np.where(np.isfinite(by_class).sum(axis=0) > 1, 1, np.nan) * mean_where_defined(by_class)
 
 
 def rmse(truth: ArrayLike, estimates: ArrayLike, weights: np.ndarray | None = None) -> Value:
@@ -189,11 +214,65 @@ def ccc(truth: ArrayLike, estimates: ArrayLike, weights: np.ndarray | None = Non
     ----------
     L. Lin, "A concordance correlation coefficient to evaluate reproducibility", Biometrics, 1989.
     """
-    # Subtracting each series' first value keeps the covariance of a constant exactly zero.
-    x, y = (series - series[:1] for series in np.asarray([truth, estimates], dtype=float))
-    covariance = _weighted_mean(x * y, weights) - _weighted_mean(x, weights) * _weighted_mean(y, weights)
+    doubled = 2 * covariance(truth, estimates, weights)
     # The denominator equals the mean squared error plus twice the covariance.
-    return ratio_or_nan(2 * covariance, rmse(truth, estimates, weights) ** 2 + 2 * covariance)
+    return ratio_or_nan(doubled, rmse(truth, estimates, weights) ** 2 + doubled)
+
+
+def covariance(first: ArrayLike, second: ArrayLike, weights: np.ndarray | None) -> Value:
+    """Return the covariance. Either series may have a row for each row of `weights`."""
+    # Subtracting each series' first value keeps the covariance of a constant exactly zero.
+    x, y = (series - series[..., :1] for series in (np.asarray(first, float), np.asarray(second, float)))
+    weights = _weights_or_ones(weights, x.shape[-1])
+    mean_xy, mean_x, mean_y = (ratio_or_nan(np.vecdot(weights, part), weights.sum(axis=-1)) for part in (x * y, x, y))
+    return mean_xy - mean_x * mean_y
+
+
+def _variance(series: ArrayLike, weights: np.ndarray | None) -> Value:
+    """A draw that holds one value alone has a variance of zero, and not a rounding error."""
+    variance = covariance(series, series, weights)
+    return np.where(variance > 1e-12 * np.max(np.square(series - np.asarray(series)[..., :1]), initial=0), variance, 0)
+
+
+def pearson(truth: ArrayLike, estimates: ArrayLike, weights: np.ndarray | None = None) -> Value:
+    """Return Pearson's correlation. The parameters are those of `ccc`."""
+    deviations = np.sqrt(_variance(truth, weights) * _variance(estimates, weights))
+    return np.clip(ratio_or_nan(covariance(truth, estimates, weights), deviations), -1, 1)
+
+
+def spearman(truth: ArrayLike, estimates: ArrayLike, weights: np.ndarray | None = None) -> Value:
+    """Return Spearman's rank correlation, in which ties share their mean rank. The parameters are those of `ccc`."""
+    return pearson(_ranks(truth, weights), _ranks(estimates, weights), weights)
+
+
+def _ranks(values: ArrayLike, weights: np.ndarray | None) -> np.ndarray:
+    values = np.asarray(values, dtype=float)
+    order = np.argsort(values)
+    cumulative = np.cumsum(_weights_or_ones(weights, len(values))[..., order], axis=-1)
+    cumulative = np.concatenate([np.zeros((*cumulative.shape[:-1], 1)), cumulative], axis=-1)
+    below, up_to = (cumulative[..., np.searchsorted(values[order], values, side)] for side in ("left", "right"))
+    return (below + up_to) / 2
+
+
+def r2(truth: ArrayLike, estimates: ArrayLike, weights: np.ndarray | None = None) -> Value:
+    """Return R², the share of the variance that the estimates explain. It is negative if the mean would do better."""
+    return 1 - ratio_or_nan(rmse(truth, estimates, weights) ** 2, _variance(truth, weights))
+
+
+def icc(first: ArrayLike, second: ArrayLike, weights: np.ndarray | None = None) -> Value:
+    """Return the intraclass correlation for the absolute agreement of two measurements of each person.
+
+    References
+    ----------
+    K. McGraw and S. Wong, "Forming inferences about some intraclass correlation coefficients", Psychological Methods,
+    1996. This is their ICC(A,1).
+    """
+    sums, differences = np.add(first, second), np.subtract(first, second)
+    people = _weights_or_ones(weights, len(sums)).sum(axis=-1)
+    # These are the mean squares of a two-way analysis of variance.
+    between, error = (_variance(part, weights) * ratio_or_nan(people, people - 1) / 2 for part in (sums, differences))
+    visits = people * _weighted_mean(differences, weights) ** 2 / 2
+    return ratio_or_nan(between - error, between + error + ratio_or_nan(2 * (visits - error), people))
 
 
 def det_points(targets: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@
 #   egs/daic/run.sh                                      a synthetic demo corpus
 #   egs/daic/run.sh --corpus DAIC-WOZ --exp exp/daic     real interviews
 #   egs/daic/run.sh --exp exp/daic --stage 4 --ivector-dim 200
+#   egs/daic/run.sh --corpus sessions.csv --target age   any other study: classes or a number
 #
 # --help lists the options. A stage that is up to date does nothing, unless --stage asks for it.
 #
@@ -11,7 +12,6 @@
 # Stages 1 to 7 are the seven steps of ivec/systems/ivector.py, which reads from top to bottom.
 # docs/development.md follows a command from here to its function.
 set -euo pipefail
-task=depression
 # shellcheck source=utils/recipe.sh
 . "$(dirname "$(readlink -f "$0")")/../../utils/recipe.sh"
 
@@ -76,7 +76,7 @@ fi
 
 if [ "$stage" -le 7 ] && [ "$stop_stage" -ge 7 ]; then
   # Sum the splices' log-likelihood ratios per session (section 7.2, equation 3), and evaluate (section 9).
-  # Calibrator.apply in ivec/systems/calibration.py turns the ratios' mean into the probability and the decision.
+  # Calibrator.apply in ivec/systems/calibrator.py turns the ratios' mean into the probability and the decision.
   # Reads:  store/ivectors of dev, the trained steps, the labels in data/dev/
   # Writes: results/, report.html
   # Code:   score_session in ivec/systems/ivector.py, and write_results in ivec/experiment/results.py

@@ -10,15 +10,16 @@ import numpy as np
 from ivec.errors import IvecError
 
 MIN_SPEECH_SECONDS = 1.5
+MIN_VARIATION_DB = 5.0
 MIN_BANDWIDTH_SHARE = 0.6
 """Telephone audio has just over half of the band of 16 kHz speech."""
 
 _SILENCE_DB = -85
-_MIN_VARIATION_DB = 5
 _FRAME_SECONDS = 0.064  # This resolves the harmonics of mains hum, which make shorter frames flutter.
 _FRAMES = 256
 _BAND_HZ = 125
 _CLIFF_DB = 20
+_SUSTAINED_DB = 1.75
 _INAUDIBLE_DB = 70
 
 
@@ -62,31 +63,67 @@ class Quality(NamedTuple):
             bandwidth=_bandwidth(power, rate),
         )
 
-    def check(self, name: str, *, expected_bandwidth: float) -> None:
+    def check(self, name: str, limits: SpeechLimits) -> None:
         """Refuse audio on which a score would mean nothing.
 
         Parameters
         ----------
         name
             What the message calls the audio.
-        expected_bandwidth
-            The bandwidth in Hz of the speech on which the model was trained, or 0 to accept any.
+        limits
+            What the model accepts.
         """
-        if self.seconds < MIN_SPEECH_SECONDS:
+        if self.seconds < limits.seconds:
             shown = math.floor(round(100 * self.seconds, 6)) / 100  # rounding up could reach the limit
             raise IvecError(
-                f"{name} has too little speech: {shown:g} s, where at least {MIN_SPEECH_SECONDS} s are "
+                f"{name} has too little speech: {shown:g} s, where at least {limits.seconds:.2g} s are "
                 "needed. Give a longer recording, and check its transcript and channel."
             )
         if self.loud < _SILENCE_DB:
             raise IvecError(f"{name} is silent. Check the recording and its channel.")
-        if self.variation < _MIN_VARIATION_DB:
+        if self.variation < limits.variation:
             raise IvecError(f"{name} holds a steady hum or noise, not speech. Check the recording and its channel.")
-        if self.bandwidth < MIN_BANDWIDTH_SHARE * expected_bandwidth:
+        if self.bandwidth < MIN_BANDWIDTH_SHARE * limits.bandwidth:
             raise IvecError(
-                f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {expected_bandwidth:.0f} "
+                f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {limits.bandwidth:.0f} "
                 "Hz. Use the original recording, or a model that was trained on narrow-band audio such as this."
             )
+
+
+class SpeechLimits(NamedTuple):
+    """What a model accepts. The defaults suit running speech, and `of` widens them for short clips or steady vowels.
+
+    Attributes
+    ----------
+    seconds
+        The least amount of speech.
+    variation
+        The least difference in dB between the quiet frames and the loud ones.
+    bandwidth
+        The bandwidth in Hz of the training speech, or 0 to accept any.
+    """
+
+    seconds: float = MIN_SPEECH_SECONDS
+    variation: float = MIN_VARIATION_DB
+    bandwidth: float = 0.0
+
+    @classmethod
+    def of(cls, training: Sequence[Quality]) -> SpeechLimits:
+        """Accept whatever is like a twentieth of the training sessions, so that a few bad ones widen nothing."""
+        if not training:
+            return cls()
+        rare = Quality(*np.percentile(training, 5, axis=0, method="higher").tolist())
+        variation = MIN_VARIATION_DB if rare.variation > 2 * MIN_VARIATION_DB else 0.0
+        return cls(min(MIN_SPEECH_SECONDS, rare.seconds / 2), variation, rare.bandwidth)
+
+
+def is_sustained(segments: Sequence[np.ndarray], rate: int) -> bool:
+    """Tell a held vowel or note from running speech, whose spectrum keeps changing its shape."""
+    power = _band_power(_sampled_frames(segments, rate), rate)[:, : 4000 // _BAND_HZ]
+    loud = power[power.sum(axis=1) >= np.median(power.sum(axis=1))]
+    levels = _decibels(loud.reshape(len(loud), -1, 4).sum(axis=2))
+    shapes = levels - levels.mean(axis=1, keepdims=True)
+    return bool(np.median(np.abs(shapes - np.median(shapes, axis=0))) < _SUSTAINED_DB)
 
 
 def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> np.ndarray:

@@ -24,6 +24,9 @@ _fold_options = together(
     click.option("--folds", type=click.IntRange(2, 1000), metavar="N", help="Sets cv.folds."),
     click.option("--repeats", type=click.IntRange(1, 1000), metavar="N", help="Sets cv.repeats."),
     click.option("--fold-seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Sets cv.seed."),
+    click.option(
+        "--group-by", metavar="COLUMN", help="Hold out one site, or other group, at a time. Sets cv.group_by."
+    ),
     parallel_options,
 )
 
@@ -32,7 +35,7 @@ def _request(exp: Path, options: dict[str, Any]) -> Request:
     from ivec.experiment.folder import Folder
 
     Folder(exp).require()
-    names = {"folds": "cv.folds", "repeats": "cv.repeats", "fold_seed": "cv.seed"}
+    names = {"folds": "cv.folds", "repeats": "cv.repeats", "fold_seed": "cv.seed", "group_by": "cv.group_by"}
     changes = {name: options[option] for option, name in names.items() if options.get(option) is not None}
     return Request(
         exp=exp, changes=changes, threads=options["nj"], device=options["device"], scheduler=options["scheduler"]
@@ -47,10 +50,11 @@ def check(as_json: bool, **options: Any) -> None:
     """Say what a corpus holds, and everything that is wrong with it."""
     from ivec.config.parsing import build_settings
     from ivec.config.schema import Settings
+    from ivec.config.target_defaults import with_target_defaults
     from ivec.corpus.validation import check_corpus
 
-    settings = build_settings(changed_settings(options), Settings)
-    findings = check_corpus(settings.corpus, settings.audio)
+    settings = build_settings(with_target_defaults(changed_settings(options)), Settings)
+    findings = check_corpus(settings.corpus, settings.audio, task=settings.task)
     click.echo(json.dumps(findings.as_dict(), indent=1) if as_json else findings.as_text())
     if findings.problems:
         raise SystemExit(1)
@@ -74,11 +78,13 @@ def cv(exp: Path, seeds: int, **options: Any) -> None:
 @click.option("--nested", is_flag=True, help="Also choose anew within each fold, for the figure to publish.")
 @click.option(
     "--rank-by",
-    type=click.Choice(["auc", "macro_f1", "cllr", "rmse", "mae", "ccc"], case_sensitive=False),
-    default="auc",
+    type=click.Choice(
+        ["auc", "uar", "macro_f1", "cllr", "rmse", "mae", "ccc", "pearson", "spearman", "r2"], case_sensitive=False
+    ),
+    help="[auc for two classes, uar for more, and rmse for a regression]",
 )
 @_fold_options
-def sweep(exp: Path, grid: tuple[str, ...], nested: bool, rank_by: str, **options: Any) -> None:
+def sweep(exp: Path, grid: tuple[str, ...], nested: bool, rank_by: str | None, **options: Any) -> None:
     """Rank a grid of settings by cross-validation on the training set."""
     from ivec.experiment.sweep import parse_grid, run_sweep
 
@@ -106,6 +112,7 @@ def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> N
 @click.option("--evaluate-test", is_flag=True, help="Score the test split too.")
 @click.option("--all-speech", is_flag=True, help="Only the participant is heard in recordings without speaker turns.")
 @click.option("--frontend", metavar="SPEC", help="Your own front-end, if the model was trained with it.")
+@click.option("--adapt", is_flag=True, help="Adapt the back end to this corpus's audio, without its labels.")
 @corpus_options
 @threads_option
 @device_option
@@ -120,7 +127,8 @@ def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: s
     if options["evaluate_test"]:
         wanted.append("test")
     with parallel.using(options["nj"]), on_device(options["device"]):
-        click.echo(evaluate_model(model, changes, out, wanted, all_speech=options["all_speech"], frontend=frontend))
+        asked = {name: options[name] for name in ("all_speech", "adapt")}
+        click.echo(evaluate_model(model, changes, out, wanted, frontend=frontend, **asked))
     log.info("The results and report are in %s", out)
 
 

@@ -26,6 +26,7 @@ _SHORTHANDS = {
     "extractor": "tv.extractor",
     "members": "fusion.members",
     "exclude": "corpus.exclude",
+    "target": "corpus.target",
 }
 
 
@@ -54,6 +55,7 @@ parallel_options = together(
     click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
 )
 corpus_options = together(
+    click.option("--target", metavar="COLUMN", help="The column to predict: classes or a number. [label and score]"),
     click.option("--exclude", metavar="SESSION,...", multiple=True, help="Leave these sessions out."),
     click.option("--allow-pipes", is_flag=True, help="Run the commands in wav.scp."),
     click.option("--config", type=PATH, metavar="FILE", help="Settings, in the form of EXP/config.toml."),

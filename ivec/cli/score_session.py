@@ -72,10 +72,7 @@ def main(
     if plot and plot.suffix[1:].lower() not in _PLOT_FORMATS:
         raise IvecError(f"--plot cannot write {plot}. End its name in .png, .svg or .pdf.")
     model = load(model_path, frontend=frontend)
-    corpus = model.settings.corpus
-    context = Context(
-        class_names=corpus.class_names, score_range=corpus.score_range, synthetic=model.training.synthetic
-    )
+    context = Context(target=model.settings.target, synthetic=model.training.synthetic)
     if context.synthetic:
         log.info("The model was trained on the demo corpus. %s", SYNTHETIC)
 
@@ -115,15 +112,25 @@ def _described(score: SessionScore, context: Context) -> str:
     from ivec.evaluation.labels import printable
 
     splices = f" in {score.splices} splice(s)" if score.splices else ""
-    lines = [
-        f"{printable(score.session)}: {context.class_names[score.decision]} (decision {score.decision})"
-        + (", by a model of synthetic speech" if context.synthetic else ""),
-        f"  speech          {score.speech_seconds:.1f} s{splices}, {score.speech_source}",
-        f"  llr             {score.llr:.3f}",
-    ]
+    target, lines = context.target, [f"  speech          {score.speech_seconds:.1f} s{splices}, {score.speech_source}"]
+    if score.class_index is None:
+        answer = f"{target.score_name} {score.severity:.4g}"
+    else:
+        answer = (
+            str(score.decision)
+            if target.is_multiclass
+            else f"{target.class_names[score.class_index]} (decision {score.decision})"
+        )
+    if score.llr is not None:
+        lines.append(f"  llr             {score.llr:.3f}")
     if score.calibrated_llr is not None:
         lines.append(f"  calibrated_llr  {score.calibrated_llr:.3f}")
         lines.append(f"  probability     {score.probability:.3f}, from a prior of {score.prior:.3f}")
+    for name, probability in sorted(score.probabilities.items(), key=lambda item: -item[1]):
+        lines.append(f"  {name:<15} {probability:.3f}")
     if score.severity is not None:
-        lines.append(f"  severity        {score.severity:.1f}")
-    return "\n".join(lines)
+        lines.append(f"  {target.column or 'severity':<15} {score.severity:.4g}")
+        if score.severity_low is not None:
+            lines[-1] += f", with a 90% interval of {score.severity_low:.4g} to {score.severity_high:.4g}"
+    source = ", by a model of synthetic speech" if context.synthetic else ""
+    return "\n".join(map(printable, [f"{score.session}: {answer}{source}", *lines]))

@@ -20,6 +20,7 @@ _SETTING_OF_OPTION = {
     "ivector_dim": "tv.rank",
     "frontend": "frontend.name",
     "corpus": "corpus.path",
+    "target": "corpus.target",
     "members": "fusion.members",
 }
 

@@ -1,5 +1,6 @@
 """The one place where the user's choices and all defaults become the settings in force."""
 
+import math
 from collections.abc import Sequence
 
 from ivec.config.parsing import build_settings
@@ -10,27 +11,31 @@ from ivec.frontends.specs import is_spectral, parse
 from ivec.systems.base import System
 from ivec.systems.registry import system_class
 
+SHORT_CLIP_SECONDS = 8
 _VERIFICATION = {"task": "verification", "splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1}
 
 
-def resolve_config(choices: FlatSettings, training: Sequence[Session], *, has_trials: bool = False) -> Settings:
+def resolve_config(
+    choices: FlatSettings, training: Sequence[Session], *, has_trials: bool = False, sustained: bool = False
+) -> Settings:
     """Return the settings in force. Each of these sources overrides those before it:
 
     1. the defaults in the schema;
-    2. model sizes that suit the amount of `training` speech;
+    2. splices and model sizes that suit the length and the amount of the `training` speech;
     3. the task's defaults;
     4. the front-end's defaults;
     5. the system's defaults;
     6. the settings of a pretrained extractor;
-    7. the user's `choices`.
+    7. the user's `choices`, which `with_target_defaults` has completed before the corpus was read.
 
-    The sources are worked out from last to first, since each can depend on those that override it.
+    `sustained` says that the training sessions are held vowels. The sources are worked out from last to first, since each can depend on those that override it.
     """
     system = build_system(choices)
     decided = system.extractor_defaults(choices) | choices
     decided = system.defaults(choices) | decided
     decided = _frontend_defaults(build_settings(decided)) | decided
     decided = _task_defaults(system, choices, has_trials) | decided
+    decided = _clip_defaults([] if has_trials else training, sustained) | decided
     decided = build_system(decided).corpus_defaults(training, decided) | decided
     return build_settings(decided)
 
@@ -47,6 +52,18 @@ def _frontend_defaults(settings: Settings) -> FlatSettings:
         defaults |= {"frontend.deltas": 0, "frontend.cmn": "none"}
     if any(part.built_in and part.built_in.slow for spec in settings.frontend_specs() for part in parse(spec)):
         defaults["augment.enabled"] = False
+    return defaults
+
+
+def _clip_defaults(training: Sequence[Session], sustained: bool) -> FlatSettings:
+    """Suit a study of words, sentences or vowels. A longer recording is then scored in splices of their length."""
+    defaults: FlatSettings = {}
+    lengths = sorted(session.seconds for session in training)
+    if lengths and lengths[len(lengths) // 2] < SHORT_CLIP_SECONDS:
+        seconds = float(min(math.ceil(lengths[len(lengths) * 9 // 10]), SHORT_CLIP_SECONDS))
+        defaults |= {"splice.seconds": seconds, "splice.shift": seconds / 2}
+    if sustained:  # A vowel's mean is all that there is to it, and it has one voice.
+        defaults |= {"frontend.cmn": "none", "diarization.enabled": False}
     return defaults
 
 

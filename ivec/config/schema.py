@@ -12,6 +12,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ivec.corpus.settings import AudioSettings, CorpusSettings
+from ivec.corpus.target import Target, Task
 from ivec.frontends import specs
 from ivec.frontends.settings import AugmentSettings, FrontendSettings
 
@@ -68,10 +69,12 @@ class CvSettings(Section, frozen=True):
     folds: FoldCount = 5
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 2
     seed: _Seed = 0
+    group_by: str = ""
+    """With a column's name, each fold holds out one of its values, such as one site."""
 
 
 class Settings(Section, frozen=True):
-    task: Literal["depression", "verification"] = "depression"
+    task: Task = "depression"
     system: str = "ivector"
     seed: _Seed = 0
     corpus: CorpusSettings = CorpusSettings()
@@ -93,6 +96,10 @@ class Settings(Section, frozen=True):
         "augment.transforms": _with_absolute_paths,
     }
     """For each setting that can name files, what makes its paths absolute, so that they hold from any folder."""
+
+    @property
+    def target(self) -> Target:
+        return self.corpus.target_of(self.task)
 
     def as_tree(self) -> dict[str, Any]:
         """Return the settings in force as plain values, by section."""

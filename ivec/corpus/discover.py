@@ -9,15 +9,21 @@ from pathlib import Path
 from ivec.audio.source import AudioSource
 from ivec.corpus.daic.corpus import read_daic
 from ivec.corpus.daic.layout import SYNTHETIC_MARKER, Layout
-from ivec.corpus.kaldi.corpus import data_dirs, kaldi_paths, read_kaldi
+from ivec.corpus.daic.split_files import COLUMNS as SPLIT_FILE_COLUMNS
+from ivec.corpus.daic.split_files import read_split_files
+from ivec.corpus.kaldi.corpus import data_dirs, kaldi_labels, kaldi_paths, read_kaldi
+from ivec.corpus.labels import find_column
 from ivec.corpus.leakage import shared_speakers
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import SPLITS, Corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.study import TABLE_NAME, read_study, study_paths
+from ivec.corpus.study import COLUMNS as STUDY_COLUMNS
+from ivec.corpus.study import TABLE_NAME, read_study, read_study_table, study_paths
 from ivec.corpus.survey import Survey
+from ivec.corpus.target import Task
 from ivec.errors import IvecError, listed, nearest
 from ivec.io.files import file_stamp
+from ivec.io.text_tables import Table
 from ivec.notes import describe_counts
 
 _PROBLEMS_SHOWN = 200
@@ -25,7 +31,9 @@ _FEWEST_NOTES_GROUPED = 10  # The few repairs that DAIC-WOZ needs are each recor
 _STUDY_TABLES = (TABLE_NAME, str(Path(TABLE_NAME).with_suffix(".xlsx")))
 
 
-def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Corpus:
+def read_corpus(
+    corpus: CorpusSettings, audio: AudioSettings, *, task: Task = "depression", labelled: bool = True
+) -> Corpus:
     """Read a corpus of any kind, and repair its known faults.
 
     Parameters
@@ -34,6 +42,8 @@ def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool 
         Where the corpus is, which sessions to leave out, and how to read its labels.
     audio : AudioSettings
         The sample rate and the channel that will be used.
+    task : str
+        It says whether classes are read, or a score, or both.
     labelled : bool
         Whether every session of train and dev must have a label.
 
@@ -47,7 +57,7 @@ def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool 
     IvecError
         One error lists all the corpus's problems.
     """
-    survey = survey_corpus(corpus, audio, labelled=labelled)
+    survey = survey_corpus(corpus, audio, task=task, labelled=labelled)
     if survey.problems:
         raise IvecError(_refusal(survey))
     return Corpus(
@@ -60,9 +70,11 @@ def read_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool 
     )
 
 
-def survey_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: bool = True) -> Survey:
+def survey_corpus(
+    corpus: CorpusSettings, audio: AudioSettings, *, task: Task = "depression", labelled: bool = True
+) -> Survey:
     """Read as much as can be read. Problems are recorded, not raised."""
-    survey = Survey(corpus, audio, labelled)
+    survey = Survey(corpus, audio, corpus.target_of(task), labelled)
     root = _root(corpus)
     with survey.attempt():
         match _recognise(root):
@@ -85,6 +97,28 @@ def survey_corpus(corpus: CorpusSettings, audio: AudioSettings, *, labelled: boo
         survey.refuse(f"{root} lists no sessions, or all are excluded. Add some.")
     survey.notes += [*_repair_notes(survey), *_audio_notes(survey)]
     return survey
+
+
+def outcome_cells(corpus: CorpusSettings) -> list[str]:
+    """Return the cells of the target's column, or else the labels, as they are written. No audio is read."""
+    root = _root(corpus)
+    with suppress(IvecError):  # read_corpus reports the error.
+        match _recognise(root):
+            case Layout() as layout:
+                return _cells(read_split_files(layout), SPLIT_FILE_COLUMNS, corpus) if corpus.target else []
+            case Path() as table:
+                return _cells([read_study_table(table)], STUDY_COLUMNS, corpus)
+            case _:
+                return kaldi_labels(root)
+    return []
+
+
+def _cells(tables: list[Table], known: dict[str, list[str]], corpus: CorpusSettings) -> list[str]:
+    cells = []
+    for table in tables:
+        if column := find_column(corpus.target or "label", table, known):
+            cells += [row.get(column) for row in table.rows if row.get("session") not in corpus.exclude]
+    return cells
 
 
 def corpus_stamp(corpus: CorpusSettings) -> str:
@@ -173,13 +207,14 @@ def _check_labels(survey: Survey) -> None:
     if survey.trials or not survey.labelled:
         return
     files = "spk2label or spk2score" if survey.kind == "kaldi" else "the table"
+    wanted = survey.target.column or ("score" if survey.target.is_regression else "label or score")
     for split, sessions in survey.splits.items():
-        unlabelled = [session.name for session in sessions if session.label is None]
+        unlabelled = [session.name for session in sessions if not survey.target.is_known_for(session)]
         if unlabelled and split == "test":
             survey.notes.append(f"{len(unlabelled)} test session(s) have no label: they can be scored, not evaluated.")
         elif unlabelled:
             survey.refuse(
-                f"{survey.corpus.path}: {len(unlabelled)} session(s) of {split} have no label or score: "
+                f"{survey.corpus.path}: {len(unlabelled)} session(s) of {split} have no {wanted}: "
                 f"{listed(unlabelled)}. Give them in {files}. Only `ivec run --system extractor` needs none."
             )
             if len(unlabelled) < len(sessions):

@@ -1,13 +1,15 @@
 """Reads the samples of the participant's speech from a session's recording."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
 import soxr
 
 from ivec.audio import vad
+from ivec.audio.quality import is_sustained
 from ivec.audio.reading import Recording, open_recording
 from ivec.audio.source import AudioInfo
 from ivec.corpus.session import Segment, Session
@@ -20,6 +22,7 @@ MAX_OVERSHOOT_SECONDS = 0.5
 LONGEST_SEGMENT_SECONDS = 120
 """Longer segments are split, so that memory never holds much of a recording at its own rate."""
 
+_LONGEST_BREATH_SECONDS, _SAMPLED_SESSIONS = 40, 16
 _KEPT_SAMPLES = 2**23
 _HASHED_SECONDS = 120  # An archive must be unpacked up to the last sample that is read.
 _HASHED_WINDOWS = 5
@@ -82,6 +85,35 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
     if not info.plain or info.rate != audio.rate:
         _fit_full_scale(segments)
     return Speech(segments, starts, sum(map(len, segments)) / audio.rate, left_out)
+
+
+def read_opening(session: Session, audio: AudioSettings, seconds: float) -> Speech:
+    """Read about so many seconds from the start of the speech, which an archive gives without being unpacked whole."""
+    remaining = 4 * seconds if session.needs_vad else seconds
+    segments = []
+    for segment in session.segments:
+        if remaining <= 0:
+            break
+        segments.append(Segment(segment.start, min(segment.stop, segment.start + remaining)))
+        remaining -= segment.stop - segment.start
+    try:
+        return read_speech(replace(session, segments=tuple(segments)), audio)
+    except IvecError:
+        return read_speech(session, audio)  # The speech may begin later.
+
+
+def holds_sustained_sounds(sessions: Sequence[Session], audio: AudioSettings) -> bool:
+    """Tell from a sample of the sessions whether they are held vowels, and not running speech."""
+
+    def is_held(session: Session) -> bool:
+        try:
+            return is_sustained(read_opening(session, audio, 5).segments, audio.rate)
+        except IvecError:  # Computing its features will report it.
+            return False
+
+    if not sessions or median(session.seconds for session in sessions) > _LONGEST_BREATH_SECONDS:
+        return False
+    return median(map(is_held, sessions[:: 1 + len(sessions) // _SAMPLED_SESSIONS])) > 0.5
 
 
 def recording_hash(session: Session) -> str:

@@ -7,16 +7,17 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from ivec.audio.source import AudioSource
-from ivec.corpus.labels import checked_score, label_of, parse_gender, parse_label, whole_number
+from ivec.corpus.labels import OutcomeColumns, parse_gender, require_column, whole_number
 from ivec.corpus.loading import Entry
 from ivec.corpus.survey import Survey
+from ivec.corpus.target import Target
 from ivec.errors import IvecError, listed
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import Row, Table, is_missing, read_table, simplified
 
 TABLE_NAME = "sessions.csv"
 
-_COLUMNS = {
+COLUMNS = {
     "session": ["session", "session_id"],
     "audio": ["audio", "audio_file", "audio_path"],
     "split": ["split"],
@@ -41,10 +42,17 @@ _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}
 def read_study(path: Path, survey: Survey) -> None:
     """Add each row's session to the survey, or else its problem. A mistake in the header is raised at once."""
     survey.kind = "study"
-    table = _read(path)
-    if survey.labelled and not {"label", "score"} & set(table.columns):
-        raise IvecError(f"{path} has neither a label nor a score column. Add one; it may be empty for the test split.")
-    _refuse_misnamed_columns(table)
+    table = read_study_table(path)
+    target = survey.target
+    column = require_column(target.column, table, COLUMNS, "--target") if target.column else None
+    outcomes = OutcomeColumns.of(table, column, target)
+    if survey.labelled:
+        _require_outcome(table, outcomes, target)
+    not_confounds = {
+        *outcomes,
+        *(require_column(name, table, COLUMNS, "corpus.outcomes") for name in survey.corpus.outcomes),
+    }
+    _refuse_misnamed_columns(table, not_confounds)
     entries = []
     first_lines: dict[str, int] = {}
     for row in table.rows:
@@ -58,8 +66,8 @@ def read_study(path: Path, survey: Survey) -> None:
                     raise IvecError(
                         f"{table.where(row)} repeats {table.row_noun} {first_line}'s name. Give each session its own."
                     )
-                entries.append((_split(table, row), _entry(table, row, survey)))
-    _note_labels([entry for _, entry in entries], table, survey)
+                entries.append((_split(table, row), _entry(table, row, outcomes, not_confounds, target)))
+    survey.notes += _label_notes([entry for _, entry in entries], outcomes.label in table.columns, target)
     survey.files = {"audio": len(entries), "transcript": sum(bool(entry.transcripts) for _, entry in entries)}
     survey.load(entries)
 
@@ -67,15 +75,15 @@ def read_study(path: Path, survey: Survey) -> None:
 def study_paths(path: Path) -> Iterator[str]:
     """Yield the path of the table and of every file that it lists."""
     yield str(path)
-    table = _read(path)
+    table = read_study_table(path)
     for row in table.rows:
         if row.get("audio"):
             yield _located(table, row.get("audio"))
         yield from _transcript_paths(table, row)
 
 
-def _read(path: Path) -> Table:
-    table = read_table(StoredFile(str(path)), _COLUMNS, ["session", "audio"])
+def read_study_table(path: Path) -> Table:
+    table = read_table(StoredFile(str(path)), COLUMNS, ["session", "audio"])
     # pandas writes a column of whole numbers as 301.0, 302.0 and so on if the column ever had a gap.
     for column in ("session", "speaker"):
         if all(name.endswith(".0") for name in table.values(column)):
@@ -84,13 +92,18 @@ def _read(path: Path) -> Table:
     return table
 
 
-def _refuse_misnamed_columns(table: Table) -> None:
+def _require_outcome(table: Table, outcomes: OutcomeColumns, target: Target) -> None:
+    usable = [outcomes.label] if target.cutoff is None and not target.is_regression else outcomes
+    if not set(usable) & set(table.columns):
+        lack = "neither a label nor a score column" if all(usable) and len(usable) > 1 else f"no {max(usable)} column"
+        raise IvecError(f"{table.file} has {lack}. Add one, or name the column to predict with --target.")
+
+
+def _refuse_misnamed_columns(table: Table, outcomes: set[str]) -> None:
     """If a misnamed column were kept as an extra one, an interviewer could be scored or a speaker could leak."""
-    absent = [
-        column for column in ("speaker", "transcript", "split", "channel", "label") if column not in table.columns
-    ]
+    absent = {"speaker", "transcript", "split", "channel", *(outcomes & {"label"})} - set(table.columns)
     for column in table.columns:
-        if column in _COLUMNS:
+        if column in COLUMNS or column in outcomes:
             continue
         name, values = simplified(column), table.values(column)
         if name.removesuffix("id") in _PERSON_HEADINGS and 2 < len(set(values)) < len(values):
@@ -142,13 +155,12 @@ def _channel(text: str, where: str) -> int | None:
     return _CHANNELS[text]
 
 
-def _entry(table: Table, row: Row, survey: Survey) -> Entry:
-    corpus, where = survey.corpus, table.where(row)
+def _entry(table: Table, row: Row, outcomes: OutcomeColumns, not_confounds: set[str], target: Target) -> Entry:
+    where = table.where(row)
     for column in ("audio", "speaker"):
         if column in table.columns and not row.get(column):
             raise IvecError(f"{where} has no {column}. Fill it in.")
-    label = parse_label(row.get("label"), corpus, where)
-    score = checked_score(table.number(row, "score"), corpus, where)
+    label, score = outcomes.read(table, row, target)
     transcript_speaker = row.get("transcript_speaker")
     return Entry(
         name=row.get("session"),
@@ -157,21 +169,21 @@ def _entry(table: Table, row: Row, survey: Survey) -> Entry:
         transcripts=tuple(StoredFile(path) for path in _transcript_paths(table, row)),
         transcript_speaker="" if is_missing(transcript_speaker) else transcript_speaker,
         participant_option="the transcript_speaker column" if transcript_speaker else Entry.participant_option,
-        label=label_of(score, corpus) if label is None else label,
+        label=target.label_of(score) if label is None else label,
         score=score,
-        gender=parse_gender(row.get("gender"), where),
-        extras={column: row.get(column) for column in table.columns if column not in _COLUMNS},
+        gender=None if "gender" in not_confounds else parse_gender(row.get("gender"), where),
+        extras={name: row.get(name) for name in table.columns if name not in COLUMNS and name not in not_confounds},
     )
 
 
-def _note_labels(entries: list[Entry], table: Table, survey: Survey) -> None:
+def _label_notes(entries: list[Entry], has_labels: bool, target: Target) -> Iterator[str]:
     """Tell the user where the labels come from, and which of them contradict their scores."""
-    cutoff = survey.corpus.cutoff
-    if "label" not in table.columns:
-        survey.notes.append(f"Labels come from the scores: {cutoff:g} or more is {survey.corpus.class_names[1]!r}.")
-    differing = [entry.name for entry in entries if label_of(entry.score, survey.corpus) not in (None, entry.label)]
-    if differing:
-        survey.notes.append(
-            f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {cutoff:g}: "
+    if target.cutoff is None:
+        return
+    if not has_labels:
+        yield f"Labels come from the scores: {target.cutoff:g} or more is {target.class_names[1]!r}."
+    if differing := [entry.name for entry in entries if target.label_of(entry.score) not in (None, entry.label)]:
+        yield (
+            f"Kept {len(differing)} label(s) that differ from the score at a cut-off of {target.cutoff:g}: "
             f"{listed(differing)}."
         )

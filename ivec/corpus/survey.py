@@ -13,6 +13,7 @@ from ivec.corpus.loading import Entry, Loaded, load
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
+from ivec.corpus.target import Target
 from ivec.errors import IvecError
 from ivec.notes import SessionNotes
 from ivec.parallel import thread_map
@@ -27,6 +28,7 @@ class Survey:
 
     corpus: CorpusSettings
     audio: AudioSettings
+    target: Target
     labelled: bool = True
     """If this is true, train and dev must have labels."""
     kind: str = ""

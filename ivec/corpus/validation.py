@@ -3,31 +3,30 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ivec.audio.quality import Quality
+from ivec.audio.quality import Quality, SpeechLimits
 from ivec.corpus.daic.layout import table_name
 from ivec.corpus.discover import survey_corpus
 from ivec.corpus.leakage import shared_recordings, speaker_groups
 from ivec.corpus.problems import Problem, say_once
-from ivec.corpus.session import Segment, Session
+from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
-from ivec.corpus.speech import read_speech, recording_hash
+from ivec.corpus.speech import read_opening, recording_hash
 from ivec.corpus.survey import Survey
 from ivec.corpus.tables.columns import COLUMNS
 from ivec.corpus.tables.feature_files import attach_tables, is_expected
 from ivec.corpus.tables.matrices import is_empty
-from ivec.corpus.target import DEFAULT_FOLDS, Target, check_enough_speakers
 from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
+from ivec.survey.target import DEFAULT_FOLDS, Target, Task, check_enough_speakers
 
 _SAMPLED_SECONDS = 30
-_SAMPLED_SECONDS_BEFORE_VAD = 120
 _SIGNIFICANT_Z = 2.8  # This is a two-sided p of 0.005, since several properties are compared.
 _LEAST_AUC = 0.65
 _LEAST_DIFFERENCE = {"bandwidth": 250.0, "level": 1.0}
@@ -63,7 +62,7 @@ class Findings:
                 f"  {split}: {summary['sessions']} sessions of {summary['speakers']} speakers, "
                 f"{summary['hours']:.2f} h of audio, {summary['segment_hours']:.2f} h in segments"
             )
-            lines += [f"    {topic}: {_counted(summary[topic])}" for topic in ("classes", "genders")]
+            lines += [f"    {topic}: {_counted(summary[topic])}" for topic in ("classes", "genders") if summary[topic]]
         if self.files:
             lines.append(f"  files: {_counted(self.files)}")
         if self.splits:
@@ -78,16 +77,14 @@ class _Measurement(NamedTuple):
     """Holds what the opening of one session shows."""
 
     recording_hash: str
-    bandwidth: float = 0
-    level: float = 0
-    warning: str = ""
-    """If the audio does not sound like speech, this says why."""
+    quality: Quality | None = None
 
 
 def check_corpus(
     corpus: CorpusSettings,
     audio: AudioSettings,
     *,
+    task: Task = "depression",
     cv_folds: int = DEFAULT_FOLDS,
     training_folds: Sequence[int] = (DEFAULT_FOLDS,),
 ) -> Findings:
@@ -99,10 +96,12 @@ def check_corpus(
         Where the corpus is, which sessions to leave out, and how to read its labels.
     audio : AudioSettings
         How the recordings will be read.
+    task : str
+        It says whether classes are read, or a score, or both.
     cv_folds, training_folds
         The folds that a run will make, as in `target.check_enough_speakers`.
     """
-    survey = survey_corpus(corpus, audio)
+    survey = survey_corpus(corpus, audio, task=task)
     measurements = _measure_sessions(survey)
     hashes = {name: measurement.recording_hash for name, measurement in measurements.items()}
     _check_shared_recordings(survey, hashes)
@@ -113,18 +112,18 @@ def check_corpus(
             with survey.attempt():
                 groups = speaker_groups(survey.splits.get("train", []), hashes)
                 check_enough_speakers(
-                    survey.splits, corpus.target, cv_folds=cv_folds, training_folds=training_folds, groups=groups
+                    survey.splits, survey.target, cv_folds=cv_folds, training_folds=training_folds, groups=groups
                 )
         warnings += _quality_warnings(measurements)
         # The test split's labels must not steer any choice.
         development = [*survey.splits.get("train", []), *survey.splits.get("dev", [])]
-        warnings += _confounds(development, measurements, corpus.target)
+        warnings += _confounds(development, measurements, survey.target)
     return Findings(
         path=corpus.path,
         kind=survey.kind,
         synthetic=survey.synthetic,
         official=survey.official,
-        splits={split: _summary(sessions, corpus.target) for split, sessions in survey.splits.items()},
+        splits={split: _summary(sessions, survey.target) for split, sessions in survey.splits.items()},
         files=survey.files,
         tables=table_counts,
         notes=survey.notes,
@@ -139,7 +138,7 @@ def _counted(counts: dict[str, int]) -> str:
 
 
 def _summary(sessions: Sequence[Session], target: Target) -> dict[str, Any]:
-    labels = [session.label for session in sessions]
+    labels = [] if target.is_regression else [session.label for session in sessions]
     classes = Counter("unlabelled" if label is None else target.class_names[label] for label in labels)
     genders = Counter(_GENDER_NAMES[session.gender] for session in sessions)
     return {
@@ -171,34 +170,21 @@ def _measure_sessions(survey: Survey) -> dict[str, _Measurement]:
 
 
 def _measure(session: Session, audio: AudioSettings, *, with_quality: bool) -> _Measurement:
-    try:
-        speech = read_speech(_opening(session), audio)
-    except IvecError:
-        speech = read_speech(session, audio)  # The speech may begin later.
+    speech = read_opening(session, audio, _SAMPLED_SECONDS)
     if not with_quality:
         return _Measurement(recording_hash(session))
-    quality, warning = Quality.of(speech.segments, audio.rate), ""
-    try:
-        quality.check(f"Session {session.name}", expected_bandwidth=0)
-    except IvecError as error:
-        warning = str(error)
-    return _Measurement(recording_hash(session), quality.bandwidth, quality.level, warning)
-
-
-def _opening(session: Session) -> Session:
-    """Keep the session's first stretch of speech, which an archive gives without being unpacked to its end."""
-    remaining: float = _SAMPLED_SECONDS_BEFORE_VAD if session.needs_vad else _SAMPLED_SECONDS
-    segments = []
-    for segment in session.segments:
-        if remaining <= 0:
-            break
-        segments.append(Segment(segment.start, min(segment.stop, segment.start + remaining)))
-        remaining -= segment.stop - segment.start
-    return replace(session, segments=tuple(segments))
+    return _Measurement(recording_hash(session), Quality.of(speech.segments, audio.rate))
 
 
 def _quality_warnings(measurements: Mapping[str, _Measurement]) -> list[str]:
-    warnings = [Problem(measured.warning, name) for name, measured in measurements.items() if measured.warning]
+    """Name the sessions that a model of this corpus would refuse."""
+    qualities = {name: measured.quality for name, measured in measurements.items() if measured.quality}
+    limits, warnings = SpeechLimits.of(list(qualities.values())), []
+    for name, quality in qualities.items():
+        try:
+            quality.check(f"Session {name}", limits)
+        except IvecError as error:
+            warnings.append(Problem(str(error), name))
     return say_once(warnings, names=measurements)
 
 
@@ -245,13 +231,14 @@ def _check_tables(sessions: Sequence[Session], root: Path) -> tuple[dict[str, in
 
 def _confounds(sessions: Sequence[Session], measurements: Mapping[str, _Measurement], target: Target) -> Iterator[str]:
     """Warn of properties of the recordings from which a model could tell the classes apart without the voice."""
-    sessions = [session for session in sessions if session.label is not None and session.name in measurements]
+    qualities = {name: measured.quality for name, measured in measurements.items() if measured.quality}
+    sessions = [session for session in sessions if session.label is not None and session.name in qualities]
     in_second_class = np.array([session.label for session in sessions], bool)
     if in_second_class.all() or not in_second_class.any():
         return
     properties = {
-        ("bandwidth", "Hz"): np.array([measurements[session.name].bandwidth for session in sessions]),
-        ("level", "dBFS"): np.array([measurements[session.name].level for session in sessions]),
+        ("bandwidth", "Hz"): np.array([qualities[session.name].bandwidth for session in sessions]),
+        ("level", "dBFS"): np.array([qualities[session.name].level for session in sessions]),
         ("length", "s"): np.array([session.duration for session in sessions]),
         ("length of the segments", "s"): np.array([session.seconds for session in sessions]),
     }

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ivec.corpus.target import Target
+
 METRIC_NAMES = {
     "auc": "AUC",
+    "uar": "UAR",
     "macro_f1": "macro F1",
     "weighted_f1": "weighted F1",
     "sensitivity": "sensitivity",
@@ -14,10 +17,12 @@ METRIC_NAMES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "ccc": "CCC",
+    "pearson": "Pearson's r",
+    "spearman": "Spearman's ρ",
+    "r2": "R²",
+    "coverage": "coverage of the 90% interval",
 }
 SEVERITY_NAMES = {"rmse": "RMSE", "mae": "MAE", "class_accuracy": "class accuracy", "class_f1": "class F-score"}
-HEADLINE = ("auc", "macro_f1", "cllr", "rmse")
-"""The metrics that a short table shows."""
 GENDERS = {"f": "female", "m": "male"}
 ABSENT = "-"
 """What a cell shows in place of a value that is undefined."""
@@ -26,6 +31,13 @@ CLASSES_NOTE = (
     "The constant answer is the training mean, or the majority class."
 )
 INTERVALS_NOTE = "Brackets hold 95% intervals over speakers."
+
+
+def headline(target: Target) -> tuple[str, ...]:
+    """Return the metrics that a short table shows. The first is the one that is tested against chance."""
+    if target.is_regression:
+        return "pearson", "r2", "rmse", "mae"
+    return ("uar", "auc", "macro_f1", "cllr", "rmse") if target.is_multiclass else ("auc", "macro_f1", "cllr", "rmse")
 
 
 def metric_name(metric: str) -> str:

@@ -6,6 +6,7 @@ import msgspec
 
 from ivec.config.parsing import build_settings, read_config, to_toml
 from ivec.config.schema import FlatSettings, Settings
+from ivec.config.target_defaults import TARGET_SETTINGS
 from ivec.errors import IvecError
 from ivec.experiment import upgrade
 from ivec.experiment.folder import Folder
@@ -24,6 +25,15 @@ def remembered_choices(folder: Folder) -> FlatSettings:
     config = _as_stored(read_config(folder.config))
     kept = {name: value for name, value in state.choices.items() if name in config or name not in state.written}
     return kept | {name: value for name, value in config.items() if value != state.written.get(name)}
+
+
+def updated_choices(folder: Folder, changes: FlatSettings) -> FlatSettings:
+    """Return the stored choices with a command's changes. What described the old target does not carry over."""
+    choices = remembered_choices(folder)
+    old_target = choices.get("corpus.target", "")
+    if changes.get("corpus.target", old_target) != old_target:
+        choices = {name: value for name, value in choices.items() if name not in TARGET_SETTINGS}
+    return choices | changes
 
 
 def remember(folder: Folder, settings: Settings, choices: FlatSettings) -> None:

@@ -44,10 +44,10 @@ def _scores(name: str, request: Request, plan: Plan, cv: CvSettings | None) -> d
         log.info("Cross-validating %s; --no-cv compares on dev alone", name)
         is_cached = False
     with nullcontext() if is_cached else working_in(request):
-        scores = {"dev": [score_split(plan, "dev")]} if "dev" in plan.features else {}
+        scores = {"dev": [pooled(plan.checks.applied_to([score_split(plan, "dev")]))]} if "dev" in plan.features else {}
         if cv:
             (repeats,) = validation.run(folds)
-            scores["cv"] = [pooled(repeat) for repeat in repeats]
+            scores["cv"] = [pooled(plan.checks.applied_to(repeat)) for repeat in repeats]
     return scores
 
 

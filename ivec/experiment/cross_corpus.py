@@ -1,7 +1,11 @@
 """`ivec evaluate`: a trained model on another corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
 
 from ivec import cache
 from ivec.audio.source import AudioSource
@@ -16,35 +20,71 @@ from ivec.diarization.study import diarize_all
 from ivec.diarization.training import train_diarizer
 from ivec.diarization.turn_files import TurnFiles
 from ivec.errors import IvecError, listed
-from ivec.evaluation.predictions import Round, Scored
+from ivec.evaluation.checks import Checks
+from ivec.evaluation.predictions import Round
 from ivec.experiment.data import Splits, write_turns
-from ivec.experiment.diarizing import Attribution, attribute, needs_diarizing
+from ivec.experiment.diarizing import Attribution, attribute
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import versions
 from ivec.experiment.publishing import RESULT_FILES, install_files
 from ivec.experiment.results import write_results
 from ivec.io import atomic
+from ivec.models.folds import speaker_weights
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.context import Context
+from ivec.systems.calibration import Scores
 from ivec.systems.model import Model
 from ivec.systems.model_file import load
+from ivec.systems.people import RawRow
 
+if TYPE_CHECKING:
+    from ivec.systems.ivector import IVectorScorer
+
+FEWEST_SPEAKERS_TO_ADAPT = 5
 _MARKER = ".ivec-evaluation"
 
+Refusals = dict[str, dict[str, str]]
+"""Why sessions are left out, by split and name."""
 
-def _score(model: Model, channel: int | str | None, sessions: Sequence[Session]) -> list[Scored]:
-    def attempt(session: Session) -> Scored | str:
+
+def _adapted(model: Model, channel: int | str | None, sessions: Sequence[Session]) -> Model:
+    """Centre the i-vectors on the new corpus. No label is read."""
+
+    def mean_ivector(session: Session) -> np.ndarray | None:
         try:
-            return Scored(session, model.score_features(session, model.compute_features(session, channel, [])))
+            return scorer.raw_ivectors(model.compute_features(session, channel, []).streams[0].frames).mean(axis=0)
+        except IvecError:  # Scoring will say why.
+            return None
+
+    scorer = cast("IVectorScorer", model.scorer)
+    found = track(thread_map(mean_ivector, sessions), "Adaptation", len(sessions))
+    accepted = [(session, mean) for session, mean in zip(sessions, found, strict=True) if mean is not None]
+    speakers = [session.speaker for session, _ in accepted]
+    if len(set(speakers)) < FEWEST_SPEAKERS_TO_ADAPT:
+        raise IvecError(
+            f"--adapt needs usable audio of {FEWEST_SPEAKERS_TO_ADAPT} speakers or more, and there are "
+            f"{len(set(speakers))}. With fewer it would remove their own traits. Leave it out."
+        )
+    normaliser = scorer.normaliser.adapted(np.array([mean for _, mean in accepted]), speaker_weights(speakers))
+    return replace(model, scorer=replace(scorer, normaliser=normaliser))
+
+
+def _score(model: Model, channel: int | str | None, sessions: Sequence[Session], refusals: Mapping[str, str]) -> Round:
+    """Score what `score-session` would accept. `refusals` are of sessions that were left out before."""
+
+    def attempt(session: Session) -> RawRow | str:
+        try:
+            return model.raw_row(session, model.compute_features(session, channel, []))
         except IvecError as error:
-            return f"- {session.name}: {error}"
+            return str(error)
 
     outcomes = list(track(thread_map(attempt, sessions), "Sessions", len(sessions)))
-    problems = [outcome for outcome in outcomes if isinstance(outcome, str)]
-    if problems:
-        raise IvecError("\n".join(["Some sessions cannot be scored. Mend them, or name them in --exclude:", *problems]))
-    return [outcome for outcome in outcomes if isinstance(outcome, Scored)]
+    rows = [outcome for outcome in outcomes if isinstance(outcome, RawRow)]
+    refused = {session.name: why for session, why in zip(sessions, outcomes, strict=True) if isinstance(why, str)}
+    calibrator = model.calibrator
+    scores = Scores([calibrator.apply(*row) for row in rows], calibrator.apply_to_people(rows), {**refusals, **refused})
+    return Round.of([], sessions, scores)
 
 
 def _check_unheard(model: Model, path: Path, sessions: Sequence[Session]) -> None:
@@ -56,31 +96,34 @@ def _check_unheard(model: Model, path: Path, sessions: Sequence[Session]) -> Non
         )
 
 
-def _find_participants(model: Model, settings: Settings, splits: Splits, out: Path) -> Attribution:
-    """Diarize the sessions that have no speaker turns, as `score-session` would.
+def _find_participants(model: Model, settings: Settings, splits: Splits, out: Path) -> tuple[Attribution, Refusals]:
+    """Diarize the sessions that have no speaker turns, or leave them out, as `score-session` would.
 
     No interviewer is learned from the corpus. Only a model that holds no diarizer gets one from its unlabelled audio.
     """
-    sessions = [session for sessions in splits.values() for session in sessions]
-    without_turns = [session for session in sessions if session.speech_source == "unattributed"]
     clips, channel = [AudioSource(path) for path in settings.diarization.interviewers], settings.audio.channel
-    wanted = [session for session in without_turns if needs_diarizing(session)]
-    if not (settings.diarization.enabled or clips):
-        wanted = [session for session in wanted if session.chosen_voice]
-    whole = sorted({session.name for session in without_turns} - {session.name for session in wanted})
-    if whole and model.training.speech_source == "turns":
-        raise IvecError(
-            f"{len(whole)} session(s) have no transcript with speaker turns and are not diarized, and this model was "
-            f"trained on the participant's turns: {listed(whole)}. Add their transcripts to the corpus, or pass "
-            "--all-speech if nobody else is heard."
-        )
+    wanted: list[Session] = []
+    refusals: Refusals = {split: {} for split in splits}
+    for split, sessions in splits.items():
+        for session in (session for session in sessions if session.speech_source == "unattributed"):
+            try:
+                if model.diarizes(session, enabled=settings.diarization.enabled, has_clips=bool(clips)):
+                    wanted.append(session)
+            except IvecError as error:
+                refusals[split][session.name] = str(error)
+    splits = {
+        split: [part for part in sessions if part.name not in refusals[split]] for split, sessions in splits.items()
+    }
     if not wanted:
-        return Attribution(splits)
+        return Attribution(splits), refusals
     recordings = [session.audio for session in wanted]
     diarizer = with_clips(model.diarizer or train_diarizer(recordings, channel), clips)
     found = diarize_all(diarizer, recordings, channel, settings.diarization.speakers)
     by_name = {session.name: diarization for session, diarization in zip(wanted, found, strict=True)}
-    return attribute(splits, diarizer, by_name, TurnFiles(out / "diarization"))
+    attribution = attribute(splits, diarizer, by_name, TurnFiles(out / "diarization"))
+    if model.diarizer is None:
+        attribution.notes.append("The model holds no diarizer, so one was learned from this corpus's unlabelled audio.")
+    return attribution, refusals
 
 
 def _subject(model: Path, corpus: str) -> str:
@@ -95,7 +138,14 @@ def default_folder(model: Path, corpus: str) -> Path:
 
 
 def evaluate_model(
-    path: Path, changes: FlatSettings, out: Path, splits: Sequence[str], *, all_speech: bool, frontend: str | None
+    path: Path,
+    changes: FlatSettings,
+    out: Path,
+    splits: Sequence[str],
+    *,
+    all_speech: bool,
+    frontend: str | None,
+    adapt: bool = False,
 ) -> str:
     """Write the results and the report, and return the summary. Train and dev, both unseen, are pooled."""
     if fixed := [name for name in changes if not name.startswith(("corpus.", "diarization.", "audio.channel"))]:
@@ -104,9 +154,13 @@ def evaluate_model(
         )
     refuse_unless_ours(out, _MARKER, changes["corpus.path"])
     model = load(path, frontend=frontend)
-    model.check_classifies()
+    model.check_scores_sessions()
     settings = build_settings(model.settings.as_flat() | changes)
-    corpus = read_corpus(settings.corpus, settings.audio)
+    if adapt and not model.system.embeds_ivectors:
+        raise IvecError(f"--adapt centres i-vectors, which {model.settings.system} does not score. Leave it out.")
+    if len(settings.target.class_names) != len(model.settings.target.class_names):
+        raise IvecError("corpus.class_names must give a name to each of the model's classes, in the model's order.")
+    corpus = read_corpus(settings.corpus, settings.audio, task=settings.task)
     pooled = [split for split in ("train", "dev") if split in splits and split in corpus.splits]
     groups = {
         "dev": [session for split in pooled for session in corpus.splits[split]],
@@ -117,7 +171,9 @@ def evaluate_model(
         raise IvecError(f"{settings.corpus.path} has no sessions in {' or '.join(splits)}. Choose with --split.")
     _check_unheard(model, path, [*groups.get("dev", ()), *groups.get("test", ())])
     try:
-        attribution = Attribution(groups) if all_speech else _find_participants(model, settings, groups, out)
+        attribution, refusals = (
+            (Attribution(groups), {}) if all_speech else _find_participants(model, settings, groups, out)
+        )
     finally:
         if (out / "diarization").exists():  # A refusal may have written turns, and the next attempt must find them.
             (out / _MARKER).touch()
@@ -125,19 +181,23 @@ def evaluate_model(
         part for sessions in attribution.splits.values() for part in sessions if part.speech_source == "diarized"
     ]
     _check_unheard(model, path, diarized)  # Their hashes now ignore a study's channel, as they did in training.
-    rounds = {}
-    for name, sessions in attribution.splits.items():
-        if kinds := model.system.tables:
-            sessions = attach_tables(sessions, kinds, [Path(settings.corpus.path)])
-        rounds[name] = [[Round([], _score(model, changes.get("audio.channel"), sessions))]]
+    groups, channel, notes = attribution.splits, changes.get("audio.channel"), [*corpus.notes, *attribution.notes]
+    if kinds := model.system.tables:
+        groups = {name: attach_tables(part, kinds, [Path(settings.corpus.path)]) for name, part in groups.items()}
+    if adapt:
+        model = _adapted(model, channel, [session for sessions in groups.values() for session in sessions])
+        notes.append(
+            "The back end was adapted to this corpus: its i-vectors were centred on the mean of all these sessions, "
+            "without their labels. That assumes a mix of people like that of the training set."
+        )
+    model = replace(model, calibrator=model.calibrator.with_class_names(settings.target.class_names))
+    rounds = {name: [[_score(model, channel, part, refusals.get(name, {}))]] for name, part in groups.items()}
 
-    notes = [*corpus.notes, *attribution.notes]
     if len(pooled) > 1:
         notes.append("The model has heard neither train nor dev, so both stand under dev.")
     context = Context(
         title=f"{path.resolve().parent.name} on {Path(settings.corpus.path).name}",
-        class_names=settings.corpus.class_names,
-        score_range=settings.corpus.score_range,
+        target=settings.target,
         synthetic=corpus.synthetic or model.training.synthetic,
         notes=notes,
         diarized=attribution.rows,
@@ -147,6 +207,6 @@ def evaluate_model(
     atomic.write(out / _MARKER, _subject(path, settings.corpus.path))
     write_turns(out / "diarization", attribution.rttms, attribution.rows)
     with atomic.staging(out) as staged:
-        write_results(rounds, context, staged / "results", staged / "report.html")
+        write_results(rounds, context, Checks(), staged / "results", staged / "report.html", extra={"adapted": adapt})
         install_files(staged, out, RESULT_FILES)
     return (out / "results" / "summary.txt").read_text(encoding="utf-8")

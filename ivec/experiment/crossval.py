@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ivec.cache import Step, digest
 from ivec.config.schema import CvSettings
-from ivec.errors import IvecError
+from ivec.corpus.columns import categories_of, column_named, natural_order
+from ivec.errors import IvecError, listed
 from ivec.evaluation.predictions import Round, Scored
 from ivec.experiment.plan import Plan
 from ivec.frontends.store import Features
@@ -15,8 +16,10 @@ from ivec.io import atomic
 from ivec.parallel import sum_shards
 from ivec.progress import track
 from ivec.systems.base import System
-from ivec.systems.calibration import CalibratedTraining, StoredScores
+from ivec.systems.calibration import CalibratedTraining, Scores
 from ivec.systems.training_set import TrainingSet
+
+MAX_GROUPS = 200
 
 
 class Contender(NamedTuple):
@@ -29,6 +32,7 @@ class Contender(NamedTuple):
 class Fold(NamedTuple):
     training: TrainingSet
     held_out: TrainingSet
+    name: str
 
 
 Repeats = Sequence[Sequence[Fold]]
@@ -36,24 +40,50 @@ Repeats = Sequence[Sequence[Fold]]
 
 def make_folds(data: TrainingSet, options: CvSettings) -> list[list[Fold]]:
     """Return the folds of each repeat."""
-    return [
-        [Fold(*pair) for pair in data.split(options.folds, options.seed * 2**16 + repeat)]
-        for repeat in range(options.repeats)
-    ]
+    if options.group_by:
+        return [_folds_by_column(data, options.group_by)]
+    splits = (data.split(options.folds, options.seed * 2**16 + repeat) for repeat in range(options.repeats))
+    return [[Fold(*pair, str(number)) for number, pair in enumerate(pairs, 1)] for pairs in splits]
+
+
+def _folds_by_column(data: TrainingSet, heading: str) -> list[Fold]:
+    """Hold out one value of a column at a time. Whoever has a session there is not trained on in that fold."""
+    column = column_named(heading, data.sessions, "--group-by")
+    cells = categories_of(data.sessions, column)
+    if blank := [session.name for session, cell in zip(data.sessions, cells, strict=True) if not cell]:
+        raise IvecError(f"{len(blank)} session(s) have no {column}: {listed(blank)}. Fill it in, or use --exclude.")
+    if not 2 <= len(set(cells)) <= MAX_GROUPS:
+        raise IvecError(
+            f"--group-by holds out each value of {column} in turn, and needs 2 to {MAX_GROUPS} of them. "
+            f"The training set has {len(set(cells))}. Choose another column."
+        )
+    rows, folds = list(zip(data.sessions, data.people, cells, strict=True)), []
+    for value in sorted(set(cells), key=natural_order):
+        held_out = [session for session, _, cell in rows if cell == value]
+        present = {person for _, person, cell in rows if cell == value}
+        kept = [session for session, person, _ in rows if person not in present]
+        folds.append(Fold(replace(data, sessions=kept), replace(data, sessions=held_out), value))
+    return folds
 
 
 def experiment_folds(plan: Plan) -> list[list[Fold]]:
     return make_folds(plan.training_set, plan.settings.cv)
 
 
-def score_fold(trained: CalibratedTraining, held_out: TrainingSet) -> StoredScores:
-    return StoredScores(trained.score(trained.data.features, held_out.sessions))
+def score_fold(trained: CalibratedTraining, held_out: TrainingSet) -> Scores:
+    return trained.score(trained.data.features, held_out.sessions)
 
 
 def check_cross_validation(plan: Plan) -> None:
-    if not plan.system.classifies:
-        raise IvecError(f"{plan.folder.path} {plan.system.other_job}, and cross-validation needs two classes.")
+    if not plan.system.scores_sessions:
+        raise IvecError(f"{plan.folder.path} {plan.system.other_job}, and cross-validation needs classes or scores.")
     plan.check_trainable(cross_validated=True)
+    if column := plan.settings.cv.group_by:
+        for fold in experiment_folds(plan)[0]:
+            try:
+                plan.check_enough_speakers({"train": fold.training.sessions, "dev": fold.held_out.sessions})
+            except IvecError as error:
+                raise IvecError(f"{column} {fold.name} and its speakers cannot be held out. {error}") from None
     plan.check_no_overlap("train")
 
 
@@ -72,11 +102,13 @@ class CrossValidation:
     def _store_of(self, fold: Fold) -> Path:
         return self.store / f"fold-{digest(fold.training.speech.names)}"
 
-    def _scores_step(self, contender: Contender, fold: Fold) -> Step[StoredScores]:
-        training, held_out = (replace(side, store=self._store_of(fold), features=contender.features) for side in fold)
+    def _scores_step(self, contender: Contender, fold: Fold) -> Step[Scores]:
+        training, held_out = (
+            replace(side, store=self._store_of(fold), features=contender.features) for side in fold[:2]
+        )
         return Step(self.scores_folder, "scores", score_fold, CalibratedTraining(contender.system, training), held_out)
 
-    def _steps(self, repeats: Repeats) -> list[Step[StoredScores]]:
+    def _steps(self, repeats: Repeats) -> list[Step[Scores]]:
         folds = [fold for repeat in repeats for fold in repeat]
         return [self._scores_step(contender, fold) for fold in folds for contender in self.contenders]
 
@@ -109,9 +141,8 @@ class CrossValidation:
         ]
 
     def _round(self, contender: Contender, fold: Fold) -> Round:
-        scores = self._scores_step(contender, fold).load().scores
-        scored = [Scored(*pair) for pair in zip(fold.held_out.sessions, scores, strict=True)]
-        return Round(fold.training.sessions, scored)
+        scores = self._scores_step(contender, fold).load()
+        return Round.of(fold.training.sessions, fold.held_out.sessions, scores, fold.name)
 
 
 def cross_validate(plan: Plan) -> list[list[Round]]:

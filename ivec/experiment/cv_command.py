@@ -2,16 +2,15 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
-from ivec.evaluation.evaluate import evaluate
-from ivec.evaluation.labels import HEADLINE, metric_name
+from ivec.evaluation.labels import headline, metric_name
 from ivec.experiment.crossval import Contender, CrossValidation, check_cross_validation, experiment_folds
 from ivec.experiment.experiment import Experiment, working_in
+from ivec.experiment.plan import Plan
 from ivec.experiment.request import Request
-from ivec.experiment.results import cv_publication, cv_step, results_publication
+from ivec.experiment.results import Rounds, cv_publication, cv_step, results_publication
 from ivec.experiment.run import run_stage
 from ivec.report.table import Table
 from ivec.systems.base import System
@@ -31,7 +30,7 @@ def cross_validation(request: Request, seeds: int) -> str:
             # The augmented copies keep the experiment's seed, so that the features are reused.
             contenders = [Contender(_reseeded(plan.system, offset), plan.features["train"]) for offset in range(seeds)]
             rounds = CrossValidation.of(plan, contenders).run(experiment_folds(plan))
-            by_seed = _headline_by_seed([evaluate(repeats) for repeats in rounds]) if seeds > 1 else {}
+            by_seed = _headline_by_seed(rounds, plan) if seeds > 1 else {}
             cv_publication(plan).publish(cv_step(plan, {"seeds": by_seed} if by_seed else None))
         if not plan.data.has_changed and all(map(experiment.is_done, list(Stage)[Stage.FEATURES : Stage.SCORE])):
             results_publication(plan).make()
@@ -45,8 +44,9 @@ def _reseeded(system: System, offset: int) -> System:
     return type(system)(settings, [_reseeded(member, offset) for member in system.members])
 
 
-def _headline_by_seed(results: Sequence[dict[str, Any]]) -> dict[str, list[float]]:
-    by_metric = {name: [metrics[name] for metrics in results] for name in HEADLINE}
+def _headline_by_seed(rounds: Sequence[Rounds], plan: Plan) -> dict[str, list[float]]:
+    results = [plan.measure(repeats) for repeats in rounds]
+    by_metric = {name: [metrics[name] for metrics in results] for name in headline(plan.settings.target)}
     return {name: values for name, values in by_metric.items() if None not in values}
 
 

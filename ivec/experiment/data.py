@@ -19,6 +19,8 @@ from ivec.corpus.kaldi.writing import read_data_dir, write_data_dir
 from ivec.corpus.leakage import check_no_shared_speakers
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.settings import CorpusSettings
+from ivec.corpus.speech import holds_sustained_sounds
+from ivec.diarization import needs_diarizing
 from ivec.diarization.turn_files import TurnFiles
 from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
@@ -55,6 +57,8 @@ class Origin(msgspec.Struct):
     diarizer: str = ""
     """The key of the diarizer that found turns in them. It is kept beside them, so that the model can have it."""
     diarized: list[DiarizedSession] = []
+    sustained: bool = False
+    """If true, the training sessions are held vowels."""
 
 
 class Diarized(NamedTuple):
@@ -153,11 +157,14 @@ def _convert_corpus(folder: Folder, system: System, directory: Path) -> tuple[Or
         with atomic.replacing(folder.demo) as temporary:
             write_demo_corpus(temporary)
     source = _source_digest(folder, system)
-    corpus = read_corpus(_corpus_settings(folder, system), system.settings.audio, labelled=system.needs_labels)
+    corpus = read_corpus(
+        _corpus_settings(folder, system), system.settings.audio, task=system.settings.task, labelled=system.needs_labels
+    )
     origin = Origin(source, "", corpus.notes, corpus.synthetic, corpus.official, cache.STORE_VERSION)
     splits, diarized = corpus.splits, None
+    origin.sustained = not corpus.trials and holds_sustained_sounds(splits.get("train", []), system.settings.audio)
     without_turns = [part for sessions in splits.values() for part in sessions if part.speech_source == "unattributed"]
-    if without_turns and diarizes(system) and not corpus.trials and splits.get("train"):
+    if without_turns and diarizes(system) and not (corpus.trials or origin.sustained) and splits.get("train"):
         splits, diarized = _diarize(folder, system, splits, origin)
     else:
         refuse_chosen_voices(without_turns)
@@ -186,10 +193,10 @@ def refuse_chosen_voices(sessions: Iterable[Session]) -> None:
 
 def _diarize(folder: Folder, system: System, splits: Splits, origin: Origin) -> tuple[Splits, Diarized | None]:
     """Find the participant in each session that has no speaker turns, and add the outcome to `origin`."""
-    from ivec.experiment.diarizing import DiarizationSteps, attribute, needs_diarizing  # This import is slow.
-
     if not any(needs_diarizing(session) for sessions in splits.values() for session in sessions):
         return splits, None
+    from ivec.experiment.diarizing import DiarizationSteps, attribute  # This import is slow.
+
     steps = DiarizationSteps(folder, system.settings, splits["train"])
     diarizer = steps.diarizer.load()
     attribution = attribute(splits, diarizer, steps.diarizations(splits), TurnFiles(folder.diarization))
@@ -200,9 +207,9 @@ def _diarize(folder: Folder, system: System, splits: Splits, origin: Origin) -> 
 
 
 def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Session]], list[Trial]]:
-    corpus = system.settings.corpus
+    corpus, target = system.settings.corpus, system.settings.target
     present = [split for split in SPLITS if (directory / split).is_dir()]
-    splits = {split: read_data_dir(directory / split, allow_pipes=corpus.allow_pipes) for split in present}
+    splits = {split: read_data_dir(directory / split, target, allow_pipes=corpus.allow_pipes) for split in present}
     if not splits.get("train"):
         raise IvecError(f"{corpus.path or directory} has no training sessions. Add a train split.")
     check_no_shared_speakers(splits)
@@ -218,6 +225,8 @@ def _corpus_settings(folder: Folder, system: System) -> CorpusSettings:
 def _source_digest(folder: Folder, system: System) -> str:
     corpus, audio = _corpus_settings(folder, system), system.settings.audio
     further: list[object] = [] if system.needs_labels else ["unlabelled"]
+    if system.settings.task in ("classification", "regression"):
+        further.append(system.settings.task)
     if diarizes(system):
         diarization = system.settings.diarization
         clips = [file_stamp(path) for path in diarization.interviewers]

@@ -12,7 +12,7 @@ from ivec.corpus.session import Session
 from ivec.corpus.transcripts.reading import read_transcript
 from ivec.corpus.transcripts.speakers import find_participant, require_speaker
 from ivec.corpus.transcripts.turns import speaker_key
-from ivec.diarization import SHORTEST_SECONDS
+from ivec.diarization import needs_diarizing
 from ivec.diarization.diarizer import Diarizer
 from ivec.diarization.roles import PARTICIPANT, Roles
 from ivec.diarization.sessions import session_roles, with_roles, with_turns
@@ -39,11 +39,6 @@ class Attribution:
     rows: list[DiarizedSession] = field(default_factory=list)
     rttms: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-
-def needs_diarizing(session: Session) -> bool:
-    is_long_enough = session.duration >= SHORTEST_SECONDS
-    return session.speech_source == "unattributed" and (is_long_enough or bool(session.chosen_voice))
 
 
 @dataclass(frozen=True)

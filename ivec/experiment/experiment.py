@@ -10,10 +10,11 @@ from ivec.cache import Step
 from ivec.config.parsing import build_settings
 from ivec.config.resolve import build_system, resolve_config
 from ivec.config.schema import FlatSettings
+from ivec.config.target_defaults import with_target_defaults
 from ivec.corpus.session import SPLITS
 from ivec.errors import IvecError
 from ivec.experiment import upgrade
-from ivec.experiment.choices import fork, remember, remembered_choices
+from ivec.experiment.choices import fork, remember, updated_choices
 from ivec.experiment.crossval import check_cross_validation
 from ivec.experiment.data import Data, is_current, load_data
 from ivec.experiment.folder import Folder, Record
@@ -54,28 +55,29 @@ def working_in(request: Request) -> Iterator[Folder]:
         yield folder
 
 
-def _with_members_corpus(folder: Folder, choices: FlatSettings) -> tuple[FlatSettings, list[Folder]]:
+def _with_corpus_settings(folder: Folder, choices: FlatSettings) -> tuple[FlatSettings, list[Folder]]:
+    """Add all that reading the corpus depends on. A fusion takes it from its first member, and returns its members."""
     paths = build_settings(choices).member_experiments
     if paths is None:
-        return choices, []
+        return with_target_defaults(choices), []
     members = member_folders(paths, folder)
     return corpus_settings_of(members[0]) | choices, members
 
 
 def data_is_current(folder: Folder, changes: FlatSettings) -> bool:
-    choices, _ = _with_members_corpus(folder, remembered_choices(folder) | changes)
+    choices, _ = _with_corpus_settings(folder, updated_choices(folder, changes))
     return is_current(folder, build_system(choices))
 
 
 def finished(folder: Folder) -> Experiment:
-    """Open an experiment that has two classes and a model that is up to date."""
+    """Open an experiment that scores sessions, and has a model that is up to date."""
     folder.require()
     experiment = Experiment.open(folder)
     if not folder.model.exists() or experiment.model_is_out_of_date:
         raise IvecError(f"{folder.path} is unfinished or out of date. Finish it first: ivec run --exp {folder.path}")
-    if not experiment.plan.system.classifies:
+    if not experiment.plan.system.scores_sessions:
         job = experiment.plan.system.other_job
-        raise IvecError(f"{folder.path} {job}, and this command is for experiments with two classes.")
+        raise IvecError(f"{folder.path} {job}, and this command is for experiments that score sessions.")
     return experiment
 
 
@@ -100,12 +102,14 @@ class Experiment:
         `reread` reads the corpus even if the data directories are up to date, and `data` saves reading either.
         """
         recall_digests(folder.file_digests)
-        choices = remembered_choices(folder) | (changes or {})
-        given, folders = _with_members_corpus(folder, choices)
+        choices = updated_choices(folder, changes or {})
+        given, folders = _with_corpus_settings(folder, choices)
         if folders:
             adopt_turns(folders[0], folder)
         data = data or load_data(folder, build_system(given), reread=reread)
-        settings = resolve_config(given, data.splits["train"], has_trials=bool(data.trials))
+        settings = resolve_config(
+            given, data.splits["train"], has_trials=bool(data.trials), sustained=data.origin.sustained
+        )
         members = tuple(finished(member).plan for member in folders)
         system = system_class(settings.system)(settings, [member.system for member in members])
         plan = Plan(folder, system, replace(data, splits=with_tables(data.splits, system, folder)), members)
@@ -153,6 +157,8 @@ class Experiment:
             if request.changes.get(name) and name not in settings.as_flat():
                 raise IvecError(message.format(system=settings.system))
         plan.check_trainable()
+        if request.changes.get("cv.group_by"):
+            check_cross_validation(plan)
         evaluated = ["dev", "test"] if request.evaluate_test else ["dev"]
         require_tables(plan.data.splits, plan.system, evaluated)
         trains = request.stage is not None or not self.is_done(Stage.TRAIN_TV)
@@ -161,7 +167,7 @@ class Experiment:
         if not self.is_done(Stage.SCORE):
             for split in evaluated:
                 plan.check_no_overlap(split)
-            if plan.system.classifies and "dev" not in plan.features and Stage.SCORE in request.stages:
+            if plan.system.scores_sessions and "dev" not in plan.features and Stage.SCORE in request.stages:
                 check_cross_validation(plan)
         if not plan.features["train"].step.done:
             for pipeline in plan.system.pipelines:

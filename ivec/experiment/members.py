@@ -27,7 +27,8 @@ def member_folders(paths: Sequence[str], fusion: Folder) -> list[Folder]:
 def corpus_settings_of(member: Folder) -> FlatSettings:
     """Return how a member reads the corpus. A fusion reads it as its first member does."""
     config = read_config(member.config)
-    settings = {name: value for name, value in config.items() if name.startswith(("corpus.", "audio.", "diarization."))}
+    sections = ("task", "corpus.", "audio.", "diarization.")
+    settings = {name: value for name, value in config.items() if name.startswith(sections)}
     return settings | {"corpus.path": settings.get("corpus.path") or str(member.demo)}
 
 

@@ -83,7 +83,7 @@ class ModelDiarizer:
 
     def load(self) -> Diarizer | None:
         plan = self.plan
-        if not (diarizes(plan.system) and plan.system.classifies):
+        if not (diarizes(plan.system) and plan.system.scores_sessions):
             return None
         if plan.data.origin.diarizer:
             diarizer = plan.data.diarizer(plan.folder)

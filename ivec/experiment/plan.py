@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from ivec.cache import Step, digest
 from ivec.config.parsing import to_toml
@@ -13,6 +14,9 @@ from ivec.corpus.leakage import check_no_shared_recordings, hash_recordings, spe
 from ivec.corpus.session import Session
 from ivec.corpus.target import check_enough_speakers
 from ivec.errors import IvecError, listed
+from ivec.evaluation.checks import Checks
+from ivec.evaluation.measures import measure_rows
+from ivec.evaluation.predictions import Repeat, pool_folds
 from ivec.experiment.data import Data
 from ivec.experiment.folder import Folder
 from ivec.frontends.copies import Copy
@@ -105,9 +109,11 @@ class Plan:
 
     def _features(self, split: str, store: Path) -> Features:
         members = [member._features(split, store) for member in self.members]
-        copies = self.copies if split == "train" else {}
+        system, sessions = self.system, self.data.splits[split]
+        copies = system.copies_and_excerpts(sessions) if split == "train" else {}
+        judges_audio = self.settings.task != "verification"
         return plan_features(
-            store, self.data.splits[split], self.system.pipelines, self.settings.audio, copies, members
+            store, sessions, system.pipelines, self.settings.audio, copies, members, measures_quality=judges_audio
         )
 
     @cached_property
@@ -137,19 +143,24 @@ class Plan:
 
     def check_trainable(self, *, cross_validated: bool = False) -> None:
         """Refuse a system that cannot be trained on these sessions, or on their folds."""
-        if self.system.classifies:
-            if unlabelled := [session.name for session in self.sessions if session.label is None]:
+        if self.system.scores_sessions:
+            target = self.settings.target
+            if unlabelled := [session.name for session in self.sessions if not target.is_known_for(session)]:
                 raise IvecError(
-                    f"Training sessions without a label: {listed(unlabelled)}. Label them, or use --exclude."
+                    f"Training sessions without a {'score' if target.is_regression else 'label'}: {listed(unlabelled)}. "
+                    "Give them one, or use --exclude."
                 )
-            check_enough_speakers(
-                {"train": self.sessions} if cross_validated else self.data.splits,
-                self.settings.corpus.target,
-                cv_folds=self.settings.cv.folds,
-                training_folds=[self.settings.calibration.folds] if self.system.needs_folds else [],
-                groups=speaker_groups(self.sessions, self.recordings),
-            )
+            self.check_enough_speakers({"train": self.sessions} if cross_validated else self.data.splits)
         self.system.check(self.sessions)
+
+    def check_enough_speakers(self, splits: Mapping[str, Sequence[Session]]) -> None:
+        check_enough_speakers(
+            splits,
+            self.settings.target,
+            cv_folds=self.settings.cv.folds,
+            training_folds=[self.settings.calibration.folds] if self.system.needs_folds else [],
+            groups=speaker_groups(self.sessions, self.recordings),
+        )
 
     def overlap_with_extractor(self, split: str) -> list[str]:
         """Return the sessions on whose recordings a pretrained extractor was trained."""
@@ -167,10 +178,22 @@ class Plan:
                 f"inflated: {listed(names)}. Leave them out with --exclude, or train the extractor without them."
             )
 
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks()
+
+    def measure(self, repeats: Sequence[Repeat]) -> dict[str, Any]:
+        """Return the metrics and their intervals, without the controls and subgroups of a whole evaluation."""
+        rows = [pool_folds(self.checks.applied_to(repeat)) for repeat in repeats]
+        return measure_rows(rows, self.settings.target, seed=0)
+
     def context(self, *, trained: bool = False) -> Context:
         """Return what a report says beside the figures. With `trained`, that includes how the training went."""
         origin, seconds = self.data.origin, self.folder.state.seconds
         notes = [*origin.notes, *feature_notes(self.features.values()), *self.system.caveats()]
+        target = self.settings.target
+        if self.settings.task == "classification" and len(target.class_names) == 2:
+            notes.append(f"The positive class is {target.class_names[1]!r}. corpus.class_names sets their order.")
         if overlap := self.overlap_with_extractor("train"):
             notes.append(f"The extractor has heard {len(overlap)} training recording(s), which biases calibration.")
         if self.data.is_edited:
@@ -179,10 +202,11 @@ class Plan:
             notes += self.training.training.notes()
         return Context(
             title=self.folder.path.name,
-            class_names=self.settings.corpus.class_names,
-            score_range=self.settings.corpus.score_range,
+            target=self.settings.target,
             synthetic=origin.synthetic,
-            official=origin.official,
+            # The papers' results are those of DAIC-WOZ's own task.
+            official=origin.official and self.settings.task == "depression" and not self.settings.corpus.target,
+            group_by=self.settings.cv.group_by,
             notes=notes,
             diarized=origin.diarized,
             curves=self.training.training.objectives() if trained else {},

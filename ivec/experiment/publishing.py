@@ -16,10 +16,11 @@ from ivec.progress import log
 from ivec.systems.model_file import MODEL_FILE, OUT_OF_DATE_FILE
 
 RESULT_FILES = (
-    *(f"results/{name}" for name in ("metrics.json", "summary.txt", "dev.csv", "test.csv", "cv.csv")),
+    *(f"results/{name}" for name in ("metrics.json", "summary.txt")),
+    *(f"results/{split}{level}.csv" for split in ("dev", "test", "cv") for level in ("", "_speakers")),
     *("results/scores", "results/det.png", "report.html"),
 )
-CV_FILES = ("cv/metrics.json", "cv/summary.txt", "cv/cv.csv", "cv/report.html")
+CV_FILES = ("cv/metrics.json", "cv/summary.txt", "cv/cv.csv", "cv/cv_speakers.csv", "cv/report.html")
 _ARCHIVED_FILES = (MODEL_FILE, "config.toml", *RESULT_FILES, *CV_FILES)
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ivec.cache import Step, digest, step_folder
+from ivec.corpus.problems import Problem, say_once
 from ivec.errors import IvecError
+from ivec.evaluation.checks import Checks
+from ivec.evaluation.labels import split_name
 from ivec.evaluation.predictions import Round, Scored, has_truth
 from ivec.experiment.crossval import cross_validate, pooled
 from ivec.experiment.plan import Plan
@@ -21,7 +24,7 @@ Rounds = Sequence[Sequence[Round]]
 
 def results_publication(plan: Plan, *, evaluate_test: bool = False) -> Publication:
     """Test and cross-validation are shown when they are asked for, and from then on until the model is replaced."""
-    if evaluate_test and (not plan.system.classifies or "test" not in plan.features):
+    if evaluate_test and (not plan.system.scores_sessions or "test" not in plan.features):
         raise IvecError("--evaluate-test was given, but the corpus has no test split to score. Leave the option out.")
     folder, store = plan.folder, plan.folder.store
     if not plan.system.needs_labels:
@@ -36,44 +39,56 @@ def results_publication(plan: Plan, *, evaluate_test: bool = False) -> Publicati
     return Publication(folder, "score", step, plan.scores_key, RESULT_FILES)
 
 
-def score_split(plan: Plan, split: str) -> list[Scored]:
+def score_split(plan: Plan, split: str) -> Round:
     sessions = plan.data.splits[split]
-    return [Scored(*pair) for pair in zip(sessions, plan.training.score(plan.features[split], sessions), strict=True)]
+    return Round.of(plan.sessions, sessions, plan.training.score(plan.features[split], sessions))
 
 
 def write_session_results(plan: Plan, splits: Sequence[str], with_cv: bool) -> None:
-    rounds: dict[str, Rounds] = {split: [[Round(plan.sessions, score_split(plan, split))]] for split in splits}
+    rounds: dict[str, Rounds] = {split: [[score_split(plan, split)]] for split in splits}
     if with_cv:
         rounds["cv"] = cross_validate(plan)
-    mapped = [] if splits else score_split(plan, "train")
-    folder = step_folder()
-    write_results(rounds, plan.context(trained=True), folder / "results", folder / "report.html", mapped=mapped)
+    mapped = [] if splits else score_split(plan, "train").scored
+    folder, context = step_folder(), plan.context(trained=True)
+    write_results(rounds, context, plan.checks, folder / "results", folder / "report.html", mapped=mapped)
 
 
 def write_results(
     rounds: Mapping[str, Rounds],
     context: Context,
+    checks: Checks,
     folder: Path,
     page: Path,
     *,
     mapped: Sequence[Scored] = (),
     extra: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a CSV file for each split, the report's page, the terminal's summary and `metrics.json`.
+    """Write the CSV files of each split, the report's page, the terminal's summary and `metrics.json`.
 
     `mapped` are training sessions for the report's map, where no split supplies any. `extra` goes into the metrics.
     """
     from ivec.evaluation.evaluate import evaluate
     from ivec.report.page import report_html  # matplotlib is slow to import
-    from ivec.report.tables import results_csv
+    from ivec.report.rows import person_rows, results_csv, session_rows
 
-    scored = {split: pooled(repeats[0]) for split, repeats in rounds.items()}
-    unlabelled = [split for split, rows in scored.items() if not any(has_truth(row.session) for row in rows)]
-    metrics = {split: evaluate(repeats) for split, repeats in rounds.items() if split not in unlabelled}
-    notes = [f"{split} has no labels, so it was scored and not evaluated." for split in unlabelled]
+    scored, metrics, notes = {}, {}, []
+    for split, repeats in rounds.items():
+        refusals = {name: reason for fold in repeats[0] for name, reason in fold.refusals.items()}
+        reasons = say_once([Problem(reason, name) for name, reason in refusals.items()], refusals)
+        if not (rows := pooled(repeats[0])):
+            raise IvecError("\n".join([f"The model accepts no session of {split}:", *(f"- {why}" for why in reasons)]))
+        notes += [f"Left out of {split_name(split)}: {reason}" for reason in reasons]
+        if counted := pooled(checks.applied_to(repeats[0])):
+            metrics[split] = evaluate(repeats, context.target, checks)
+        elif any(has_truth(row.session) for row in rows):
+            notes.append(f"Every voice of {split} is also in the training set, so it was scored and not evaluated.")
+        else:
+            notes.append(f"{split} has no labels, so it was scored and not evaluated.")
+        scored[split] = counted or rows
+        atomic.write(folder / f"{split}.csv", results_csv(session_rows(repeats[0], context.target), context))
+        if len(people := person_rows(repeats[0], context.target)) < len(rows):
+            atomic.write(folder / f"{split}_speakers.csv", results_csv(people, context))
     context = replace(context, notes=[*context.notes, *notes])
-    for split, rows in scored.items():
-        atomic.write(folder / f"{split}.csv", results_csv([row.score for row in rows], synthetic=context.synthetic))
     atomic.write(page, report_html(metrics, scored, context, training=mapped))
     _write_metrics(folder, metrics, context, extra or {})
 
@@ -135,5 +150,7 @@ def cv_publication(plan: Plan) -> Publication:
 
 
 def write_cv_results(side: TrainingSide, extra: Mapping[str, Any] | None) -> None:
-    folder = step_folder() / "cv"
-    write_results({"cv": cross_validate(side.plan)}, side.plan.context(), folder, folder / "report.html", extra=extra)
+    folder, plan = step_folder() / "cv", side.plan
+    write_results(
+        {"cv": cross_validate(plan)}, plan.context(), plan.checks, folder, folder / "report.html", extra=extra
+    )

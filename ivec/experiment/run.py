@@ -88,7 +88,12 @@ def _earlier_stages_to_rebuild(experiment: Experiment, first: Stage) -> list[Sta
 def _discard_from(experiment: Experiment, first: Stage) -> None:
     """Forget the cached steps of this stage and later ones. The model and results stay until they are replaced."""
     plan = experiment.plan
-    if first < Stage.SCORE and plan.system.classifies and "dev" not in plan.features and plan.folder.folds.exists():
+    if (
+        first < Stage.SCORE
+        and plan.system.scores_sessions
+        and "dev" not in plan.features
+        and plan.folder.folds.exists()
+    ):
         CrossValidation.of(plan).discard(experiment_folds(plan))  # Without dev, the folds are the results.
     of_test = plan.steps(["test"])
     for stage in reversed(list(Stage)[first:]):

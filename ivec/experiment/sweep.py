@@ -12,7 +12,8 @@ from ivec.config.parsing import parse_value, split_assignment
 from ivec.config.schema import FlatSettings
 from ivec.errors import IvecError
 from ivec.evaluation.evaluate import evaluate
-from ivec.evaluation.predictions import LOWER_IS_BETTER, Round
+from ivec.evaluation.labels import headline
+from ivec.evaluation.predictions import LOWER_IS_BETTER, REGRESSION_METRICS, Round
 from ivec.experiment.crossval import Contender, CrossValidation, check_cross_validation, experiment_folds, make_folds
 from ivec.experiment.experiment import Experiment, working_in
 from ivec.experiment.plan import Plan
@@ -67,23 +68,26 @@ def _nested(plan: Plan, validation: CrossValidation, rounds: list[list[list[Roun
     outer = experiment_folds(plan)
     inner = [make_folds(fold.training, once)[0] for folds in outer for fold in folds]
     by_outer_fold = zip(*validation.run(inner), strict=True)
-    winners = (_ranking([evaluate([folds]) for folds in points], metric)[0] for points in by_outer_fold)
-    return evaluate(
-        [[rounds[next(winners)][repeat][fold] for fold in range(len(folds))] for repeat, folds in enumerate(outer)]
-    )
+    winners = (_ranking([plan.measure([folds]) for folds in points], metric)[0] for points in by_outer_fold)
+    chosen = [[rounds[next(winners)][repeat][fold] for fold in range(len(folds))] for repeat, folds in enumerate(outer)]
+    return evaluate(chosen, plan.settings.target, plan.checks)
 
 
-def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str, *, nested: bool) -> str:
+def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | None, *, nested: bool) -> str:
     """Write `EXP/sweep`, and return the table. The experiment keeps its own settings, model and results."""
     with working_in(request) as folder:
         plan = Experiment.open(folder, request.changes).plan
         check_cross_validation(plan)
+        target = plan.settings.target
+        metric = metric or ("rmse" if target.is_regression else headline(target)[0])
+        if target.is_regression and metric not in REGRESSION_METRICS:
+            raise IvecError(f"A regression has no {metric}. Choose --rank-by from: {', '.join(REGRESSION_METRICS)}.")
         validation = CrossValidation.of(plan, [_contender(plan, point) for point in points])
         features = [contender.features.step for contender in validation.contenders]
         temporary = [step for step in features if not step.done and step.key != plan.features["train"].step.key]
         with folder.logging_to("sweep"):
             rounds = validation.run(experiment_folds(plan))
-            results = [evaluate(repeats) for repeats in rounds]
+            results = [evaluate(repeats, plan.settings.target, plan.checks) for repeats in rounds]
             ranked = [(points[index], results[index]) for index in _ranking(results, metric)]
             unbiased = _nested(plan, validation, rounds, metric) if nested else None
         for step in temporary:

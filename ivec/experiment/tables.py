@@ -72,7 +72,7 @@ def _alternatives(sessions: Sequence[Session], roots: Sequence[Path]) -> str:
     alternatives = []
     for name in SYSTEMS:
         system = build_system({"system": name} | build_system({"system": name}).defaults({}))
-        options = system.options_for_tables(present) if system.classifies and system.pipelines else None
+        options = system.options_for_tables(present) if system.scores_sessions and system.pipelines else None
         if options is not None:
             extra = f" (with the {system.extra} extra)" if system.extra else ""
             alternatives.append(f"--system {name} {options}".strip() + extra)

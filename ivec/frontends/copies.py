@@ -18,11 +18,14 @@ from ivec.io.files import StoredFile
 
 ORIGINAL = "original"
 PART = "part"
+EXCERPT = "excerpt"
+EXCERPT_SECONDS = (2, 6, 30)
+MOST_EXCERPTED_SESSIONS = 200
 
 
 class Copy(NamedTuple):
     name: str = ORIGINAL
-    kind: Literal["clean", "warp", "noise", "transform", "part"] = "clean"
+    kind: Literal["clean", "warp", "noise", "transform", "part", "excerpt"] = "clean"
     argument: Any = None
     seed: int = 0
 
@@ -32,6 +35,8 @@ class Copy(NamedTuple):
             return original
         if self.kind == "part":
             return original.with_session(_part_of(original.session, *self.argument))
+        if self.kind == "excerpt":
+            return original.with_session(_stretch_of(original.session, *self.argument))
         return SessionReader(
             original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate)
         )
@@ -49,7 +54,12 @@ def _part_of(session: Session, number: int, parts: int) -> Session:
     owners = ((np.cumsum(lengths) - lengths / 2) * parts / lengths.sum()).astype(int)
     if len(set(owners)) == parts:
         return replace(session, segments=tuple(compress(session.segments, owners == number)))
-    first, last = np.linspace(0, lengths.sum(), parts + 1)[number : number + 2].tolist()
+    return _stretch_of(session, *np.linspace(0, lengths.sum(), parts + 1)[number : number + 2].tolist())
+
+
+def _stretch_of(session: Session, first: float, last: float) -> Session:
+    """Return the session from `first` to `last`, which count the seconds within its segments."""
+    lengths = np.array([segment.stop - segment.start for segment in session.segments])
     cut = []
     for segment, before in zip(session.segments, (np.cumsum(lengths) - lengths).tolist(), strict=True):
         start, stop = segment.start + max(first - before, 0), min(segment.stop, segment.start + last - before)
@@ -61,6 +71,19 @@ def _part_of(session: Session, number: int, parts: int) -> Session:
 def sub_sessions(parts: int) -> list[Copy]:
     """Return copies that cut a session into contiguous stretches with about the same amount of speech."""
     return [Copy(f"{PART}{number + 1}of{parts}", "part", (number, parts)) for number in range(parts)]
+
+
+def plan_excerpts(sessions: Sequence[Session]) -> dict[str, list[Copy]]:
+    """Return short stretches from the middle of the sessions. They are scored in calibration, and never trained on."""
+    excerpts = {}
+    for session in sessions[:: 1 + len(sessions) // MOST_EXCERPTED_SESSIONS]:
+        total = session.seconds
+        excerpts[session.name] = [
+            Copy(f"{EXCERPT}{seconds}s", "excerpt", (total / 2, total / 2 + seconds))
+            for seconds in EXCERPT_SECONDS
+            if seconds < total / 3
+        ]
+    return excerpts
 
 
 def transform_digests(copies: Mapping[str, list[Copy]]) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from ivec.audio.quality import Quality
 from ivec.cache import Step, digest, step_folder
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings
+from ivec.errors import IvecError
 from ivec.frontends.base import AbsentError, SessionReader, Stream
 from ivec.frontends.copies import ORIGINAL, Copy, transform_digests
 from ivec.frontends.pipeline import FeaturePipeline, speech_seconds
@@ -24,7 +25,6 @@ from ivec.parallel import map_shards
 from ivec.progress import track
 
 SHARD_SECONDS = 1200
-BANDWIDTH_SESSIONS = 2  # Measuring this many sessions of each shard is enough for the corpus's median.
 
 
 class FeatureIndexEntry(msgspec.Struct, frozen=True, array_like=True):
@@ -36,7 +36,8 @@ class FeatureIndexEntry(msgspec.Struct, frozen=True, array_like=True):
     start: int
     stop: int
     seconds: float
-    bandwidth: float | None
+    quality: Quality | None
+    """An original has this if its audio was read, and a model may have to accept or refuse it."""
     other_spans: list[tuple[int, int]]
     """The start and stop of each further stream."""
     counts: dict[str, int]
@@ -98,6 +99,7 @@ class _FeatureRequest:
     pipelines: Sequence[FeaturePipeline]
     audio: AudioSettings
     copies: Mapping[str, list[Copy]]
+    measures_quality: bool
 
     @property
     def key(self) -> str:
@@ -114,7 +116,7 @@ class _FeatureRequest:
             for session in self.sessions
         ]
         identities = [pipeline.identity for pipeline in self.pipelines]
-        return digest(identities, self.audio, sources, transform_digests(self.copies))
+        return digest(identities, self.audio, sources, transform_digests(self.copies), self.measures_quality)
 
 
 def plan_features(
@@ -124,9 +126,13 @@ def plan_features(
     audio: AudioSettings,
     copies: Mapping[str, list[Copy]],
     members: Sequence[Features] = (),
+    *,
+    measures_quality: bool = True,
 ) -> Features:
     """Plan a stream from each pipeline, for each session and each of its copies."""
-    step = Step(store, "features", compute_features, _FeatureRequest(sessions, pipelines, audio, copies))
+    step = Step(
+        store, "features", compute_features, _FeatureRequest(sessions, pipelines, audio, copies, measures_quality)
+    )
     return Features(step, sessions, pipelines, members)
 
 
@@ -147,8 +153,8 @@ def compute_features(request: _FeatureRequest) -> list[FeatureIndexEntry]:
                 shards.append(_Shard(step_folder() / f"{len(shards):05d}.h5", []))
                 seconds = 0
             shards[-1].contents.append((session, copy))
-            seconds += session.seconds
-    by_shard = map_shards(_compute_shard, (request.pipelines, request.audio), shards)
+            seconds += 0 if copy.kind == "excerpt" else session.seconds
+    by_shard = map_shards(_compute_shard, replace(request, sessions=(), copies={}), shards)
     return [entry for entries in track(by_shard, "Features", len(shards)) for entry in entries]
 
 
@@ -157,36 +163,40 @@ def _array_names(number: int) -> tuple[str, str]:
     return f"frames{number or ''}", f"times{number or ''}"
 
 
-def _compute_shard(shared: tuple[Sequence[FeaturePipeline], AudioSettings], shard: _Shard) -> list[FeatureIndexEntry]:
-    pipelines, audio = shared
+def _compute_shard(request: _FeatureRequest, shard: _Shard) -> list[FeatureIndexEntry]:
+    pipelines, audio = request.pipelines, request.audio
     if shard.path.exists():
         with hdf5.reading(shard.path) as file:
             return hdf5.get(file, "entries", list[FeatureIndexEntry])
     needs_audio = any(pipeline.needs_audio for pipeline in pipelines)
     streams_by_entry, entries, ends = [], [], [0] * len(pipelines)
-    for number, (session, pairs) in enumerate(groupby(shard.contents, key=lambda pair: pair[0])):
+    for session, pairs in groupby(shard.contents, key=lambda pair: pair[0]):
         original = SessionReader(session, audio)
-        bandwidth = None
         if needs_audio:
             original.notes.count(Note.SHORT_SEGMENTS, original.speech.left_out)
-            if number < BANDWIDTH_SESSIONS:
-                bandwidth = Quality.of(original.speech.segments, audio.rate).bandwidth
         for _, copy in pairs:
             reader = copy.of(original)
             try:
                 streams = [pipeline.stream(reader) for pipeline in pipelines]
-            except AbsentError:
-                if copy.kind == "part":  # The video may have ended before this part, or none of its turns be aligned.
+                seconds = speech_seconds(reader if copy.kind == "excerpt" else original, pipelines, streams)
+            except IvecError as error:
+                # The video may have ended before this stretch, or none of its turns be aligned.
+                if copy.kind == "excerpt" or (copy.kind == "part" and isinstance(error, AbsentError)):
                     continue
                 raise
+            if copy.kind == "excerpt" and not all(len(stream.frames) for stream in streams):
+                continue
+            quality = None
+            if needs_audio and request.measures_quality and copy.name == ORIGINAL:
+                quality = Quality.of(original.speech.segments, audio.rate)
             spans = [(end, end + len(stream.frames)) for end, stream in zip(ends, streams, strict=True)]
             ends = [stop for _, stop in spans]
             start, stop = spans[0] if spans else (0, 0)
-            counts, seconds = dict(reader.notes.counts), speech_seconds(original, pipelines, streams)
+            counts = dict(reader.notes.counts)
             streams_by_entry.append(streams)
             entries.append(
                 FeatureIndexEntry(
-                    session.name, copy.name, shard.path.name, start, stop, seconds, bandwidth, spans[1:], counts
+                    session.name, copy.name, shard.path.name, start, stop, seconds, quality, spans[1:], counts
                 )
             )
     with hdf5.writing(shard.path) as file:

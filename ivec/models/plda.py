@@ -109,6 +109,13 @@ class TwoCovariancePlda:
         return TwoCovariancePlda.of(self.mean, shrunk(between, share), within)
 
 
+def as_llrs(log_likelihoods: np.ndarray) -> np.ndarray:
+    """Return the second class's log-likelihood less the first's. With more classes, return each less their mean."""
+    if log_likelihoods.shape[-1] == 2:
+        return log_likelihoods[..., 1] - log_likelihoods[..., 0]
+    return log_likelihoods - log_likelihoods.mean(axis=-1, keepdims=True)
+
+
 def check_directions(what: str, wanted: int, classes: int, dims: int) -> None:
     """Refuse more between-class directions than the classes span. `what` begins the message."""
     if not 1 <= wanted <= min(classes - 1, dims):

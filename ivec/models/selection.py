@@ -20,8 +20,8 @@ def _by_blocks(function: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray
 
 
 def mutual_information(vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, bins: int) -> np.ndarray:
-    """Return I(X; Y) in nats between each dimension X, cut at its quantiles, and the label Y, which is 0 or 1."""
-    shares = np.column_stack([weights * (labels == label) for label in (0, 1)]) / weights.sum()
+    """Return I(X; Y) in nats between each dimension X, cut at its quantiles, and the label Y."""
+    shares = np.column_stack([weights * (labels == label) for label in np.unique(labels)]) / weights.sum()
     last_of_bin = (np.arange(1, bins + 1) * len(vectors) - 1) // bins
 
     def block_information(block: np.ndarray) -> np.ndarray:

@@ -121,5 +121,9 @@ class Normaliser:
         total = vectors.pooled()
         return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))
 
+    def adapted(self, vectors: np.ndarray, weights: np.ndarray) -> Normaliser:
+        """Centre on the vectors of another domain. Each speaker's weights sum to 1, and the old mean counts as two."""
+        return Normaliser((weights @ vectors + 2 * self.mean) / (weights.sum() + 2), self.whitening)
+
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         return length_normalise((vectors - self.mean) @ self.whitening)

@@ -6,17 +6,17 @@ from typing import Any
 
 from ivec.errors import IvecError
 from ivec.evaluation import bootstrap
-from ivec.evaluation.evaluate import METRICS, RowsByRepeat
 from ivec.evaluation.labels import (
     ABSENT,
-    HEADLINE,
     INTERVALS_NOTE,
+    headline,
     in_prose,
     interval_of,
     metric_name,
     split_name,
     with_interval,
 )
+from ivec.evaluation.measures import RowsByRepeat, metric_keys
 from ivec.evaluation.predictions import Predictions, Scored, has_truth
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.table import Table, csv_text, prose, terminal_text
@@ -34,6 +34,10 @@ class Comparison:
     """It has a row for each setting that differs, and a column for each experiment."""
     context: Context
 
+    @property
+    def _metrics(self) -> Sequence[str]:
+        return headline(self.context.target)
+
     def text(self) -> str:
         blocks = [table.text() for table in self._tables()]
         blocks.append(self.settings.text() or "No setting differs.")
@@ -50,7 +54,7 @@ class Comparison:
             for column, (name, result) in enumerate(experiments.items(), start=1):
                 settings = [row[column] for row in self.settings.rows]
                 difference = result.get("difference", {})
-                for metric in METRICS:
+                for metric in metric_keys(self.context.target):
                     if result.get(metric) is not None:
                         values = [result[metric], *interval_of(result, metric)]
                         values += [difference.get(metric), *interval_of(difference, metric)]
@@ -69,17 +73,21 @@ class Comparison:
             first = next(iter(experiments))
             rows = []
             for name, result in experiments.items():
-                rows.append([name, *(with_interval(result, metric, digits=3) for metric in HEADLINE)])
+                rows.append([name, *(with_interval(result, metric, digits=3) for metric in self._metrics)])
                 if name != first:
-                    cells = [with_interval(result["difference"], metric, digits=3, sign="+") for metric in HEADLINE]
+                    cells = [
+                        with_interval(result["difference"], metric, digits=3, sign="+") for metric in self._metrics
+                    ]
                     rows.append([f"  minus {first}", *cells])
-            yield Table([split_name(split), *map(metric_name, HEADLINE)], rows).without_blanks()
+            yield Table([split_name(split), *map(metric_name, self._metrics)], rows).without_blanks()
 
     def _findings(self) -> Iterator[str]:
         for split, experiments in self.results.items():
             first, *others = experiments
             for name in others:
-                leads = {metric: bootstrap.advantage(experiments[name]["difference"], metric) for metric in HEADLINE}
+                leads = {
+                    metric: bootstrap.advantage(experiments[name]["difference"], metric) for metric in self._metrics
+                }
                 claims = []
                 if better := [metric_name(metric) for metric, lead in leads.items() if lead == 1]:
                     claims.append(f"better than {first} in {in_prose(better, 'and')}")
@@ -128,7 +136,13 @@ def _with_truth(rows: Sequence[Scored]) -> list[Scored]:
 
 
 def _compare_split(experiments: Mapping[str, RowsByRepeat]) -> dict[str, dict[str, Any]]:
+    """A session that one of the models refused is left out for all, so that the differences stay paired."""
     first, *others = experiments
+    shared = set.intersection(*({row.session.name for row in rows} for part in experiments.values() for rows in part))
+    experiments = {
+        name: [[row for row in rows if row.session.name in shared] for rows in rows_by_repeat]
+        for name, rows_by_repeat in experiments.items()
+    }
     resampler = bootstrap.SpeakerBootstrap((row.session for row in experiments[first][0]), seed=0)
     draws = {}
     for name, rows_by_repeat in experiments.items():

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ivec.corpus.target import TWO_CLASSES, Target
+
 SYNTHETIC = "Results from synthetic speech: they say nothing about real people."
 
 
@@ -29,10 +31,8 @@ class Context:
     ----------
     title : str
         The heading of the page.
-    class_names : (str, str)
-        The study's names for its negative and its positive class.
-    score_range : (float, float) or None
-        The lowest and the highest possible score, which a plot's axes span.
+    target : Target
+        What is predicted, in the study's own words.
     synthetic : bool
         Whether the speech is synthetic. Every table, plot and page then says so.
     official : bool
@@ -41,6 +41,8 @@ class Context:
         Sentences about what was repaired in the corpus, and what the system chose.
     diarized : sequence of DiarizedSession
         The sessions whose turns diarization looked for.
+    group_by : str
+        The column of which cross-validation holds out one value at a time, if any.
     curves : mapping
         The training objective at each iteration, by model. Higher is better.
     stage_seconds : mapping
@@ -52,12 +54,12 @@ class Context:
     """
 
     title: str = "ivec"
-    class_names: tuple[str, str] = ("negative", "positive")
-    score_range: tuple[float, float] | None = (0, 24)
+    target: Target = TWO_CLASSES
     synthetic: bool = False
     official: bool = False
     notes: Sequence[str] = ()
     diarized: Sequence[DiarizedSession] = ()
+    group_by: str = ""
     curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     settings_toml: str = ""

@@ -15,6 +15,7 @@ from ivec.report.context import Context
 
 # Blue and orange stay apart for colour-blind readers.
 NEGATIVE, POSITIVE = "#2b7bba", "#d95f02"
+MANY_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c00")
 INK, MUTED, FAINT, ACCENT = "#1c2530", "#5d6977", "#c5ccd4", "#1f5673"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A $ in a name that the user chose is not the start of a formula.

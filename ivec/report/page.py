@@ -1,17 +1,17 @@
 """The report, which is one HTML file that needs no network, and holds no audio and no transcript text."""
 
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jinja2
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ivec.evaluation import labels
-from ivec.evaluation.predictions import Scored, float_array
+from ivec.evaluation.predictions import Scored
 from ivec.evaluation.verdict import is_convincing
-from ivec.metrics import TARGET_PRIOR, confusion
+from ivec.metrics import TARGET_PRIOR
 from ivec.report import tables
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.plots import Plot, embedding_plots, split_plots, training_curve_plots
@@ -71,19 +71,11 @@ def _split_section(name: str, result: tables.SplitResult, rows: Sequence[Scored]
         "result": result,
         "convincing": bool(result) and is_convincing(result),
         "sessions": len(rows),
-        "called_positive": sum(row.score.decision for row in rows),
-        "confusion": _confusion_matrix(rows) if result else None,
+        "decisions": Counter(
+            context.target.class_names[index] for row in rows if (index := row.score.class_index) is not None
+        ),
         "plots": list(split_plots(rows, result, context)),
     }
-
-
-def _confusion_matrix(rows: Sequence[Scored]) -> list[list[int]] | None:
-    """Return the counts with a row for each true class, or None if no session has a label."""
-    labelled = [row for row in rows if row.session.label is not None]
-    if not labelled:
-        return None
-    counts = confusion(float_array(row.session.label for row in labelled), [row.score.decision for row in labelled])
-    return np.reshape(counts, (2, 2)).astype(int).tolist()
 
 
 def _render(template: str, context: Context, model_plots: Iterable[Plot], **values: object) -> str:

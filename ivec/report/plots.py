@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,17 @@ from ivec.evaluation.labels import GENDERS, printable
 from ivec.evaluation.predictions import Predictions, Scored, float_array
 from ivec.metrics import confusion, det_points
 from ivec.report.context import Context
-from ivec.report.drawing import ACCENT, FAINT, MUTED, NEGATIVE, POSITIVE, draw_attention, draw_diagonal, render
+from ivec.report.drawing import (
+    ACCENT,
+    FAINT,
+    MANY_COLOURS,
+    MUTED,
+    NEGATIVE,
+    POSITIVE,
+    draw_attention,
+    draw_diagonal,
+    render,
+)
 
 MAX_CALIBRATION_BINS = 10
 SESSIONS_PER_BIN = 8
@@ -33,17 +44,20 @@ def split_plots(rows: Sequence[Scored], result: Mapping[str, Any], context: Cont
         return
     system = Predictions.of_system(rows)
     if result.get("auc") is not None:
-        yield _plot("ROC", "Every threshold; the dot is the one in use.", partial(_draw_roc, system), context)
-        calibrated = [row for row in rows if row.score.probability is not None and row.session.label is not None]
-        if calibrated:
-            caption = "Sessions grouped by probability, with 95% intervals. Sound probabilities lie on the diagonal."
-            yield _plot("Calibration", caption, partial(_draw_calibration, calibrated), context)
+        if system.num_classes == 2:
+            yield _plot("ROC", "Every threshold; the dot is the one in use.", partial(_draw_roc, system), context)
+        if system.llrs is not None:
+            what = "Sessions" if system.num_classes == 2 else "Each session's classes,"
+            caption = f"{what} grouped by probability, with 95% intervals. Sound probabilities lie on the diagonal."
+            yield _plot("Calibration", caption, partial(_draw_calibration, rows, context), context)
     if result.get("rmse") is not None:
         caption = "One mark per session. Exact estimates lie on the diagonal."
-        yield _plot("Severity", caption, partial(_draw_severity, system, context), context)
-    title = "Evidence by gender" if any(row.session.gender for row in rows) else "Evidence"
-    caption = "One mark per session. Those above the line are called positive."
-    yield _plot(title, caption, partial(_draw_llrs_by_gender, system, context), context)
+        title = printable(context.target.column) or "Severity"
+        yield _plot(title, caption, partial(_draw_severity, system, context), context)
+    if system.num_classes == 2:
+        title = "Evidence by gender" if any(row.session.gender for row in rows) else "Evidence"
+        caption = f"One mark per session. Those above the line are called {context.target.class_names[1]}."
+        yield _plot(title, caption, partial(_draw_llrs_by_gender, system, context), context)
     if attention := attention_by_stream(rows):
         caption = "Each stream's mean share, and a mark per session. A stream that a session lacks gets none."
         yield _plot("Attention per stream", caption, partial(draw_attention, attention), context)
@@ -79,17 +93,26 @@ def _plot(title: str, caption: str, draw: Callable[[Axes], None], context: Conte
 
 
 def _scatter_by_class(axes: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, context: Context) -> None:
+    names = context.target.class_names
+    colours = (NEGATIVE, POSITIVE) if len(names) == 2 else MANY_COLOURS
     groups = [
-        (labels == 0, context.class_names[0], NEGATIVE, "o"),
-        (labels == 1, context.class_names[1], POSITIVE, "^"),
-        (np.isnan(labels), "no label", MUTED, "s"),
+        (labels == label, name, colour, marker)
+        for (label, name), colour, marker in zip(enumerate(names), cycle(colours), cycle("o^sDv"), strict=False)
     ]
+    groups.append((np.isnan(labels), "no label", MUTED if names else ACCENT, "s" if names else "o"))
     style: dict[str, Any] = {"alpha": 0.75, "markersize": 5.5 if len(labels) < 200 else 3, "markeredgewidth": 0}
     marks = []
     for in_group, name, colour, marker in groups:
         if in_group.any():
             marks += axes.plot(x[in_group], y[in_group], marker, color=colour, label=printable(name), **style)
-    axes.legend(handles=marks, loc="lower left", bbox_to_anchor=(-0.04, 1), ncols=3, borderaxespad=0, columnspacing=0.6)
+    if names and len(marks) <= len(MANY_COLOURS):
+        place: dict[str, Any] = {
+            "loc": "lower left",
+            "bbox_to_anchor": (-0.04, 1),
+            "borderaxespad": 0,
+            "columnspacing": 0.6,
+        }
+        axes.legend(handles=marks, ncols=4, fontsize=9 if len(marks) < 4 else 7, labelspacing=0.1, **place)
 
 
 def _draw_roc(system: Predictions, axes: Axes) -> None:
@@ -105,13 +128,19 @@ def _draw_roc(system: Predictions, axes: Axes) -> None:
     axes.set(xlabel="1 − specificity", ylabel="sensitivity")
 
 
-def _draw_calibration(rows: Sequence[Scored], axes: Axes) -> None:
-    """Draw a reliability diagram, with bins of about equal size."""
-    probabilities = float_array(row.score.probability for row in rows)
+def _draw_calibration(rows: Sequence[Scored], context: Context, axes: Axes) -> None:
+    """Draw a reliability diagram. For two classes the bins have about equal sizes, and for more, equal widths."""
+    rows = [row for row in rows if row.session.label is not None]
     labels = float_array(row.session.label for row in rows)
     bins = np.clip(len(rows) // SESSIONS_PER_BIN, 2, MAX_CALIBRATION_BINS)
+    edges = np.linspace(0, 1, bins + 1)[1:-1]
+    if context.target.is_multiclass:
+        probabilities = np.ravel([list(row.score.probabilities.values()) for row in rows])
+        labels = np.ravel(labels[:, None] == np.arange(len(context.target.class_names)))
+    else:
+        probabilities = float_array(row.score.probability for row in rows)
+        edges = np.quantile(probabilities, edges)
     # Equal probabilities share a bin, so that the order of the rows cannot part them.
-    edges = np.quantile(probabilities, np.linspace(0, 1, bins + 1)[1:-1])
     _, bin_of_row, sizes = np.unique(np.searchsorted(edges, probabilities), return_inverse=True, return_counts=True)
     predicted = np.bincount(bin_of_row, weights=probabilities) / sizes
     observed = np.bincount(bin_of_row, weights=labels) / sizes
@@ -121,17 +150,18 @@ def _draw_calibration(rows: Sequence[Scored], axes: Axes) -> None:
     draw_diagonal(axes, -0.03, 1.03)
     axes.vlines(predicted, centre - half_width, centre + half_width, color=ACCENT, alpha=0.25, linewidth=3)
     axes.plot(predicted, observed, "o-", color=ACCENT)
-    axes.set(xlabel="probability given", ylabel="share that are positive")
+    axes.set(xlabel="probability given", ylabel="share in that class")
 
 
 def _draw_severity(system: Predictions, context: Context, axes: Axes) -> None:
     assert system.severities is not None
-    values = np.concatenate([system.true_scores, system.severities, context.score_range or ()])
+    values = np.concatenate([system.true_scores, system.severities, context.target.score_range or ()])
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.04 * (high - low) if high > low else 1
     draw_diagonal(axes, low - margin, high + margin)
     _scatter_by_class(axes, system.true_scores, system.severities, system.labels, context)
-    axes.set(xlabel="true score", ylabel="estimated score")
+    name = printable(context.target.score_name)
+    axes.set(xlabel=f"true {name}", ylabel=f"estimated {name}")
 
 
 def _draw_llrs_by_gender(system: Predictions, context: Context, axes: Axes) -> None:

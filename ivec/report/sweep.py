@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ivec.evaluation.evaluate import METRICS
 from ivec.evaluation.labels import (
     ABSENT,
-    HEADLINE,
     INTERVALS_NOTE,
+    headline,
     interval_of,
     metric_name,
     number,
     printable,
     with_interval,
 )
+from ivec.evaluation.measures import metric_keys
 from ivec.evaluation.predictions import LOWER_IS_BETTER
 from ivec.report.context import Context
 from ivec.report.table import Table, csv_text, prose, terminal_text
@@ -40,7 +40,7 @@ def sweep_text(points: Sequence[GridPoint], ranked_by: str, nested: Mapping[str,
         It says whether the speech is synthetic.
     """
     names = _setting_names(points)
-    other_metrics = [metric for metric in HEADLINE if metric != ranked_by]
+    other_metrics = [metric for metric in headline(context.target) if metric != ranked_by]
     metrics = [ranked_by, *other_metrics]
     rows = []
     for rank, (settings, result) in enumerate(points, start=1):
@@ -68,12 +68,12 @@ def sweep_csv(points: Sequence[GridPoint], context: Context) -> str:
     """Return a row for each point, the best first, with every metric and its interval."""
     names = _setting_names(points)
     header = ["rank", *names]
-    for metric in METRICS:
+    for metric in metric_keys(context.target):
         header += [metric, f"{metric}_low", f"{metric}_high"]
     rows = []
     for rank, (settings, result) in enumerate(points, start=1):
         row = [rank, *(settings.get(name) for name in names)]
-        for metric in METRICS:
+        for metric in metric_keys(context.target):
             row += [result[metric], *interval_of(result, metric)]
         rows.append([*row, rank == 1, context.synthetic])
     return csv_text([*header, "optimistic", "synthetic"], rows)

@@ -12,41 +12,37 @@ from ivec.evaluation.labels import (
     METRIC_NAMES,
     SEVERITY_NAMES,
     counted,
+    headline,
     metric_name,
     number,
     percent,
     split_name,
     with_interval,
 )
-from ivec.evaluation.predictions import NEGATIVE_KEY, PER_CLASS_METRICS, POSITIVE_KEY
+from ivec.evaluation.predictions import PER_CLASS_METRICS, class_keys
+from ivec.io.text_tables import simplified
 from ivec.metrics import TARGET_PRIOR
 from ivec.report.context import Context, DiarizedSession
-from ivec.report.table import Table, csv_text, prose, terminal_text
-from ivec.systems.scores import FIELDS, SessionScore
+from ivec.report.table import Table, prose, terminal_text
 
 SplitResult = Mapping[str, Any]
 """One split of `metrics.json`, as `evaluate` or `evaluate_trials` returns it."""
 
 RULE_NAMES = {"summed_llr": "llr > 0, uncalibrated", "majority_vote": "majority vote of splices"}
+MOST_SUBGROUPS_IN_TERMINAL, MOST_CLASSES_IN_TERMINAL = 24, 12
+STRATA_NOTE = (
+    "Within strata, sessions are compared only with others of the same subgroup. If the result falls to chance there, "
+    "that column explains it."
+)
+VISITS_NOTE = (
+    'Change is counted from each person\'s first visit. "No change" is compared with the estimated change, and "own '
+    "first visit\", which repeats the first visit's true value, with the estimate at the later visits."
+)
 PUBLISHED_CAVEATS = (
     "Nasir et al. used the labels of 2016, which were reissued in 2017. Their figures fit 7 positive speakers in "
     "dev, where today's files have 12, so their F1 cannot be compared directly with an F1 on today's labels.",
     "Qureshi et al. scored 33 of the 35 dev sessions, and their code picks the training epoch on dev.",
 )
-
-
-def results_csv(scores: Sequence[SessionScore], *, synthetic: bool = False) -> str:
-    """Return the text of a results file, such as `dev.csv`.
-
-    Parameters
-    ----------
-    scores : sequence of SessionScore
-        Each gives one row.
-    synthetic : bool
-        If true, a last column `synthetic` says so in every row. The other columns stay where they are.
-    """
-    marker = {"synthetic": True} if synthetic else {}
-    return csv_text([*FIELDS, *marker], ([*score.row().values(), *marker.values()] for score in scores))
 
 
 def diarization_table(context: Context, most: int = 15) -> Table:
@@ -96,6 +92,15 @@ def _split_blocks(split: str, result: SplitResult, context: Context) -> Iterator
         return
     yield metric_table(result).text()
     yield class_table(result, context).text()
+    if 2 < len(context.target.class_names) <= MOST_CLASSES_IN_TERMINAL:
+        yield confusion_table(result).text()
+    subgroups = subgroup_table(result, context)
+    if len(subgroups.rows) > MOST_SUBGROUPS_IN_TERMINAL:  # The report has them all.
+        subgroups = subgroup_table(result, context, [context.group_by])
+    yield subgroups.text()
+    yield strata_table(result).text()
+    yield visit_table(result).text()
+    yield visit_control_table(result).text()
     yield rule_table(result).text()
     yield control_table(result).text()
     yield severity_table(result).text()
@@ -115,15 +120,23 @@ def sample_size(result: SplitResult, context: Context) -> str:
     if is_verification(result):
         return f"{counted(result['trials'], 'trial')}, {result['targets']:,} of them target"
     text = f"{counted(result['sessions'], 'session')} of {counted(result['speakers'], 'speaker')}"
-    text += f", {result['speakers_by_class'][1]:,} {context.class_names[1]}"
-    if result["folds"] > 1:
+    names = context.target.class_names
+    if len(names) == 2:
+        text += f", {result['speakers_by_class'][1]:,} {names[1]}"
+    else:
+        text += f", {len(names)} classes" if names else f", predicting {context.target.score_name}"
+    if result["folds"] > 1 and context.group_by:
+        text += f"; each of {result['folds']} folds holds out one {context.group_by}"
+    elif result["folds"] > 1:
         text += f"; {counted(result['repeats'], 'repeat')} of {result['folds']} folds"
     return text
 
 
 def metric_table(result: SplitResult) -> Table:
-    """Tabulate every metric, for all sessions and for each gender."""
+    """Tabulate every metric, for all sessions, for each person's pooled sessions, and for each gender."""
     groups = {"all": result}
+    if people := result.get("per_speaker"):
+        groups = {"per session": result, f"per person ({people['sessions']})": people}
     for gender, group in result["by_gender"].items():
         groups[f"{GENDERS[gender]} ({group['speakers']})"] = group
     rows = []
@@ -134,11 +147,70 @@ def metric_table(result: SplitResult) -> Table:
 
 def class_table(result: SplitResult, context: Context) -> Table:
     """Tabulate the F1, precision and recall of each class."""
-    negative, positive = context.class_names
+    names = context.target.class_names
+    rows = [
+        [name, *(with_interval(result, f"{metric}_{key}") for metric in PER_CLASS_METRICS)]
+        for name, key in zip(names, class_keys(len(names)), strict=True)
+    ]
+    return Table(["class", "F1", "precision", "recall"], rows[::-1] if len(names) == 2 else rows).without_blanks()
+
+
+def confusion_table(result: SplitResult) -> Table:
+    """Tabulate how often the sessions of each class were given each class."""
+    rows = [[name, *map(str, counts)] for name, counts in zip(result["classes"], result["confusion"], strict=True)]
+    return Table(["class, and called", *result["classes"]], rows)
+
+
+def subgroup_table(result: SplitResult, context: Context, columns: Sequence[str] | None = None) -> Table:
+    """Tabulate the main metrics in each subgroup of these columns, or of all."""
+    metrics = headline(context.target)
+    rows = [
+        [f"{column} {name}", str(group["speakers"]), *(with_interval(group, metric) for metric in metrics)]
+        for column, groups in result["by_column"].items()
+        if columns is None or simplified(column) in map(simplified, columns)
+        for name, group in groups.items()
+    ]
+    return Table(["subgroup", "speakers", *map(metric_name, metrics)], rows).without_blanks()
+
+
+def strata_table(result: SplitResult) -> Table:
+    """Set the result within the strata of each column beside that of all sessions together."""
     rows = []
-    for name, key in ((positive, POSITIVE_KEY), (negative, NEGATIVE_KEY)):
-        rows.append([name, *(with_interval(result, f"{metric}_{key}") for metric in PER_CLASS_METRICS)])
-    return Table(["class", "F1", "precision", "recall"], rows).without_blanks()
+    for column, within in result["within_strata"].items():
+        (metric,) = within["intervals"]
+        rows.append([column, metric_name(metric), with_interval(within, metric), number(result[metric])])
+    return Table(["strata of", "metric", "within strata", "overall"], rows)
+
+
+def visit_table(result: SplitResult) -> Table:
+    """Tabulate how well change is followed, and how well estimates agree between a person's first two visits."""
+    visits = result.get("visits", {})
+    names = {
+        "change_pearson": "Pearson's r of the change",
+        "icc": "test-retest ICC",
+        "icc_stable": "test-retest ICC where the truth is unchanged",
+        "icc_of_truth": "test-retest ICC of the truth",
+    }
+    rows = [[name, with_interval(visits, metric)] for metric, name in names.items()]
+    return Table([f"visits of {counted(visits.get('people', 0), 'returning speaker')}", "value"], rows).without_blanks()
+
+
+def visit_control_table(result: SplitResult) -> Table:
+    visits = result.get("visits", {})
+    rows = [
+        [key.replace("_", " "), *_comparison(control, visits[control["system"]], "rmse")]
+        for key, control in visits.get("controls", {}).items()
+    ]
+    return Table(["control for change", *_COMPARISON_HEADER], rows)
+
+
+_COMPARISON_HEADER = ("metric", "control's value", "system", "difference", "beaten")
+
+
+def _comparison(control: SplitResult, system: float | None, metric: str) -> list[str]:
+    difference = with_interval(control["difference"], metric, sign="+")
+    beaten = {True: "yes", False: "no", None: ABSENT}[control["beaten"]]
+    return [metric_name(metric), number(control[metric]), number(system), difference, beaten]
 
 
 def rule_table(result: SplitResult) -> Table:
@@ -155,12 +227,9 @@ def control_table(result: SplitResult) -> Table:
     rows = []
     for control in result["controls"].values():
         metric = control["judged_by"]
-        if control.get(metric) is not None:
-            values = [number(control[metric]), number(result[metric])]
-            difference = with_interval(control["difference"], metric, sign="+")
-            beaten = {True: "yes", False: "no", None: ABSENT}[control["beaten"]]
-            rows.append([control["name"], metric_name(metric), *values, difference, beaten])
-    return Table(["control", "metric", "control's value", "system", "difference", "beaten"], rows)
+        if control.get(metric) is not None and control["learned"]:
+            rows.append([control["name"], *_comparison(control, result[metric], metric)])
+    return Table(["control", *_COMPARISON_HEADER], rows)
 
 
 def severity_table(result: SplitResult) -> Table:
@@ -208,7 +277,7 @@ def trial_table(result: SplitResult) -> Table:
 
 def published_table(context: Context) -> Table:
     """Quote the two papers' results on DAIC-WOZ. `PUBLISHED_CAVEATS` says how far they can be compared."""
-    negative, positive = context.class_names
+    negative, positive = context.target.class_names
     rows = [
         ["Nasir et al. 2016, i-vectors", "dev", "0.57", "0.89", "6.73", "5.82"],
         ["Nasir et al. 2016, i-vectors", "test", "0.48", "0.85", ABSENT, ABSENT],

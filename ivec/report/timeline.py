@@ -41,9 +41,10 @@ def timeline_plot(scores: Sequence[SessionScore], context: Context, format: str)
         panels = figure.subplots(len(scores), squeeze=False, gridspec_kw=margins)[:, 0]
         for axes, score in zip(panels, scores, strict=True):
             _draw_session(axes, score, context)
-        negative, positive = map(printable, context.class_names)
         if any(score.splice_llrs for score in scores):
-            legend = f"Each splice points up for {positive} and down for {negative}. The line is their mean so far."
+            names = [printable(name) for name in context.target.class_names]
+            down, up = names if len(names) == 2 else ("any other class", "the decision")
+            legend = f"Each splice points up for {up} and down for {down}. The line is their mean so far."
             figure.text(0.09, 1 - 0.25 / height, legend, color=MUTED, size=9)
         figure.text(0.005, 0.005, "A research tool: this is no diagnosis.", va="bottom", color=MUTED, size=8)
 
@@ -67,12 +68,12 @@ def _draw_session(axes: Axes, score: SessionScore, context: Context) -> None:
 
 
 def _title(score: SessionScore, context: Context) -> str:
-    facts = [f"decision: {context.class_names[score.decision]}"]
+    facts = [] if score.class_index is None else [f"decision: {context.target.class_names[score.class_index]}"]
     if score.probability is not None:
         prior = "" if score.prior is None else f" (prior {score.prior:.2f})"
         facts.append(f"probability {score.probability:.2f}{prior}")
     if score.severity is not None:
-        facts.append(f"severity {score.severity:.1f}")
+        facts.append(f"{context.target.column or 'severity'} {score.severity:.1f}")
     return printable(f"{score.session}   {', '.join(facts)}")
 
 

@@ -5,9 +5,8 @@ cached steps yield a `Scorer`: the fitted arrays that turn a session's features 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -17,18 +16,16 @@ from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError, listed
 from ivec.frontends.base import Stream
-from ivec.frontends.copies import Copy, plan_copies
+from ivec.frontends.copies import Copy, plan_copies, plan_excerpts
 from ivec.frontends.pipeline import FeaturePipeline, combined
 from ivec.frontends.registry import BUILT_IN, FACE_TABLES
 from ivec.frontends.store import FeatureIndexEntry, Features
 from ivec.io.kaldi.trials import Trial
 from ivec.parallel import thread_map
-from ivec.systems.scores import SessionScore
+from ivec.systems.scores import RawScore, SessionScore
 from ivec.systems.splices import Splicer
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet
-
-_NOTHING = np.zeros(0)
 
 
 class SessionInput(NamedTuple):
@@ -38,22 +35,6 @@ class SessionInput(NamedTuple):
     """One stream of frames from each of the system's feature pipelines."""
     member_scores: Sequence[SessionScore] = ()
     """For a system that combines others, each member's score of the session."""
-
-
-class RawScore(NamedTuple):
-    """A system's score of one session, before calibration."""
-
-    llr: float
-    """The log-likelihood ratio of the session, or the system's nearest equivalent. Its sign is the paper's decision."""
-    mean_llr: float
-    """The figure that is calibrated. Unlike `llr`, it does not grow with the length of the session."""
-    severity: float | None = None
-    splice_llrs: np.ndarray = _NOTHING
-    splice_times: np.ndarray = _NOTHING
-    embedding: np.ndarray = _NOTHING
-    """The session as one vector, for the report's map."""
-    details: Mapping[str, float] = MappingProxyType({})
-    """Further figures of the system's own, for the report."""
 
 
 class Scorer(Protocol):
@@ -131,6 +112,8 @@ class System(ABC):
     embeds_ivectors: ClassVar[bool] = False
     """If true, `Scorer.embed` gives i-vectors, so `ivec export` writes them and `--extractor` takes the model."""
     scores_splices: ClassVar[bool] = True
+    handles_many_classes: ClassVar[bool] = False
+    handles_regression: ClassVar[bool] = False
     extra: ClassVar[str | None] = None
     """The optional extra that the system needs with its default settings."""
 
@@ -192,6 +175,11 @@ class System(ABC):
         """Return each training session's original and copies."""
         return plan_copies(sessions, self.settings.augment if self.augmentable else None, self.settings.seed)
 
+    def copies_and_excerpts(self, sessions: Sequence[Session]) -> dict[str, list[Copy]]:
+        """Add the short excerpts from which calibration learns how little a few seconds of speech say."""
+        excerpts = plan_excerpts(sessions) if self.pipelines and self.settings.task != "verification" else {}
+        return {name: copies + excerpts.get(name, []) for name, copies in self.copies(sessions).items()}
+
     def options_for_tables(self, tables: set[str]) -> str | None:
         """Return the options with which the system runs on a corpus that has only these tables, or None."""
         if tables.issuperset(self.tables):
@@ -206,18 +194,21 @@ class System(ABC):
     # Checks, which run before any work.
 
     @property
-    def classifies(self) -> bool:
+    def scores_sessions(self) -> bool:
+        """Whether the system predicts a class or a number for each session."""
         return self.needs_labels and self.settings.task != "verification"
 
     @property
     def needs_folds(self) -> bool:
         """Calibration and the rescaling of severity are learned on folds of the training speakers."""
         settings = self.settings
-        return self.classifies and (settings.calibration.enabled or settings.severity.regressor in ("ridge", "plda"))
+        return self.scores_sessions and (
+            settings.calibration.enabled or settings.severity.regressor in ("ridge", "plda")
+        )
 
     @property
     def other_job(self) -> str:
-        """For messages, what a system does that does not classify."""
+        """For messages, what a system does that scores no sessions."""
         return "verifies speakers" if self.settings.task == "verification" else "only extracts i-vectors"
 
     @property
@@ -232,6 +223,8 @@ class System(ABC):
     def check(self, training: Sequence[Session]) -> None:
         """Refuse what cannot be trained on these sessions."""
         settings = self.settings
+        if self.scores_sessions:
+            self._check_target()
         for pipeline in self.pipelines:
             pipeline.check()
         if settings.augment.enabled and settings.augment.transforms:
@@ -244,6 +237,22 @@ class System(ABC):
                 f"frontend.pca and frontend.vtln belong to i-vectors, which {settings.system} does not use. "
                 "Set them to 0 and false."
             )
+
+    def _check_target(self) -> None:
+        settings, target = self.settings, self.settings.target
+        if target.is_multiclass and not self.handles_many_classes:
+            raise IvecError(
+                f"--system {settings.system} cannot tell {len(target.class_names)} classes apart. "
+                "Use ivector, window-svm or session-svm."
+            )
+        if target.is_regression and not self.handles_regression:
+            raise IvecError(f"--system {settings.system} cannot do a regression. Use ivector.")
+        if target.is_regression and settings.severity.regressor in ("plda", "none"):
+            raise IvecError(f"severity.regressor = {settings.severity.regressor} gives no regression. Use ridge.")
+        if target.is_multiclass and settings.severity.regressor == "plda":
+            raise IvecError("severity.regressor = plda needs two classes. Use ridge.")
+        if settings.augment.oversample > 1 and len(target.class_names) != 2:
+            raise IvecError("augment.oversample repeats the second of two classes. Set it to 1.")
 
     def caveats(self) -> list[str]:
         """Return what the results must say about a pretrained part of the system."""
@@ -269,6 +278,12 @@ class System(ABC):
 
 
 def require_scores(system: System, training: Sequence[Session]) -> None:
+    """Refuse a study for a system that estimates the score, and takes the class from the cut-off."""
+    if system.settings.task == "classification":
+        raise IvecError(
+            f"--system {system.settings.system} learns a score, and cannot learn classes that no cut-off defines. "
+            "Use ivector, window-svm or session-svm."
+        )
     if unscored := [session.name for session in training if session.score is None]:
         raise IvecError(
             f"--system {system.settings.system} learns from scores, and {len(unscored)} training session(s) have "

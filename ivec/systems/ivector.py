@@ -10,7 +10,7 @@
 
 These are also the numbers of the stages in `egs/daic/run.sh`. The file has a function for each step, in this order.
 `IVectorScorer` then applies the trained steps to one session, and the last part plans them as cached steps.
-`systems/calibration.py` turns the ratios' mean into a probability. docs/method.md lists the departures from the paper.
+`systems/calibrator.py` turns the ratios' mean into a probability. docs/method.md lists the departures from the paper.
 
 References
 ----------
@@ -27,6 +27,7 @@ import numpy as np
 
 from ivec.cache import Step, step_checkpoint, step_folder
 from ivec.corpus.session import Session
+from ivec.corpus.target import Task
 from ivec.errors import IvecError
 from ivec.frontends.base import Stream
 from ivec.frontends.copies import Copy, plan_copies
@@ -39,16 +40,17 @@ from ivec.models.calibration import LinearModel
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm, train_gmm
-from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.plda import TwoCovariancePlda, as_llrs, train_plda
 from ivec.models.sizes import check_gaussians, check_rank
 from ivec.models.total_variability import train_total_variability
 from ivec.models.transforms import FrameTransform
 from ivec.models.vectors import Normaliser
-from ivec.systems.base import RawScore, SessionInput, Training
+from ivec.systems.base import SessionInput, Training
 from ivec.systems.ivector_support import shards, variants
 from ivec.systems.ivector_support.defaults import IVectorDefaults
 from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSettings, PldaSettings, UbmSettings
 from ivec.systems.ivector_support.trials import score_trials
+from ivec.systems.scores import RawScore
 from ivec.systems.splices import Splicer
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet, TrainingSpeech
@@ -157,44 +159,49 @@ def train_backend(
     splicer: Splicer,
     settings: PldaSettings,
     *,
-    verification: bool,
+    task: Task,
     estimate_severity: bool,
 ) -> tuple[Backend, Objectives]:
     """Train G-PLDA on the normalised i-vectors. Every splice has the label of its session (sections 4.4 and 6.3).
 
-    For speaker verification, the classes are the training speakers.
+    For speaker verification, the classes are the training speakers. A regression has no classes, and so no G-PLDA.
     """
     by_copy = shards.ivector_statistics(data.speech, ivectors, splicer, normaliser.load())
     sessions = data.sessions_of(data.speech.entries)
-    labels = [session.speaker if verification else str(session.label) for session in sessions]
+    ridge = None
+    if estimate_severity and task != "verification":
+        ridge = variants.train_severity_ridge(by_copy.means, sessions)
+    if task == "regression":
+        return Backend(None, ridge=ridge), []
+    labels: list[Any] = [session.speaker if task == "verification" else session.label for session in sessions]
     by_class = by_copy.merged(np.unique(labels, return_inverse=True)[1])
     plda, objectives = train_plda(by_class, iterations=settings.iterations, rank=settings.rank or None)
-    if verification:
+    if task == "verification":
         return Backend(plda.smoothed(settings.smoothing)), objectives
-    backend = Backend(plda, by_class.counts, by_class.means)
+    speaker_aware = None
     if settings.speaker_aware:
-        backend = replace(backend, speaker_aware=variants.train_speaker_aware(by_copy, sessions, settings.iterations))
-    if estimate_severity:
-        backend = replace(backend, ridge=variants.train_severity_ridge(by_copy.means, sessions))
-    return backend, objectives
+        speaker_aware = variants.train_speaker_aware(by_copy, sessions, settings.iterations)
+    return Backend(plda, by_class.counts, by_class.means, speaker_aware, ridge), objectives
 
 
 @dataclass(frozen=True)
 class Backend:
     """G-PLDA, with the number and the mean of the training i-vectors in each class."""
 
-    plda: TwoCovariancePlda
+    plda: TwoCovariancePlda | None
     class_counts: np.ndarray | None = None
     class_means: np.ndarray | None = None
     speaker_aware: variants.SpeakerAware | None = None
     ridge: LinearModel | None = None
-    """A regression from the session's mean i-vector to its severity."""
+    """A regression from the session's mean i-vector to its score."""
 
     def splice_llrs(self, ivectors: np.ndarray) -> np.ndarray:
-        """Return C(x) = log P(x | y = 1) - log P(x | y = 0) for each splice's i-vector x (section 7.2, equation 3)."""
-        assert self.class_means is not None and self.class_counts is not None, "A verification model has no classes."
-        log_likelihoods = self.plda.log_likelihoods(ivectors, self.class_means, self.class_counts)
-        return log_likelihoods[:, 1] - log_likelihoods[:, 0]
+        """Return C(x) = log P(x | y = 1) - log P(x | y = 0) for each splice's i-vector x (section 7.2, equation 3).
+
+        With more than two classes, return log P(x | y) for each of them.
+        """
+        assert self.plda and self.class_means is not None and self.class_counts is not None, "It has no classes."
+        return as_llrs(self.plda.log_likelihoods(ivectors, self.class_means, self.class_counts))
 
 
 # 7. The session sum
@@ -203,19 +210,17 @@ class Backend:
 def score_session(backend: Backend, ivectors: Stream) -> RawScore:
     """Add up the splices' log-likelihood ratios. The paper decides for the positive class above 0 (section 7.2).
 
-    The sum grows with the length of the session, so it is the mean that `calibration.py` turns into a probability.
+    The sum grows with the length of the session, so it is the mean that `calibrator.py` turns into a probability.
     """
-    splice_llrs = backend.splice_llrs(ivectors.frames)
-    session_llr = splice_llrs.sum()
     mean_ivector = ivectors.frames.mean(axis=0)
-    return RawScore(
-        llr=session_llr,
-        mean_llr=backend.speaker_aware.llr(ivectors.frames) if backend.speaker_aware else splice_llrs.mean(),
-        severity=float(backend.ridge(mean_ivector)) if backend.ridge else None,
-        splice_llrs=splice_llrs,
-        splice_times=ivectors.times,
-        embedding=mean_ivector,
-    )
+    severity = float(backend.ridge(mean_ivector)) if backend.ridge else None
+    score = RawScore(severity=severity, splice_times=ivectors.times, embedding=mean_ivector)
+    if backend.plda is None:
+        return score
+    splice_llrs = backend.splice_llrs(ivectors.frames)
+    session_llr = splice_llrs.sum(axis=0)
+    mean_llr = backend.speaker_aware.llr(ivectors.frames) if backend.speaker_aware else splice_llrs.mean(axis=0)
+    return score._replace(llr=session_llr, mean_llr=mean_llr, splice_llrs=splice_llrs)
 
 
 # The trained chain, applied to one session
@@ -247,14 +252,16 @@ class IVectorScorer:
     def _inference(self) -> Inference:
         return Inference(self.extractor, low_memory=True)
 
-    def embed(self, session: SessionInput) -> Stream:
-        """Return the normalised i-vector of each splice, at the time of its middle (steps 4 and 5)."""
-        features = session.streams[0]
-        frames = variants.frames_for_ubm(features.frames, self.transform, self.ubm)
+    def raw_ivectors(self, frames: np.ndarray) -> np.ndarray:
+        """Return the i-vector of each splice, before its normalisation (steps 4 and 5)."""
+        frames = variants.frames_for_ubm(frames, self.transform, self.ubm)
         posteriors = self.aligner(frames)
-        splices = memory_chunks(frames, posteriors, self.splicer.spans(len(frames)))
-        ivectors = self._inference.ivectors(splices)
-        return Stream(self.normaliser(ivectors), self.splicer.middles(features.times))
+        return self._inference.ivectors(memory_chunks(frames, posteriors, self.splicer.spans(len(frames))))
+
+    def embed(self, session: SessionInput) -> Stream:
+        """Return the normalised i-vector of each splice, at the time of its middle."""
+        features = session.streams[0]
+        return Stream(self.normaliser(self.raw_ivectors(features.frames)), self.splicer.middles(features.times))
 
     def score(self, embedding: Stream) -> RawScore:
         """Return the session's score from its i-vectors (steps 6 and 7)."""
@@ -279,6 +286,7 @@ class IVectorSystem(IVectorDefaults):
     scorer_class = IVectorScorer
     verifies_speakers = True
     embeds_ivectors = True
+    handles_many_classes = handles_regression = True
 
     def copies(self, sessions: Sequence[Session]) -> dict[str, list[Copy]]:
         return augment(sessions, self.settings) if self.augmentable else super().copies(sessions)
@@ -353,7 +361,7 @@ class IVectorTraining(Training):
                 self.normaliser,
                 splicer,
                 settings.plda,
-                verification=settings.task == "verification",
+                task=settings.task,
                 estimate_severity=settings.severity.regressor in ("ridge", "raw"),
             )
         self.last_step = self.backend or self.normaliser

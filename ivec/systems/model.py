@@ -1,6 +1,5 @@
 """A trained system, ready to score new sessions. `model_file.py` stores it."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from ivec.audio.quality import Quality
+from ivec.audio.quality import MIN_SPEECH_SECONDS, MIN_VARIATION_DB, Quality, SpeechLimits
 from ivec.audio.source import AudioSource
 from ivec.config.schema import Settings
 from ivec.corpus.leakage import hash_recordings
@@ -17,14 +16,16 @@ from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.feature_files import attach_beside
-from ivec.diarization import SHORTEST_SECONDS
+from ivec.diarization import needs_diarizing
 from ivec.errors import IvecError
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.pipeline import speech_seconds
 from ivec.parallel import serial_blas
 from ivec.progress import log
 from ivec.systems.base import Scorer, SessionInput, System
-from ivec.systems.calibration import CalibratedTraining, Calibrator
+from ivec.systems.calibration import CalibratedTraining
+from ivec.systems.calibrator import Calibrator
+from ivec.systems.people import RawRow
 from ivec.systems.scores import SessionScore
 
 if TYPE_CHECKING:
@@ -40,12 +41,18 @@ class TrainingData(msgspec.Struct, frozen=True):
     speech_source: SpeechSource
     """This is `turns` if every training session had a transcript's turns, and `diarized` if any had found ones."""
     bandwidth: float
-    """The median bandwidth of the recordings in hertz, or 0 where the system reads no audio."""
+    """The bandwidth in hertz that nearly all of the recordings reach, or 0 where the system reads no audio."""
     frontend: str
     """The digest of a user's front-end or of pretrained weights. It is empty where there are none."""
     synthetic: bool
     recordings: list[str]
     """The hashes of the recordings, by which an evaluation refuses them."""
+    least_seconds: float = MIN_SPEECH_SECONDS
+    least_variation: float = MIN_VARIATION_DB
+
+    @property
+    def limits(self) -> SpeechLimits:
+        return SpeechLimits(self.least_seconds, self.least_variation, self.bandwidth)
 
 
 class SessionFeatures(NamedTuple):
@@ -81,15 +88,16 @@ class Model:
     def from_training(cls, trained: CalibratedTraining, *, synthetic: bool, diarizer: Diarizer | None = None) -> Model:
         system, data = trained.system, trained.data
         members = tuple(cls.from_training(member, synthetic=synthetic) for member in trained.training.members)
-        bandwidths = [entry.bandwidth for entry in data.features.entries if entry.bandwidth is not None]
         sources = {session.speech_source for session in data.sessions}
         recordings = data.recordings or hash_recordings(data.sessions)
         training = TrainingData(
             speech_source="turns" if sources == {"turns"} else "diarized" if "diarized" in sources else "unattributed",
-            bandwidth=statistics.median_low(bandwidths or [0.0]),
+            bandwidth=data.limits.bandwidth,
             frontend=system.frontend_digest,
             synthetic=synthetic,
             recordings=sorted({*recordings.values(), *system.pretrained_recordings}),
+            least_seconds=data.limits.seconds,
+            least_variation=data.limits.variation,
         )
         return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members, diarizer)
 
@@ -145,7 +153,11 @@ class Model:
             raise IvecError("--all-speech says that no interviewer is heard. Leave it or --interviewer out.")
         if prior is not None and not 0 < prior < 1:
             raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
-        self.check_classifies()
+        self.check_scores_sessions()
+        if prior is not None and len(self.settings.target.class_names) != 2:
+            raise IvecError(
+                "A prior is the share of the second of two classes, which this model has not. Leave it out."
+            )
         notes: list[str] = []
         session = open_session(
             Path(recording),
@@ -164,7 +176,7 @@ class Model:
         if self.system.tables:
             session = attach_beside(session, self.system.tables, Path(recording).absolute())
         try:
-            score = self.score_features(session, self.compute_features(session, channel, notes), prior)
+            score = self.calibrator.apply(*self.raw_row(session, self.compute_features(session, channel, notes)), prior)
             return replace(score, turns=turns)
         finally:
             for note in dict.fromkeys(notes):
@@ -172,24 +184,30 @@ class Model:
 
     def _find_participant(self, session: Session, clips: list[Path], channel: int | None) -> tuple[Session, Turns]:
         """Treat a session that has no speaker turns as the recipe did."""
-        settings, is_asked_for = self.settings.diarization, bool(clips or session.chosen_voice)
-        if is_asked_for or (settings.enabled and session.duration >= SHORTEST_SECONDS):
-            from ivec.diarization.scoring import diarize_participant  # scipy.ndimage is slow to import.
+        settings = self.settings.diarization
+        if not self.diarizes(session, enabled=settings.enabled, has_clips=bool(clips)):
+            return session, ()
+        from ivec.diarization.scoring import diarize_participant  # scipy.ndimage is slow to import.
 
-            sources = [AudioSource(str(clip.absolute())) for clip in clips]
-            heard = self._audio_settings(channel).channel
-            return diarize_participant(session, self.diarizer, sources, heard, settings.speakers)
+        sources = [AudioSource(str(clip.absolute())) for clip in clips]
+        heard = self._audio_settings(channel).channel
+        return diarize_participant(session, self.diarizer, sources, heard, settings.speakers)
+
+    def diarizes(self, session: Session, *, enabled: bool, has_clips: bool) -> bool:
+        """Tell whether a session without speaker turns is diarized or taken whole. Refuse it if neither would do."""
+        if has_clips or (needs_diarizing(session) and (enabled or bool(session.chosen_voice))):
+            return True
         if self.training.speech_source == "turns":
-            cause = "it is too short to diarize" if settings.enabled else "the model holds no diarizer"
+            cause = "it is too short to diarize" if enabled else "the model holds no diarizer"
             raise IvecError(
                 f"{session.audio} has no transcript that says who speaks, and {cause}. This model was trained on the "
-                "participant's turns. Give such a transcript with --transcript or a clip of the interviewer with "
-                "--interviewer, or pass --all-speech if nobody else is heard."
+                "participant's turns. Give such a transcript or a clip of the interviewer, or pass --all-speech if "
+                "nobody else is heard."
             )
-        return session, ()
+        return False
 
-    def check_classifies(self) -> None:
-        if not self.system.classifies:
+    def check_scores_sessions(self) -> None:
+        if not self.system.scores_sessions:
             job = self.system.other_job
             raise IvecError(f"This model {job} and scores no single session. Use one from egs/daic/run.sh.")
 
@@ -202,18 +220,19 @@ class Model:
         reader, pipelines = SessionReader(session, self._audio_settings(channel)), self.system.pipelines
         if any(pipeline.needs_audio for pipeline in pipelines):
             quality = Quality.of(reader.speech.segments, reader.audio.rate)
-            quality.check(str(session.audio), expected_bandwidth=self.training.bandwidth)
+            quality.check(str(session.audio), self.training.limits)
         streams = [pipeline.stream(reader) for pipeline in pipelines]
         notes += reader.notes.sentences(session.name)
         members = [member.compute_features(session, channel, notes) for member in self.members]
         return SessionFeatures(speech_seconds(reader, pipelines, streams), streams, members)
 
-    def score_features(self, session: Session, features: SessionFeatures, prior: float | None = None) -> SessionScore:
+    def raw_row(self, session: Session, features: SessionFeatures) -> RawRow:
+        """Return the score before calibration."""
         pairs = zip(self.members, features.members, strict=True)
-        member_scores = [member.score_features(session, member_features) for member, member_features in pairs]
+        member_scores = [member.calibrator.apply(*member.raw_row(session, its)) for member, its in pairs]
         with serial_blas:
             embedding = self.scorer.embed(SessionInput(features.streams, member_scores))
-            return self.calibrator.apply(session, features.seconds, self.scorer.score(embedding), prior)
+            return RawRow(session, features.seconds, self.scorer.score(embedding))
 
 
 def _paths(given: FilePath | Sequence[FilePath] | None) -> list[Path]:

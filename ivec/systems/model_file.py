@@ -16,7 +16,7 @@ from ivec.frontends.registry import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
 from ivec.io import hdf5
 from ivec.progress import log
-from ivec.systems.calibration import Calibrator
+from ivec.systems.calibrator import Calibrator
 from ivec.systems.model import FilePath, Model, TrainingData
 from ivec.systems.registry import system_class
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ivec.diarization.diarizer import Diarizer
 
 FORMAT = "ivec-model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MODEL_FILE = "model.h5"
 OUT_OF_DATE_FILE = "OUT_OF_DATE.txt"
 """An experiment keeps this file beside a model or results that its settings and data no longer give."""

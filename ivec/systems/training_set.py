@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from ivec.audio.quality import SpeechLimits
 from ivec.cache import digest
 from ivec.corpus.leakage import speaker_groups
 from ivec.corpus.session import Session
+from ivec.frontends.copies import EXCERPT
 from ivec.frontends.store import FeatureIndexEntry, Features
-from ivec.models.folds import speaker_folds
+from ivec.models.folds import score_folds, speaker_folds
+
+
+def folds_of(sessions: Sequence[Session], people: Sequence[str], count: int, seed: int) -> list[int]:
+    """Return each session's fold. The folds are stratified by class or, in a regression, by score."""
+    if all(session.label is None for session in sessions):
+        return score_folds(people, [session.score or 0 for session in sessions], n_folds=count, seed=seed)
+    return speaker_folds(people, [session.label or 0 for session in sessions], n_folds=count, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class TrainingSpeech:
     @cached_property
     def entries(self) -> list[FeatureIndexEntry]:
         """The index entries of the sessions' originals and copies."""
-        return self.features.entries_of(self.names)
+        return [entry for entry in self.features.entries_of(self.names) if not entry.copy.startswith(EXCERPT)]
 
 
 @dataclass(frozen=True)
@@ -58,12 +67,20 @@ class TrainingSet:
         by_name = {session.name: session for session in self.sessions}
         return [by_name[entry.session] for entry in entries]
 
+    @cached_property
+    def limits(self) -> SpeechLimits:
+        """What a model of these sessions accepts."""
+        return SpeechLimits.of([entry.quality for entry in self.speech.entries if entry.quality])
+
+    @cached_property
+    def people(self) -> list[str]:
+        """The person of each session. Speakers who share a recording are one person."""
+        group_of = speaker_groups(self.sessions, self.recordings)
+        return [group_of[session.speaker] for session in self.sessions]
+
     def split(self, count: int, seed: int) -> list[tuple[TrainingSet, TrainingSet]]:
         """Return the sessions to train on and those that are held out, for each of `count` folds by speaker."""
-        group_of = speaker_groups(self.sessions, self.recordings)
-        people = [group_of[session.speaker] for session in self.sessions]
-        labels = [int(session.label == 1) for session in self.sessions]
-        fold_numbers = speaker_folds(people, labels, n_folds=count, seed=seed)
+        fold_numbers = folds_of(self.sessions, self.people, count, seed)
         folds = []
         for fold in range(max(fold_numbers) + 1):
             kept: list[Session] = []

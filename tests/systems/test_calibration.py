@@ -3,8 +3,8 @@ import pytest
 
 from ivec.audio.source import AudioSource
 from ivec.corpus.session import Session
-from ivec.systems.base import RawScore
 from ivec.systems.calibration import Calibrator
+from ivec.systems.scores import RawScore
 
 
 @pytest.mark.parametrize("seed", range(10))

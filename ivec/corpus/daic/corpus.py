@@ -1,18 +1,18 @@
 """Reads DAIC-WOZ and E-DAIC: first the split files, and then the sessions that they list."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ivec.audio.source import AudioSource
 from ivec.corpus.daic.layout import REQUIRED_KINDS, SYNTHETIC_MARKER, Layout, SessionFiles
-from ivec.corpus.daic.split_files import is_official, read_split_file
-from ivec.corpus.labels import checked_score, parse_gender, parse_label, whole_number
+from ivec.corpus.daic.split_files import COLUMNS, is_official, read_split_file
+from ivec.corpus.labels import OutcomeColumns, find_column, parse_gender, require_column, whole_number
 from ivec.corpus.loading import Entry
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import SPLITS, Gender
-from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.survey import Survey
+from ivec.corpus.target import Target
 from ivec.errors import IvecError, listed
 from ivec.io.text_tables import Row, Table
 from ivec.parallel import thread_map
@@ -72,8 +72,12 @@ def _is_extended(layout: Layout) -> bool:
 
 def _read_participants(tables: list[tuple[str, Table]], survey: Survey) -> dict[str, _Participant]:
     participants: dict[str, _Participant] = {}
+    target = survey.target
     for split, table in tables:
-        if split != "test" and not {"label", "score"} & set(table.columns):
+        if target.column and split != "test":
+            require_column(target.column, table, COLUMNS, "--target")
+        outcomes = OutcomeColumns.of(table, find_column(target.column, table, COLUMNS), target)
+        if split != "test" and not set(outcomes) & set(table.columns):
             survey.refuse(f"{table.file} has neither a PHQ8_Binary nor a PHQ8_Score column. Download it again.")
             continue
         if not table.rows:
@@ -84,25 +88,24 @@ def _read_participants(tables: list[tuple[str, Table]], survey: Survey) -> dict[
                 survey.refuse(f"{table.where(row)}: {name[:40]!r} is not a participant's number. Correct the row.")
             elif survey.wants(name):
                 with survey.attempt(name):
-                    participant = _read_row(split, table, row, survey.corpus)
+                    participant = _read_row(split, table, row, outcomes, target)
                     if name in participants:
                         participant = _merged(participants.pop(name), participant)
                     participants[name] = participant
     return participants
 
 
-def _read_row(split: str, table: Table, row: Row, corpus: CorpusSettings) -> _Participant:
+def _read_row(split: str, table: Table, row: Row, outcomes: OutcomeColumns, target: Target) -> _Participant:
     where = table.where(row)
     cells = {column: whole_number(cell) for column, cell in row.cells.items()}
     row = Row(row.line, {column: cell for column, cell in cells.items() if cell != _WITHHELD})
-    return _Participant(
-        split,
-        where,
+    if not target.column and len(target.class_names) == 2:
         # The files' 0 and 1 keep their meaning, even if the user's class names are numbers.
-        parse_label(row.get("label"), CorpusSettings(), where),
-        checked_score(table.number(row, "score"), corpus, where),
-        parse_gender(_GENDER_CODES.get(row.get("gender"), row.get("gender")), where),
-    )
+        target = replace(target, class_names=("0", "1"))
+    gender = None
+    if "gender" not in outcomes:
+        gender = parse_gender(_GENDER_CODES.get(row.get("gender"), row.get("gender")), where)
+    return _Participant(split, where, *outcomes.read(table, row, target), gender)
 
 
 def _merged(first: _Participant, second: _Participant) -> _Participant:
@@ -122,7 +125,7 @@ def _merged(first: _Participant, second: _Participant) -> _Participant:
 
 def _label_from_scores(participants: dict[str, _Participant], survey: Survey) -> None:
     """Fill in missing labels, and correct those that contradict their score."""
-    target, keep_labels = survey.corpus.target, survey.corpus.keep_labels
+    target, keep_labels = survey.target, survey.corpus.keep_labels
     contradicted = []
     for name, participant in participants.items():
         implied = target.label_of(participant.score)

@@ -10,7 +10,7 @@ from ivec.errors import IvecError
 from ivec.io.files import StoredFile
 from ivec.io.text_tables import Table, read_table, simplified
 
-_COLUMNS = {
+COLUMNS = {
     "session": ["Participant_ID"],
     "label": ["PHQ8_Binary", "PHQ_Binary"],
     "score": ["PHQ8_Score", "PHQ_Score"],
@@ -19,7 +19,7 @@ _COLUMNS = {
 
 
 def read_split_file(path: str) -> Table:
-    return read_table(StoredFile(path), _COLUMNS, ["session"])
+    return read_table(StoredFile(path), COLUMNS, ["session"])
 
 
 def read_split_files(layout: Layout) -> list[Table]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ivec.audio.reading import open_recording
 from ivec.audio.source import AudioInfo, AudioSource
 from ivec.corpus.kaldi.data_dir import FILES, DataDir, locate
-from ivec.corpus.labels import checked_score, label_of
+from ivec.corpus.labels import checked_score
 from ivec.corpus.loading import check_samples
 from ivec.corpus.session import SPLITS, Session
 from ivec.corpus.speech import check_within
@@ -28,11 +28,15 @@ def data_dirs(root: Path) -> dict[str, Path]:
 def read_kaldi(root: Path, survey: Survey) -> None:
     """Add the sessions of the data directories under `root` to `survey`, and with them every problem."""
     survey.kind = "kaldi"
+    if survey.target.column:
+        raise IvecError("--target names a table's column, and Kaldi data directories have none. Leave it out.")
     trials = root / "dev" / "trials"
     survey.trials = trials if trials.exists() else None
     for split, folder in data_dirs(root).items():
         with survey.attempt():
-            directory = DataDir(folder, survey.corpus, per_utterance=survey.trials is not None)
+            directory = DataDir(
+                folder, survey.target, allow_pipes=survey.corpus.allow_pipes, per_utterance=survey.trials is not None
+            )
             names = [name for name in sorted(directory.session_utterances) if survey.wants(name)]
             probed: dict[AudioSource, AudioInfo] = {}
             for name in names:
@@ -43,6 +47,14 @@ def read_kaldi(root: Path, survey: Survey) -> None:
             if survey.trials and split == "dev":
                 read_trials(trials, [*names, *(session.speaker for session in survey.splits[split])])
     survey.files = {"audio": len(survey.infos)}
+
+
+def kaldi_labels(root: Path) -> list[str]:
+    """Return the labels as they are written. A corpus for speaker verification has none."""
+    if (root / "dev" / "trials").exists():
+        return []
+    files = [folder / name for folder in data_dirs(root).values() for name in FILES if name.endswith("2label")]
+    return [label for file in files for label in read_records(file).values()]
 
 
 def kaldi_paths(root: Path) -> Iterator[str | AudioSource]:
@@ -74,5 +86,5 @@ def _session(directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo]
     survey.infos[name] = probed[source]
     if session.score is None:
         return session
-    score = checked_score(session.score, survey.corpus, str(directory.folder))
-    return replace(session, label=label_of(score, survey.corpus)) if session.label is None else session
+    score = checked_score(session.score, survey.target, str(directory.folder))
+    return replace(session, label=survey.target.label_of(score)) if session.label is None else session

@@ -13,7 +13,7 @@ from ivec.audio.reading import probe
 from ivec.audio.source import AudioInfo, AudioSource
 from ivec.corpus.labels import parse_gender, parse_label
 from ivec.corpus.session import Segment, Session, SpeechSource
-from ivec.corpus.settings import CorpusSettings
+from ivec.corpus.target import Target
 from ivec.errors import IvecError, listed
 from ivec.io.kaldi.records import read_records
 from ivec.io.text_tables import parse_number
@@ -69,8 +69,10 @@ class DataDir:
     ----------
     folder
         The directory.
-    corpus
-        The settings that name the classes and allow shell commands.
+    target
+        It names the classes.
+    allow_pipes
+        Whether `wav.scp` may hold shell commands.
     per_utterance
         Whether each utterance is a session, as in speaker verification. Otherwise a session is all of one speaker's
         utterances in one recording.
@@ -81,15 +83,15 @@ class DataDir:
         Each session's recording and utterances, by the session's name.
     """
 
-    def __init__(self, folder: Path, corpus: CorpusSettings, *, per_utterance: bool = False) -> None:
-        self.folder, self._corpus, self._per_utterance = folder, corpus, per_utterance
+    def __init__(self, folder: Path, target: Target, *, allow_pipes: bool, per_utterance: bool = False) -> None:
+        self.folder, self._target, self._per_utterance = folder, target, per_utterance
         self._files = {name: read_records(folder / name, required=name in ("wav.scp", "utt2spk")) for name in FILES}
         self._folder_name = str(folder)
         self._written_by_ivec = bool(self._files["reco2speech"])
         self._segmented = (folder / "segments").exists()
         self._speakers = self._files["utt2spk"]
         self._segments = {utterance: line.split() for utterance, line in self._files["segments"].items()}
-        if not corpus.allow_pipes:
+        if not allow_pipes:
             self._refuse_commands()
         recordings = self._recordings()
         self._check_speakers(recordings)
@@ -264,7 +266,12 @@ class DataDir:
         return _SPEECH[written]
 
     def _label(self, text: str, where: str) -> int | None:
-        return parse_label(text, CorpusSettings() if self._written_by_ivec else self._corpus, where)
+        """ivec writes a class's index, which keeps that meaning even if the classes' names are numbers."""
+        if self._target.is_regression:
+            return None
+        if self._written_by_ivec and text.isdecimal() and int(text) < len(self._target.class_names):
+            return int(text)
+        return parse_label(text, self._target, where)
 
     def _attribute[Value](
         self, attribute: str, keys: dict[str, list[str]], parse: Callable[[str, str], Value | None]

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from ivec.corpus.kaldi.data_dir import DataDir
 from ivec.corpus.session import Session
-from ivec.corpus.settings import CorpusSettings
+from ivec.corpus.target import Target
 from ivec.errors import IvecError
 from ivec.io.kaldi.records import by_speaker, write_records
 
@@ -63,17 +63,19 @@ def write_data_dir(folder: Path, sessions: Iterable[Session]) -> None:
         write_records(folder / name, records)
 
 
-def read_data_dir(folder: Path, *, allow_pipes: bool) -> list[Session]:
+def read_data_dir(folder: Path, target: Target, *, allow_pipes: bool) -> list[Session]:
     """Return the sessions of a data directory, sorted by name.
 
     Parameters
     ----------
     folder
         The data directory.
+    target
+        It names the classes.
     allow_pipes
         Whether `wav.scp` may hold shell commands.
     """
-    directory = DataDir(folder, CorpusSettings(allow_pipes=allow_pipes))
+    directory = DataDir(folder, target, allow_pipes=allow_pipes)
     return [directory.session(name) for name in sorted(directory.session_utterances)]
 
 

@@ -20,13 +20,13 @@ from ivec.frontends.copies import ORIGINAL
 from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.registry import FACE_TABLES
 from ivec.frontends.store import FeatureIndexEntry, Features
-from ivec.models.calibration import LinearModel
+from ivec.models.calibration import ClassCalibration, LinearModel, fit_class_calibration
 from ivec.models.folds import speaker_weights
 from ivec.models.selection import Standardiser
 from ivec.models.svm import KernelSvm
-from ivec.systems.base import RawScore, SessionInput, System, Training
-from ivec.systems.calibration import CalibratedTraining, StoredScores, held_out_scores
-from ivec.systems.scores import SessionScore
+from ivec.systems.base import SessionInput, System, Training
+from ivec.systems.calibration import CalibratedTraining, Scores, held_out_scores
+from ivec.systems.scores import RawScore, SessionScore
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet
 
@@ -74,7 +74,9 @@ def confidences(scores: MemberScores, counts: Sequence[int]) -> np.ndarray:
 
 
 def decision_scores(scores: MemberScores) -> np.ndarray:
-    """Return the score by whose sign each member decides."""
+    """Return the score by whose sign each member decides or, with many classes, a row with one for each."""
+    if scores[0].class_llrs:
+        return np.array([list(score.calibrated_class_llrs.values()) for score in scores])
     return np.array([score.llr if score.calibrated_llr is None else score.calibrated_llr for score in scores])
 
 
@@ -96,12 +98,20 @@ class FusionScorer:
     method: str
     line: LinearModel | None = None
     committee: Committee | None = None
+    class_weights: ClassCalibration | None = None
 
     def embed(self, session: SessionInput) -> MemberScores:
         return session.member_scores
 
     def score(self, embedding: MemberScores) -> RawScore:
+        severities = [score.severity for score in embedding if score.severity is not None]
+        severity = float(np.mean(severities)) if severities else None
+        if embedding[0].decision is None:  # This is a regression.
+            return RawScore(severity=severity, embedding=np.array(severities))
         inputs = decision_scores(embedding)
+        if self.class_weights:
+            llrs = self.class_weights(inputs)
+            return RawScore(llrs, llrs, severity, embedding=inputs.ravel())
         if self.committee:
             margins = self.committee(embedding)
             llr = float(np.sum(np.sign(margins) if self.method == "vote" else margins))
@@ -109,8 +119,7 @@ class FusionScorer:
             llr = float(self.line(inputs))
         else:
             llr = float(inputs.min())  # This is the logical AND: it is positive only where all members are.
-        severities = [score.severity for score in embedding if score.severity is not None]
-        return RawScore(llr, llr, severity=float(np.mean(severities)) if severities else None, embedding=inputs)
+        return RawScore(llr, llr, severity, embedding=inputs)
 
 
 def fit_logistic(scores: Sequence[MemberScores], labels: np.ndarray, weights: np.ndarray) -> LinearModel:
@@ -136,32 +145,31 @@ def fit_committee(
     return Committee(counts, standardiser, svms)
 
 
-def score_out_of_fold(member: CalibratedTraining) -> StoredScores:
+def score_out_of_fold(member: CalibratedTraining) -> Scores:
     calibrator = member.calibrator.load()
-    return StoredScores(
-        [
-            calibrator.apply(session, entry.seconds, raw)
-            for session, entry, raw in held_out_scores(member.folds)
-            if entry.copy == ORIGINAL
-        ]
-    )
+    return Scores([calibrator.apply(*row) for entry, row in held_out_scores(member.folds) if entry.copy == ORIGINAL])
 
 
-def _by_session(out_of_fold: Sequence[Step[StoredScores]]) -> dict[str, list[SessionScore]]:
+def _by_session(out_of_fold: Sequence[Step[Scores]]) -> dict[str, list[SessionScore]]:
     scores: dict[str, list[SessionScore]] = {}
     for step in out_of_fold:
-        for score in step.load().scores:
+        for score in step.load().sessions:
             scores.setdefault(score.session, []).append(score)
     return scores
 
 
 def train_fusion(
-    data: TrainingSet, out_of_fold: Sequence[Step[StoredScores]], counts: list[int], method: str, draws: int, seed: int
+    data: TrainingSet, out_of_fold: Sequence[Step[Scores]], counts: list[int], method: str, draws: int, seed: int
 ) -> FusionScorer:
     by_session = _by_session(out_of_fold)
     scores = [by_session[session.name] for session in data.sessions]
     labels = np.array([session.label for session in data.sessions])
     weights = speaker_weights([session.speaker for session in data.sessions])
+    if scores[0][0].decision is None:
+        return FusionScorer("mean")
+    if scores[0][0].class_llrs:
+        inputs = np.array(list(map(decision_scores, scores)))
+        return FusionScorer(method, class_weights=fit_class_calibration(inputs, labels, weights))
     if method == "logistic":
         return FusionScorer(method, line=fit_logistic(scores, labels, weights))
     if method == "and":
@@ -171,13 +179,14 @@ def train_fusion(
 
 class TrainedMembers(NamedTuple):
     trainings: list[CalibratedTraining]
-    out_of_fold: list[Step[StoredScores]]
+    out_of_fold: list[Step[Scores]]
 
 
 class FusionSystem(System):
     settings: FusionSystemSettings
     settings_class = FusionSystemSettings
     scorer_class = FusionScorer
+    handles_many_classes = handles_regression = True
 
     def defaults(self, choices: FlatSettings) -> FlatSettings:
         return {"calibration.enabled": self.settings.fusion.method == "logistic"}  # Else the paper's rule decides.
@@ -188,6 +197,11 @@ class FusionSystem(System):
 
     def check(self, training: Sequence[Session]) -> None:
         super().check(training)
+        target, method = self.settings.target, self.settings.fusion.method
+        if len(target.class_names) != 2 and method != "logistic":
+            raise IvecError(f"fusion.method = {method} decides between two classes. Leave it at its default.")
+        if target.is_regression:
+            return
         for path, member in zip(self.settings.fusion.members, self.members, strict=True):
             if self.settings.fusion.method == "logistic" and not member.settings.calibration.enabled:
                 raise IvecError(
@@ -253,12 +267,14 @@ class FusionTraining(Training):
         unscored = {entry.session for entry in entries} - scores.keys()
         if sessions := [session for session in features.sessions if session.name in unscored]:
             for member, member_features in zip(self.members, features.members, strict=True):
-                for score in member.score(member_features, sessions):
-                    scores.setdefault(score.session, []).append(score)
+                calibrator = member.calibrator.load()
+                for row in member.raw_rows(member_features, sessions):
+                    scores.setdefault(row.session.name, []).append(calibrator.apply(*row))
         return [scores[entry.session] for entry in entries]
 
     def notes(self) -> list[str]:
-        names, line = [Path(path).name for path in self.options.members], self.last_step.load().line
-        if line:
-            names = [f"{name} (weight {slope:.2f})" for name, slope in zip(names, line.slopes, strict=True)]
-        return [f"Fused by the method '{self.options.method}': {', '.join(names)}."]
+        names, scorer = [Path(path).name for path in self.options.members], self.last_step.load()
+        weights = scorer.line.slopes if scorer.line else scorer.class_weights.scales if scorer.class_weights else None
+        if weights is not None:
+            names = [f"{name} (weight {weight:.2f})" for name, weight in zip(names, weights, strict=True)]
+        return [f"Fused by the method '{scorer.method}': {', '.join(names)}."]

@@ -19,6 +19,7 @@ MOST_KERNEL_WINDOWS = 10_000
 class _SvmSystem(SummarySystem):
     settings: SvmSystemSettings
     settings_class = SvmSystemSettings
+    handles_many_classes = True
 
     def check(self, training: Sequence[Session]) -> None:
         super().check(training)

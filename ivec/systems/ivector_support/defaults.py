@@ -69,10 +69,11 @@ class IVectorDefaults(System):
     def check(self, training: Sequence[Session]) -> None:
         super().check(training)
         settings = self.settings
-        if self.classifies and settings.plda.rank > 1:
+        classes = len(settings.target.class_names) if self.scores_sessions else 0
+        if settings.plda.rank >= classes > 0:
             raise IvecError(
-                f"plda.rank = {settings.plda.rank} does not fit two classes: their means span one direction, "
-                "so the limit is 1. Leave it at 0."
+                f"plda.rank = {settings.plda.rank} does not fit {classes} classes: their means span no more than "
+                f"{classes - 1} direction(s), which is the limit. Leave it at 0."
             )
         if not self.trains_ivectors:
             if self.pretrained:
@@ -94,7 +95,7 @@ class IVectorDefaults(System):
 
     def _check_sizes(self, training: Sequence[Session]) -> None:
         settings, ubm = self.settings, self.settings.ubm
-        if ubm.per_class and (not self.classifies or ubm.num_gauss % 2):
+        if ubm.per_class and (not self.scores_sessions or len(settings.target.class_names) != 2 or ubm.num_gauss % 2):
             raise IvecError("ubm.per_class needs two classes, which share ubm.num_gauss equally. Give an even number.")
         # Copies add frames but no new speech, so they do not count towards the Gaussians.
         frames = min(sum(map(self.estimated_frames, training)), ubm.frames)

@@ -16,7 +16,7 @@ from ivec.models.calibration import LinearModel, fit_ridge
 from ivec.models.extractor import Extractor
 from ivec.models.folds import speaker_weights
 from ivec.models.gmm import Gmm, train_gmm
-from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.plda import TwoCovariancePlda, as_llrs, train_plda
 from ivec.models.sizes import check_gaussians
 from ivec.models.transforms import FrameTransform, Pca, Vtln
 from ivec.models.vectors import ClassStats, Normaliser, shrunk
@@ -109,10 +109,10 @@ class SpeakerAware:
         between, within = plda.covariances()
         return cls(TwoCovariancePlda.of(np.zeros(len(within)), shrunk(between, SPEAKER_SHRINKAGE), within), class_means)
 
-    def llr(self, ivectors: np.ndarray) -> float:
+    def llr(self, ivectors: np.ndarray) -> np.ndarray:
         offsets = self.speakers.project(ivectors.mean(axis=0) - self.class_means)
         distances = (offsets**2 / (self.speakers.between + 1 / len(ivectors))).sum(axis=1)
-        return float(distances[0] - distances[1]) / 2
+        return as_llrs(-distances / 2)
 
 
 def train_speaker_aware(by_copy: ClassStats, sessions: Sequence[Session], iterations: int) -> SpeakerAware:
@@ -128,7 +128,8 @@ def train_severity_ridge(mean_ivectors: np.ndarray, sessions: Sequence[Session])
     """Fit a ridge regression from a session's mean i-vector to its score, if enough speakers have one."""
     rated = [index for index, session in enumerate(sessions) if session.score is not None]
     speakers = [sessions[index].speaker for index in rated]
-    if len(set(speakers)) < FEWEST_RATED_SPEAKERS:
+    has_classes = sessions[0].label is not None  # The class scores can then stand in for it.
+    if has_classes and len(set(speakers)) < FEWEST_RATED_SPEAKERS:
         return None
     scores = np.array([sessions[index].score for index in rated])
     return fit_ridge(mean_ivectors[rated], scores, speaker_weights(speakers), RIDGE_PENALTY * mean_ivectors.shape[1])

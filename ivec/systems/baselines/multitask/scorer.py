@@ -12,8 +12,9 @@ from ivec.models.network.parts import Ensemble, NetworkOutput
 from ivec.models.network.sequences import Stepper
 from ivec.parallel.devices import device
 from ivec.systems import details
-from ivec.systems.base import RawScore, SessionInput
+from ivec.systems.base import SessionInput
 from ivec.systems.ivector import IVectorScorer
+from ivec.systems.scores import RawScore
 
 if TYPE_CHECKING:
     from ivec.models.network.prediction import Predictor
@@ -28,7 +29,8 @@ class MultitaskScorer:
     """The names of the streams."""
     steppers: list[Stepper]
     ensemble: Ensemble
-    cutoff: float
+    cutoff: float | None
+    """A regression has none."""
     extractor: IVectorScorer | None = None
     """If there is one, it turns the first stream into i-vectors."""
 
@@ -66,11 +68,8 @@ class MultitaskScorer:
         for name, share in zip(self.names, average.attention[0], strict=False):
             figures[details.ATTENTION + name] = share
         severity = float(target.scores(average)[0])
-        return RawScore(
-            llr=severity - self.cutoff,
-            # The training mean is taken off, since in a calibration fold it is low where the held-out mean is high.
-            mean_llr=(severity - target.mean) / target.deviation,
-            severity=severity,
-            embedding=by_seed[0].embeddings[0],
-            details=figures,
-        )
+        score = RawScore(severity=severity, embedding=by_seed[0].embeddings[0], details=figures)
+        if self.cutoff is None:
+            return score
+        # The training mean is taken off, since in a calibration fold it is low where the held-out mean is high.
+        return score._replace(llr=severity - self.cutoff, mean_llr=(severity - target.mean) / target.deviation)

@@ -42,6 +42,7 @@ class MultitaskSystem(IVectorDefaults):
     settings_class = MultitaskSystemSettings
     scorer_class = MultitaskScorer
     scores_splices = False
+    handles_regression = True
     extra = "neural"
 
     def defaults(self, choices: FlatSettings) -> FlatSettings:
@@ -185,12 +186,17 @@ class SharedNetwork(NamedTuple):
     architecture: Step[Architecture]
     ivectors: SharedWithFolds | None
     cache: SequenceCache
+    score_range: tuple[float, float]
 
 
 class MultitaskTraining(Training):
     def __init__(self, system: MultitaskSystem, data: TrainingSet, shared: SharedNetwork | None) -> None:
         settings, options = system.settings, system.settings.multitask
-        self.cutoff, self.task = settings.corpus.cutoff, options.task
+        self.cutoff, self.task = settings.target.cutoff, options.task
+        scores = [session.score or 0.0 for session in data.sessions]
+        self.score_range: tuple[float, float] = (
+            shared.score_range if shared else settings.target.score_range or (min(scores), max(scores))
+        )
         self.ivectors = None
         if system.trains_ivectors:
             self.ivectors = IVectorTraining(system, data, shared.ivectors if shared else None, with_backend=False)
@@ -200,7 +206,7 @@ class MultitaskTraining(Training):
             ivectors=self.ivectors,
             cache=shared.cache if shared else {},
         )
-        problem = NetworkProblem(data, self.reader, options.network, settings.corpus.score_range, settings.seed)
+        problem = NetworkProblem(data, self.reader, options.network, self.score_range, settings.seed)
         if shared:
             self.architecture, seeds = shared.architecture, 1
         else:
@@ -218,7 +224,7 @@ class MultitaskTraining(Training):
 
     def shared_with_folds(self) -> SharedNetwork:
         ivectors = self.ivectors.shared_with_folds() if self.ivectors else None
-        return SharedNetwork(self.architecture, ivectors, self.reader.cache)
+        return SharedNetwork(self.architecture, ivectors, self.reader.cache, self.score_range)
 
     def scorer(self) -> MultitaskScorer:
         extractor = self.ivectors.scorer() if self.ivectors else None

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ivec.corpus.session import Session
+from ivec.models.calibration import class_balanced
 from ivec.models.folds import speaker_weights
 from ivec.models.selection import Standardiser, mutual_information
 
@@ -30,7 +31,24 @@ class Examples:
 
     @cached_property
     def labels(self) -> np.ndarray:
+        """Each row's class. In a regression, features are selected by the third of the scores that a row is in."""
+        if self.is_regression:
+            return np.searchsorted(np.quantile(self.scores, [1 / 3, 2 / 3]), self.scores)
         return np.array([session.label for session in self.sessions])[self.session_numbers]
+
+    @property
+    def is_regression(self) -> bool:
+        return self.sessions[0].label is None
+
+    def problems(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the targets and weights of each SVM: one in all, or one for each of many classes against the rest."""
+        if self.is_regression:
+            yield (self.scores - self.scores.mean()) / (self.scores.std() or 1), self.speaker_weights
+            return
+        classes = self.labels.max() + 1
+        for label in range(classes) if classes > 2 else [1]:
+            in_class = (self.labels == label).astype(int)
+            yield in_class, class_balanced(in_class, self.balanced_weights)
 
     @property
     def scores(self) -> np.ndarray:
@@ -44,8 +62,7 @@ class Examples:
     @cached_property
     def balanced_weights(self) -> np.ndarray:
         """Speakers count alike within a class, and so do the classes. The sum is the number of speakers."""
-        totals = np.bincount(self.labels, self.speaker_weights)
-        return self.speaker_weights * (totals.mean() / totals)[self.labels]
+        return self.speaker_weights if self.is_regression else class_balanced(self.labels, self.speaker_weights)
 
     def standardisers(self, counts: Sequence[int]) -> Iterator[Standardiser]:
         """Yield a standardiser for each count, which keeps that many features, by their mutual information."""

@@ -11,9 +11,10 @@ import numpy as np
 from ivec import metrics
 from ivec.cache import digest
 from ivec.corpus.session import Session
+from ivec.models.calibration import LinearModel
 from ivec.models.folds import speaker_weights
 from ivec.models.summaries import trimmed_mean
-from ivec.models.svm import KernelSvm, fit_sgd
+from ivec.models.svm import KernelSvm, fit_sgd, margins_of
 from ivec.models.trees import Forest
 from ivec.parallel import thread_map
 from ivec.systems.baselines.summaries.examples import Examples
@@ -62,17 +63,22 @@ class Learner(ABC):
     def try_grid(self, examples: Examples, vectors: np.ndarray, held_out: np.ndarray) -> Iterable[np.ndarray]:
         """Yield the outputs for the held-out windows, for each point of the grid."""
 
-    def pool(self, outputs: np.ndarray) -> float:
-        """Combine the outputs for one session's windows into its score."""
-        return float(outputs.mean())
+    def pool(self, outputs: np.ndarray) -> Any:
+        """Combine the outputs for one session's windows into its score, or into one for each of many classes."""
+        return outputs.mean(axis=0)
 
     def merit(self, sessions: Sequence[Session], scores: np.ndarray) -> tuple[float, ...]:
         """Higher is better. Few sessions leave many equal AUCs, which the correlation with the label tells apart."""
-        labels = np.array([session.label for session in sessions])
         weights = speaker_weights([session.speaker for session in sessions])
-        covariance = np.cov(labels, scores, aweights=weights)
-        correlation = covariance[0, 1] / np.sqrt(covariance[1, 1] or 1)
-        return round(float(metrics.auc(labels, scores, weights)), 9), round(float(correlation), 6)
+        if sessions[0].label is None:
+            figures = [metrics.pearson(np.array([session.score for session in sessions]), scores, weights)]
+        else:
+            labels = np.array([session.label for session in sessions])
+            if scores.ndim == 1:
+                figures = [metrics.auc(labels, scores, weights), metrics.pearson(labels, scores, weights)]
+            else:
+                figures = [metrics.mean_auc(labels, scores - scores.mean(axis=1, keepdims=True), weights)]
+        return tuple(np.nan_to_num(figures).round(9).tolist())
 
 
 @dataclass(frozen=True)
@@ -84,16 +90,20 @@ class SgdLearner(Learner):
     def grid(self) -> list[Parameters]:
         return _grid(alpha=self.options.alphas, loss=self.options.losses, penalty=self.options.penalties)
 
-    def _line(self, parameters: Parameters, examples: Examples, vectors: np.ndarray, runs: int) -> Any:
-        weights, seeds = examples.balanced_weights, _seeds(self.seed, min(runs, self.options.runs))
-        return fit_sgd(vectors, examples.labels, weights / weights.mean(), seeds, **parameters)
+    def _lines(self, parameters: Parameters, examples: Examples, vectors: np.ndarray, runs: int) -> list[LinearModel]:
+        seeds = _seeds(self.seed, min(runs, self.options.runs))
+        return [
+            fit_sgd(vectors, targets, weights / weights.mean(), seeds, **parameters)
+            for targets, weights in examples.problems()
+        ]
 
     def fit(self, parameters: Parameters, examples: Examples, vectors: np.ndarray, *, final: bool) -> dict[str, Any]:
-        return {"line": self._line(parameters, examples, vectors, self.options.runs if final else CALIBRATION_RUNS)}
+        lines = self._lines(parameters, examples, vectors, self.options.runs if final else CALIBRATION_RUNS)
+        return {"line": lines[0]} if len(lines) == 1 else {"class_lines": lines}
 
     def try_grid(self, examples: Examples, vectors: np.ndarray, held_out: np.ndarray) -> Iterable[np.ndarray]:
         return thread_map(
-            lambda parameters: self._line(parameters, examples, vectors, TUNING_RUNS)(held_out), self.grid
+            lambda parameters: margins_of(self._lines(parameters, examples, vectors, TUNING_RUNS), held_out), self.grid
         )
 
 
@@ -115,13 +125,15 @@ class KernelLearner(Learner):
     def sub_sessions_replace_session(self) -> bool:
         return self.options.sub_sessions == "smaller"  # This is how the paper balances the classes.
 
+    def _svms(self, parameters: Parameters, examples: Examples, vectors: np.ndarray) -> list[KernelSvm]:
+        return [KernelSvm.fit(vectors, targets, weights, **parameters) for targets, weights in examples.problems()]
+
     def fit(self, parameters: Parameters, examples: Examples, vectors: np.ndarray, *, final: bool) -> dict[str, Any]:
-        return {"svm": KernelSvm.fit(vectors, examples.labels, examples.balanced_weights, **parameters)}
+        svms = self._svms(parameters, examples, vectors)
+        return {"svm": svms[0]} if len(svms) == 1 else {"class_svms": svms}
 
     def try_grid(self, examples: Examples, vectors: np.ndarray, held_out: np.ndarray) -> Iterable[np.ndarray]:
-        return thread_map(
-            lambda parameters: self.fit(parameters, examples, vectors, final=False)["svm"](held_out), self.grid
-        )
+        return thread_map(lambda parameters: margins_of(self._svms(parameters, examples, vectors), held_out), self.grid)
 
 
 @dataclass(frozen=True)

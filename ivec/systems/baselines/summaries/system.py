@@ -38,6 +38,7 @@ class SummarySystem(System):
 
     settings: SummarySystemSettings
     scorer_class = SummaryScorer
+    handles_regression = True
     selected_of_all_face_features: ClassVar[tuple[int, ...]] = (100, 300, 600)
 
     @property
@@ -165,7 +166,9 @@ def fit_learner(
     (standardiser,) = examples.standardisers([best.selected])
     vectors = standardiser(examples.vectors)
     model = learner.fit(best.parameters, examples, vectors, final=final)
-    return SummaryScorer(summaries.summariser, standardiser, examples.map_axes(vectors), **model)
+    return SummaryScorer(
+        summaries.summariser, standardiser, examples.map_axes(vectors), is_regression=examples.is_regression, **model
+    )
 
 
 class SummaryTraining(Training):

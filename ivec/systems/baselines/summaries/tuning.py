@@ -23,7 +23,7 @@ def candidates(learner: Learner, selected_counts: Sequence[int]) -> list[Candida
 
 
 def _session_scores(learner: Learner, counts: Sequence[int], training: Examples, held_out: Examples) -> np.ndarray:
-    """Return an array of (candidates, held-out sessions)."""
+    """Return an array of (candidates, held-out sessions), with a further axis for many classes."""
     scores = []
     for standardise in training.standardisers(counts):
         for outputs in learner.try_grid(training, standardise(training.vectors), standardise(held_out.vectors)):
@@ -39,6 +39,8 @@ def tune(learner: Learner, selected_counts: Sequence[int], folds: Iterable[tuple
         sessions += held_out.sessions
         by_fold.append(_session_scores(learner, selected_counts, training, held_out))
     # A strong L1 penalty leaves no weight. Such a constant model can seem good by the luck of each fold's offset.
-    varies = np.all([np.ptp(scores, axis=1) > SMALLEST_SPREAD for scores in by_fold], axis=0)
+    varies = np.all(
+        [np.ptp(scores, axis=1).reshape(len(scores), -1).max(axis=1) > SMALLEST_SPREAD for scores in by_fold], axis=0
+    )
     merits = [(varies[row], *learner.merit(sessions, scores)) for row, scores in enumerate(np.hstack(by_fold))]
     return candidates(learner, selected_counts)[merits.index(max(merits))]
