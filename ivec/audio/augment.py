@@ -1,5 +1,6 @@
-"""Makes warped, noisy and otherwise transformed copies of speech, through audiomentations."""
+"""Makes warped, noisy, reverberant, compressed and otherwise transformed copies of speech."""
 
+import io
 import random
 import threading
 from collections.abc import Iterator, Mapping
@@ -8,11 +9,14 @@ from typing import Any
 
 import audiomentations
 import numpy as np
+import soundfile
 import soxr
 from audiomentations.core.transforms_interface import BaseWaveformTransform
+from scipy.signal import oaconvolve
 
 from ivec.errors import IvecError, nearest
 
+_MP3_DELAY = 1105  # The encoder and the decoder put this many samples before the first.
 _global_generators = threading.Lock()
 
 
@@ -72,7 +76,43 @@ def add_noise(segments: list[np.ndarray], rate: int, snr: float, seed: int) -> l
     noise = np.random.Generator(np.random.SFC64(seed)).standard_normal(len(speech), np.float32)
     noise *= gaussian.parameters["noise_std"]
     speech += noise
-    return np.split(speech, np.cumsum([len(segment) for segment in segments[:-1]]))
+    return _cut_like(speech, segments)
+
+
+def _cut_like(joined: np.ndarray, segments: list[np.ndarray]) -> list[np.ndarray]:
+    return np.split(joined, np.cumsum(list(map(len, segments))))[:-1]
+
+
+def reverberate(segments: list[np.ndarray], rate: int, longest_decay: float, seed: int) -> list[np.ndarray]:
+    """Put the speech into a simulated room, whose response is the direct sound and then exponentially decaying noise.
+
+    The reverberation time, in which the noise falls by 60 dB, is drawn from `longest_decay` seconds down to a third of
+    that. The direct sound lies between 10 dB below the reverberation and 2 dB above it.
+    """
+    rng = np.random.default_rng(seed)
+    length = round(rate * longest_decay * rng.uniform(0.3, 1))
+    response = rng.standard_normal(length, np.float32) * np.logspace(0, -3, length, dtype=np.float32)
+    response[: rate // 400] = 0  # The first reflection has further to go.
+    response[0] = np.linalg.norm(response) * 10 ** (rng.uniform(-10, 2) / 20)
+    return _cut_like(oaconvolve(np.concatenate(segments), response / np.linalg.norm(response)), segments)
+
+
+def compress(segments: list[np.ndarray], rate: int, kilobits: int, _seed: int) -> list[np.ndarray]:
+    """Encode the speech as MP3 at so many kilobits per second, and decode it again."""
+    import av  # This import is slow.
+
+    speech, coded_rate = np.concatenate(segments), 8000 if rate == 8000 else 16000
+    samples = speech if rate == coded_rate else soxr.resample(speech, rate, coded_rate)
+    encoder = av.CodecContext.create("libmp3lame", "w")
+    assert isinstance(encoder, av.AudioCodecContext)
+    encoder.sample_rate, encoder.layout, encoder.format = coded_rate, av.AudioLayout("mono"), av.AudioFormat("fltp")
+    encoder.bit_rate, encoder.options = 1000 * kilobits, {"compression_level": "7"}  # The default is five times slower.
+    padded = np.pad(samples, (0, coded_rate // 2))  # A decoder cannot recognise a stream of very few frames.
+    frame = av.AudioFrame.from_ndarray(padded[None], format="fltp", layout="mono")
+    frame.sample_rate = coded_rate
+    stream = b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
+    decoded = soundfile.read(io.BytesIO(stream), dtype="float32")[0][_MP3_DELAY:]
+    return _cut_like(decoded if rate == coded_rate else soxr.resample(decoded, coded_rate, rate), segments)
 
 
 def build_transform(description: Mapping[str, Any]) -> BaseWaveformTransform:

@@ -51,7 +51,7 @@ def check(as_json: bool, **options: Any) -> None:
     from ivec.config.parsing import build_settings
     from ivec.config.schema import Settings
     from ivec.config.target_defaults import with_target_defaults
-    from ivec.corpus.validation import check_corpus
+    from ivec.screening.check import check_corpus
 
     settings = build_settings(with_target_defaults(changed_settings(options)), Settings)
     findings = check_corpus(settings.corpus, settings.audio, task=settings.task)

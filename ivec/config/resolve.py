@@ -7,12 +7,12 @@ from ivec.config.parsing import build_settings
 from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.frontends.copies import SHORT_CLIP_SECONDS
 from ivec.frontends.specs import is_spectral, parse
 from ivec.systems.base import System
 from ivec.systems.registry import system_class
 
-SHORT_CLIP_SECONDS = 8
-_VERIFICATION = {"task": "verification", "splice.seconds": 0.0, "augment.enabled": False, "tv.iterations": 1}
+_VERIFICATION = {"task": "verification", "splice.seconds": 0.0, "augment.enabled": False, "tv.splices": 0}
 
 
 def resolve_config(

@@ -13,7 +13,7 @@ from ivec.corpus.daic.split_files import COLUMNS as SPLIT_FILE_COLUMNS
 from ivec.corpus.daic.split_files import read_split_files
 from ivec.corpus.kaldi.corpus import data_dirs, kaldi_labels, kaldi_paths, read_kaldi
 from ivec.corpus.labels import find_column
-from ivec.corpus.leakage import shared_speakers
+from ivec.corpus.leakage import ambiguous_names, shared_speakers
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import SPLITS, Corpus
 from ivec.corpus.settings import AudioSettings, CorpusSettings
@@ -191,6 +191,12 @@ def _check_exclusions(survey: Survey) -> None:
 
 
 def _check_speakers(survey: Survey) -> None:
+    for alike in [] if survey.trials else ambiguous_names(session.speaker for session in survey.sessions):
+        survey.refuse(
+            f"The speakers {' and '.join(map(repr, alike))} differ only in letter case or leading zeros. "
+            "Spell one person's name in one way, and give different people clearly different names.",
+            subject=f"speaker {alike[0]}",
+        )
     for leak in shared_speakers(survey.splits):
         where = " and ".join(f"{split} ({listed(names, 3)})" for split, names in leak.sessions.items())
         problem = f"Speaker {leak.shared} is in two splits: {where}. Keep each speaker in one."

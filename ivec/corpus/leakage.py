@@ -1,7 +1,8 @@
 """Finds speakers and recordings that are in two splits, which would inflate the results."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ivec.parallel import thread_map
 
 Splits = Mapping[str, Sequence[Session]]
 
+_LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
 _HASHES_PER_TASK = 16  # A short clip is hashed in less time than it takes to hand it to a thread.
 
 
@@ -37,26 +39,31 @@ def hash_recordings(sessions: Sequence[Session]) -> dict[str, str]:
 
 def shared_speakers(splits: Splits) -> list[Leak]:
     """Find the speakers who have sessions in several splits."""
-    return _leaks(splits, lambda _, session: session.speaker)
+    return _leaks(splits, lambda session: session.speaker)
 
 
-def shared_recordings(splits: Splits, hashes: Mapping[str, Mapping[str, str]]) -> list[Leak]:
-    """Find the recordings that are in several splits.
+def shared_recordings(splits: Splits, recording_of: Mapping[str, str]) -> list[Leak]:
+    """Find the recordings that are in several splits. A session that `recording_of` lacks is not compared."""
+    return _leaks(splits, lambda session: recording_of.get(session.name))
 
-    `hashes` has the result of `hash_recordings` for each split. A session without a hash is not compared.
-    """
-    return _leaks(splits, lambda split, session: hashes[split].get(session.name))
+
+def ambiguous_names(names: Iterable[str]) -> list[list[str]]:
+    """Find names that differ only in letter case or in leading zeros, and so may or may not be one person's."""
+    spellings = defaultdict(list)
+    for name in sorted(set(names)):
+        spellings[_LEADING_ZEROS.sub("", name.casefold())].append(name)
+    return [alike for alike in spellings.values() if len(alike) > 1]
 
 
 def check_no_shared_speakers(splits: Splits) -> None:
     """Refuse splits that share a speaker."""
-    _refuse("speaker", shared_speakers(splits))
+    refuse_leaks("speaker", shared_speakers(splits))
 
 
-def check_no_shared_recordings(splits: Splits) -> None:
-    """Refuse splits that share a recording.
+def exact_copies(splits: Splits) -> list[Leak]:
+    """Find the recordings whose very samples are in several splits.
 
-    Copies of a recording have the same length, so only those whose length occurs in two splits are read.
+    Such copies have the same length, so only those whose length occurs in two splits are read.
     """
 
     def length(session: Session) -> float:
@@ -65,37 +72,38 @@ def check_no_shared_recordings(splits: Splits) -> None:
     splits_with_length = Counter[float]()
     for sessions in splits.values():
         splits_with_length.update({length(session) for session in sessions})
-    hashes = {
-        split: hash_recordings([session for session in sessions if splits_with_length[length(session)] > 1])
-        for split, sessions in splits.items()
-    }
-    _refuse("recording", shared_recordings(splits, hashes))
+    suspects = [session for part in splits.values() for session in part if splits_with_length[length(session)] > 1]
+    return shared_recordings(splits, hash_recordings(suspects))
 
 
-def speaker_groups(sessions: Sequence[Session], hashes: Mapping[str, str]) -> dict[str, str]:
-    """Map each speaker to the first of those with whom they share a recording. Folds must keep a group together."""
-    group_of = {session.speaker: session.speaker for session in sessions}
-    first_speaker: dict[str, str] = {}
-    for session in sessions:
-        kept = group_of[first_speaker.setdefault(hashes[session.name], session.speaker)]
-        merged = group_of[session.speaker]
-        if merged != kept:
-            group_of = {speaker: kept if group == merged else group for speaker, group in group_of.items()}
-    return group_of
+def linked_groups(links: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Map each name to the alphabetically first of all those that a chain of links joins it to."""
+    parent_of: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while (parent := parent_of.setdefault(name, name)) != name:
+            parent_of[name] = parent_of[parent]
+            name = parent
+        return name
+
+    for link in links:
+        first, second = sorted(map(root, link))
+        parent_of[second] = first
+    return {name: root(name) for name in list(parent_of)}
 
 
-def _leaks(splits: Splits, identify: Callable[[str, Session], str | None]) -> list[Leak]:
-    """`identify` takes a split and one of its sessions, and returns what no other split may have."""
+def _leaks(splits: Splits, identify: Callable[[Session], str | None]) -> list[Leak]:
+    """`identify` takes a session, and returns what no other split may have."""
     occurrences: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for split, sessions in splits.items():
         for session in sessions:
-            identity = identify(split, session)
+            identity = identify(session)
             if identity is not None:
                 occurrences[identity].setdefault(split, []).append(session.name)
     return [Leak(identity, by_split) for identity, by_split in occurrences.items() if len(by_split) > 1]
 
 
-def _refuse(what: str, leaks: Sequence[Leak]) -> None:
+def refuse_leaks(what: str, leaks: Sequence[Leak]) -> None:
     pairs = []
     for leak in leaks:
         examples = [f"{names[-1]} ({split})" for split, names in leak.sessions.items()]

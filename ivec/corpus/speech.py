@@ -50,6 +50,16 @@ class Speech:
     seconds: float
     left_out: int
 
+    def stretch(self, after: float, seconds: float, rate: int) -> Speech:
+        """Return so many `seconds` of the speech, which begin `after` so many seconds of it."""
+        segments, starts, first, last = [], [], round(after * rate), round((after + seconds) * rate)
+        for samples, start in zip(self.segments, self.starts, strict=True):
+            if len(kept := samples[max(first, 0) : max(last, 0)]) >= FRAME_SECONDS * rate:
+                segments.append(kept)
+                starts.append(start + max(first, 0) / rate)
+            first, last = first - len(samples), last - len(samples)
+        return Speech(segments, starts, sum(map(len, segments)) / rate, 0)
+
 
 def read_speech(session: Session, audio: AudioSettings) -> Speech:
     """Read the participant's speech. It is cut out before it is resampled, so no other voice reaches a sample of it.

@@ -69,6 +69,7 @@ def evaluate(
         **detail_results(repeats, bootstrap),
         "left_out": {name: reason for repeat in repeats for fold in repeat for name, reason in fold.refusals.items()},
         "heard_in_training": {name: checks.heard_in_training[name] for name in sorted(heard)},
+        "voices_recur": checks.voices_recur_widely and len(repeats[0]) > 1,
         "warnings": list(checks.warnings),
     }
     return result | {"sound": is_sound(result), "verdict": verdict(result)}

@@ -37,7 +37,7 @@ def _recording_explains(result: Result) -> bool:
 
 def _leaks_widely(result: Result) -> bool:
     heard = len(result["heard_in_training"])
-    return heard > 2 and heard > MOST_HEARD_SHARE * (heard + result["sessions"])
+    return result["voices_recur"] or (heard > 2 and heard > MOST_HEARD_SHARE * (heard + result["sessions"]))
 
 
 def _faults(result: Result) -> Iterator[str]:
@@ -50,8 +50,8 @@ def _faults(result: Result) -> Iterator[str]:
         )
     if _leaks_widely(result):
         yield (
-            "So many of these voices are also in the training set that the others may be too, which would inflate the "
-            "result. Name each person in a speaker column, and keep them in one split."
+            "So many voices were found under several names that others have probably been missed, which would inflate "
+            "the result. Name each person in a speaker column, and keep them in one split."
         )
 
 

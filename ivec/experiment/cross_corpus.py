@@ -14,6 +14,7 @@ from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.discover import read_corpus
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session
+from ivec.corpus.speech import holds_sustained_sounds
 from ivec.corpus.tables.feature_files import attach_tables
 from ivec.diarization.interviewers import with_clips
 from ivec.diarization.study import diarize_all
@@ -33,6 +34,7 @@ from ivec.models.folds import speaker_weights
 from ivec.parallel import thread_map
 from ivec.progress import track
 from ivec.report.context import Context
+from ivec.screening.screen import screen
 from ivec.systems.calibration import Scores
 from ivec.systems.model import Model
 from ivec.systems.model_file import load
@@ -87,9 +89,9 @@ def _score(model: Model, channel: int | str | None, sessions: Sequence[Session],
     return Round.of([], sessions, scores)
 
 
-def _check_unheard(model: Model, path: Path, sessions: Sequence[Session]) -> None:
+def _check_unheard(model: Model, path: Path, hashes: Mapping[str, str], copies: Sequence[str] = ()) -> None:
     known = set(model.training.recordings)
-    if overlap := [name for name, value in hash_recordings(sessions).items() if value in known]:
+    if overlap := {*copies, *(name for name, value in hashes.items() if value in known)}:
         raise IvecError(
             f"{path} was trained on {len(overlap)} of these recordings, so their scores would be inflated: "
             f"{listed(overlap)}. Leave them out with --exclude, or choose other splits with --split."
@@ -169,7 +171,7 @@ def evaluate_model(
     groups = {name: sessions for name, sessions in groups.items() if sessions}
     if not groups:
         raise IvecError(f"{settings.corpus.path} has no sessions in {' or '.join(splits)}. Choose with --split.")
-    _check_unheard(model, path, [*groups.get("dev", ()), *groups.get("test", ())])
+    _check_unheard(model, path, hash_recordings([*groups.get("dev", ()), *groups.get("test", ())]))
     try:
         attribution, refusals = (
             (Attribution(groups), {}) if all_speech else _find_participants(model, settings, groups, out)
@@ -177,10 +179,11 @@ def evaluate_model(
     finally:
         if (out / "diarization").exists():  # A refusal may have written turns, and the next attempt must find them.
             (out / _MARKER).touch()
-    diarized = [
-        part for sessions in attribution.splits.values() for part in sessions if part.speech_source == "diarized"
-    ]
-    _check_unheard(model, path, diarized)  # Their hashes now ignore a study's channel, as they did in training.
+    # The hashes of diarized sessions now ignore a study's channel, as they did in training.
+    sustained = holds_sustained_sounds(next(iter(attribution.splits.values())), settings.audio)
+    screening = screen(attribution.splits, settings.audio, sustained=sustained, trained_on=model.fingerprints)
+    _check_unheard(model, path, screening.hashes, screening.known_recordings)
+    checks = Checks.of(screening, attribution.splits, settings.target)
     groups, channel, notes = attribution.splits, changes.get("audio.channel"), [*corpus.notes, *attribution.notes]
     if kinds := model.system.tables:
         groups = {name: attach_tables(part, kinds, [Path(settings.corpus.path)]) for name, part in groups.items()}
@@ -207,6 +210,6 @@ def evaluate_model(
     atomic.write(out / _MARKER, _subject(path, settings.corpus.path))
     write_turns(out / "diarization", attribution.rttms, attribution.rows)
     with atomic.staging(out) as staged:
-        write_results(rounds, context, Checks(), staged / "results", staged / "report.html", extra={"adapted": adapt})
+        write_results(rounds, context, checks, staged / "results", staged / "report.html", extra={"adapted": adapt})
         install_files(staged, out, RESULT_FILES)
     return (out / "results" / "summary.txt").read_text(encoding="utf-8")

@@ -182,8 +182,8 @@ class Experiment:
             state.store_version = cache.STORE_VERSION
         self.mark_outputs()
         remember(folder, plan.settings, self.choices)
-        if not plan.recordings_step.done:
-            plan.recordings_step.keep(plan.recordings)
+        if not plan.screening_step.done:
+            plan.screening_step.keep(plan.screening)
         save_digests(folder.file_digests)
 
     def _take_over_outputs(self) -> None:

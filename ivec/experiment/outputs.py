@@ -26,6 +26,7 @@ from ivec.io.files import StoredFile
 from ivec.parallel import thread_map
 from ivec.progress import log, track
 from ivec.report.table import csv_text
+from ivec.screening.fingerprints import joined
 from ivec.systems import model_file
 from ivec.systems.base import System
 from ivec.systems.calibration import CalibratedTraining
@@ -109,5 +110,6 @@ def write_model(trained: CalibratedTraining, _system: System, source: ModelDiari
             "--set diarization.store_profiles=false leaves them out.",
             len(diarizer.interviewers),
         )
-    model = Model.from_training(trained, synthetic=synthetic, diarizer=diarizer)
+    fingerprints = joined([source.plan.screening.fingerprints, trained.system.pretrained_fingerprints])
+    model = replace(Model.from_training(trained, synthetic=synthetic), diarizer=diarizer, fingerprints=fingerprints)
     model_file.save(model, step_folder() / model_file.MODEL_FILE)

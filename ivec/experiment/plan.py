@@ -10,8 +10,9 @@ from typing import Any
 from ivec.cache import Step, digest
 from ivec.config.parsing import to_toml
 from ivec.config.schema import Settings
-from ivec.corpus.leakage import check_no_shared_recordings, hash_recordings, speaker_groups
+from ivec.corpus.leakage import exact_copies, hash_recordings, refuse_leaks
 from ivec.corpus.session import Session
+from ivec.corpus.settings import AudioSettings
 from ivec.corpus.target import check_enough_speakers
 from ivec.errors import IvecError, listed
 from ivec.evaluation.checks import Checks
@@ -23,6 +24,8 @@ from ivec.frontends.copies import Copy
 from ivec.frontends.store import Features, feature_notes, plan_features
 from ivec.parallel import thread_map
 from ivec.report.context import Context
+from ivec.screening.fingerprints import Fingerprints
+from ivec.screening.screen import Screening, screen
 from ivec.systems.base import System
 from ivec.systems.calibration import CalibratedTraining
 from ivec.systems.stages import Stage
@@ -50,13 +53,52 @@ class _Recordings:
         return digest(list(thread_map(_file_digests, batches)))
 
 
-def _file_digests(sessions: Sequence[tuple[str, Session]]) -> list[tuple[str, str, str]]:
-    return [(split, session.name, session.audio.digest()) for split, session in sessions]
+def _file_digests(sessions: Sequence[tuple[str, Session]]) -> list[object]:
+    return [
+        (
+            split,
+            session.name,
+            session.speaker,
+            session.audio.digest(),
+            session.needs_vad,
+            [part[:2] for part in session.segments],
+        )
+        for split, session in sessions
+    ]
 
 
-def _hash_training_recordings(recordings: _Recordings, verification: bool) -> dict[str, str]:
-    check_no_shared_recordings(recordings.splits)
-    return {} if verification else hash_recordings(recordings.splits["train"])
+def _screen_recordings(
+    recordings: _Recordings, audio: AudioSettings, system: _Pretrained, *, verification: bool, origin: tuple[bool, bool]
+) -> Screening:
+    """Refuse a recording that is in two splits. A corpus for verification names its speakers, and needs no more."""
+    if verification:
+        refuse_leaks("recording", exact_copies(recordings.splits))
+        return Screening()
+    sustained, synthetic = origin
+    # The synthesiser has so few voices that some of the demo's are the same.
+    screening = screen(
+        recordings.splits, audio, sustained=sustained, compares_voices=not synthetic, trained_on=system.fingerprints
+    )
+    for name, problem in screening.unreadable.items():
+        if all(session.name != name for session in recordings.splits.get("test", ())):
+            raise IvecError(problem)
+    refuse_leaks("recording", screening.copies_across(recordings.splits))
+    return screening
+
+
+@dataclass(frozen=True)
+class _Pretrained:
+    """The recordings that a pretrained extractor has heard, as the input of a step."""
+
+    system: System
+
+    @property
+    def key(self) -> str:
+        return digest(sorted(self.system.pretrained_recordings))
+
+    @property
+    def fingerprints(self) -> Fingerprints | None:
+        return self.system.pretrained_fingerprints
 
 
 @dataclass(frozen=True)
@@ -86,7 +128,14 @@ class Plan:
     def key(self) -> str:
         """This key changes with anything that the results could show."""
         origin = self.data.origin
-        return digest(self.scores_key, self.settings.cv, origin.notes, origin.diarized, self.data.is_edited)
+        return digest(
+            self.scores_key,
+            self.screening_step.key,
+            self.settings.cv,
+            origin.notes,
+            origin.diarized,
+            self.data.is_edited,
+        )
 
     def facts(self, split: str) -> object:
         """Return all that metrics and controls read of a split's sessions."""
@@ -94,14 +143,23 @@ class Plan:
         return [(*read(session), dict(session.extras)) for session in self.data.splits[split]]
 
     @cached_property
-    def recordings_step(self) -> Step[dict[str, str]]:
-        recordings, verification = _Recordings(self.data.splits), self.settings.task == "verification"
-        return Step(self.folder.store, "recordings", _hash_training_recordings, recordings, verification)
+    def screening_step(self) -> Step[Screening]:
+        origin, is_verification = self.data.origin, self.settings.task == "verification"
+        return Step(
+            self.folder.store,
+            "screening",
+            _screen_recordings,
+            _Recordings(self.data.splits),
+            self.settings.audio,
+            _Pretrained(self.system),
+            verification=is_verification,
+            origin=(origin.sustained, origin.synthetic),
+        )
 
     @cached_property
-    def recordings(self) -> dict[str, str]:
-        """The hash of each training recording. Checks need it before anything may be written, so it is not stored."""
-        return self.recordings_step.load() if self.recordings_step.done else self.recordings_step.call()
+    def screening(self) -> Screening:
+        """Checks need this before anything may be written, so it is stored only when the experiment is committed."""
+        return self.screening_step.load() if self.screening_step.done else self.screening_step.call()
 
     @cached_property
     def copies(self) -> dict[str, list[Copy]]:
@@ -118,13 +176,19 @@ class Plan:
 
     @cached_property
     def features(self) -> dict[str, Features]:
-        self.recordings_step  # noqa: B018 - its key digests the audio files on all threads
+        self.screening_step  # noqa: B018 - its key digests the audio files on all threads
         splits = [split for split, sessions in self.data.splits.items() if sessions]
         return {split: self._features(split, self.folder.store) for split in splits}
 
     @cached_property
     def training_set(self) -> TrainingSet:
-        return TrainingSet(self.folder.store, self.features["train"], self.sessions, self.recordings)
+        return TrainingSet(
+            self.folder.store,
+            self.features["train"],
+            self.sessions,
+            self.screening.hashes,
+            self.screening.people(self.sessions),
+        )
 
     @cached_property
     def training(self) -> CalibratedTraining:
@@ -139,7 +203,7 @@ class Plan:
 
     def all_steps(self) -> list[Step]:
         by_stage = self.steps(("dev", "test"))
-        return [self.recordings_step, *(step for steps in by_stage.values() for step in steps)]
+        return [self.screening_step, *(step for steps in by_stage.values() for step in steps)]
 
     def check_trainable(self, *, cross_validated: bool = False) -> None:
         """Refuse a system that cannot be trained on these sessions, or on their folds."""
@@ -159,7 +223,7 @@ class Plan:
             self.settings.target,
             cv_folds=self.settings.cv.folds,
             training_folds=[self.settings.calibration.folds] if self.system.needs_folds else [],
-            groups=speaker_groups(self.sessions, self.recordings),
+            groups=self.screening.people(self.sessions),
         )
 
     def overlap_with_extractor(self, split: str) -> list[str]:
@@ -168,8 +232,9 @@ class Plan:
         if not known:
             return []
         sessions = self.data.splits.get(split, [])
-        hashes = self.recordings if split == "train" and self.recordings else hash_recordings(sessions)
-        return [name for name, value in hashes.items() if value in known]
+        hashes = self.screening.hashes or hash_recordings(sessions)
+        copies = set(self.screening.known_recordings)
+        return [session.name for session in sessions if session.name in copies or hashes.get(session.name) in known]
 
     def check_no_overlap(self, split: str) -> None:
         if names := self.overlap_with_extractor(split):
@@ -180,7 +245,7 @@ class Plan:
 
     @cached_property
     def checks(self) -> Checks:
-        return Checks()
+        return Checks.of(self.screening, self.data.splits, self.settings.target)
 
     def measure(self, repeats: Sequence[Repeat]) -> dict[str, Any]:
         """Return the metrics and their intervals, without the controls and subgroups of a whole evaluation."""

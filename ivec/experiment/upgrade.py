@@ -53,7 +53,7 @@ def model_still_holds(plan: Plan) -> bool:
         return False
     if settings != plan.settings.portable() or plan.data.has_changed:
         return False
-    recordings = plan.recordings or hash_recordings(plan.sessions)
+    recordings = hash_recordings(plan.sessions)
     return not training.recordings or set(recordings.values()) <= set(training.recordings)
 
 

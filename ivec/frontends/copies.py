@@ -18,6 +18,8 @@ from ivec.io.files import StoredFile
 
 ORIGINAL = "original"
 PART = "part"
+LEAST_COPY_SECONDS = 20.1  # This gives three whole splices.
+SHORT_CLIP_SECONDS = 8
 EXCERPT = "excerpt"
 EXCERPT_SECONDS = (2, 6, 30)
 MOST_EXCERPTED_SESSIONS = 200
@@ -25,9 +27,21 @@ MOST_EXCERPTED_SESSIONS = 200
 
 class Copy(NamedTuple):
     name: str = ORIGINAL
-    kind: Literal["clean", "warp", "noise", "transform", "part", "excerpt"] = "clean"
+    kind: Literal["clean", "warp", "noise", "reverb", "mp3", "transform", "part", "excerpt"] = "clean"
     argument: Any = None
     seed: int = 0
+    share: float = 1.0
+    """An altered copy holds this share of the speech, or `LEAST_COPY_SECONDS` if that is more."""
+    position: float = 0.0
+    """That stretch lies at the start of the speech for 0, and at its end for 1."""
+
+    def seconds_of(self, session: Session) -> float:
+        """Return about how much of the session's speech the copy holds."""
+        if self.kind in ("clean", "part"):
+            return session.seconds
+        if self.kind == "excerpt":
+            return self.argument[1] - self.argument[0]
+        return min(max(self.share * session.seconds, LEAST_COPY_SECONDS), session.seconds)
 
     def of(self, original: SessionReader) -> SessionReader:
         """Return a reader of this copy, which alters the original's speech only when that is asked for."""
@@ -44,8 +58,17 @@ class Copy(NamedTuple):
     def _altered(self, speech: Speech, rate: int) -> Speech:
         from ivec.audio import augment  # audiomentations is slow to import
 
-        make: Any = {"warp": augment.warp, "noise": augment.add_noise, "transform": augment.transform}[self.kind]
-        return replace(speech, segments=make(speech.segments, rate, self.argument, self.seed))
+        alter: Any = {
+            "warp": augment.warp,
+            "noise": augment.add_noise,
+            "reverb": augment.reverberate,
+            "mp3": augment.compress,
+            "transform": augment.transform,
+        }[self.kind]
+        seconds = max(self.share * speech.seconds, LEAST_COPY_SECONDS)
+        if seconds < speech.seconds:
+            speech = speech.stretch(self.position * (speech.seconds - seconds), seconds, rate)
+        return replace(speech, segments=alter(speech.segments, rate, self.argument, self.seed))
 
 
 def _part_of(session: Session, number: int, parts: int) -> Session:
@@ -110,12 +133,22 @@ def plan_copies(sessions: Sequence[Session], settings: AugmentSettings | None, s
     if settings.warp:
         kinds.append(Copy("warp", "warp", settings.warp))
     kinds += [Copy(f"noise{snr:g}dB", "noise", snr) for snr in settings.noise_snrs]
+    kinds += [Copy(f"reverb{seconds:g}s", "reverb", seconds) for seconds in settings.reverb_seconds]
+    kinds += [Copy(f"mp3-{kilobits}kbps", "mp3", kilobits) for kilobits in settings.mp3_kbps]
     kinds += [Copy(str(description.get("name")), "transform", description) for description in settings.transforms]
     plan = {}
     for session in sessions:
-        wanted = kinds * (settings.oversample if session.label == 1 else 1)
+        own_kinds, turn = kinds, int(digest(seed, session.name)[:8], 16)
+        if settings.share < 1 and session.seconds < SHORT_CLIP_SECONDS and len(kinds) > 1:
+            own_kinds = [kinds[0], kinds[1 + turn % (len(kinds) - 1)]]
+        _, *copies = own_kinds * (settings.oversample if session.label == 1 else 1)
         plan[session.name] = [Copy()] + [
-            copy._replace(name=f"{number}-{copy.name}", seed=int(digest(seed, session.name, number)[:15], 16))
-            for number, copy in enumerate(wanted[1:], 1)
+            copy._replace(
+                name=f"{number}-{copy.name}",
+                seed=int(digest(seed, session.name, number)[:15], 16),
+                share=settings.share,
+                position=(turn + number) % len(copies) / max(len(copies) - 1, 1),
+            )
+            for number, copy in enumerate(copies, 1)
         ]
     return plan

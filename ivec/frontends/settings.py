@@ -36,6 +36,12 @@ class AugmentSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """One copy has each segment resampled by a factor within 1 ± this. With 0 there is no such copy."""
     noise_snrs: tuple[Annotated[float, Meta(ge=-20, le=100)], ...] = (10.0, 20.0, 30.0)
     """A noisy copy is made at each of these signal-to-noise ratios, in decibels."""
+    reverb_seconds: tuple[Annotated[float, Meta(ge=0.05, le=5)], ...] = (0.7, 1.2)
+    """A copy is made in a simulated room for each of these, which is the longest that its reverberation time can be."""
+    mp3_kbps: tuple[Annotated[int, Meta(ge=8, le=160)], ...] = (24,)
+    """A copy is compressed as MP3 at each of these bit rates."""
+    share: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    """A copy holds this share of a session's speech, but at least 20 s. Below 1, a short clip gets only one copy."""
     transforms: tuple[dict[str, Any], ...] = ()
     """A copy is made with each of these, which has an audiomentations class under `name`, and its arguments."""
     oversample: Annotated[int, Meta(ge=1, le=20)] = 1

@@ -153,7 +153,7 @@ def compute_features(request: _FeatureRequest) -> list[FeatureIndexEntry]:
                 shards.append(_Shard(step_folder() / f"{len(shards):05d}.h5", []))
                 seconds = 0
             shards[-1].contents.append((session, copy))
-            seconds += 0 if copy.kind == "excerpt" else session.seconds
+            seconds += copy.seconds_of(session)
     by_shard = map_shards(_compute_shard, replace(request, sessions=(), copies={}), shards)
     return [entry for entries in track(by_shard, "Features", len(shards)) for entry in entries]
 

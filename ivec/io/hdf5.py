@@ -4,6 +4,7 @@ Everything else is JSON in an attribute; nothing is pickled.
 """
 
 import math
+import mmap
 import os
 import traceback
 import zlib
@@ -26,7 +27,7 @@ from ivec.io.atomic import replacing
 
 def _open(stream: IO[bytes], mode: str) -> h5py.File:
     try:
-        return h5py.File(stream, mode)
+        return h5py.File(stream, mode, alignment_interval=64)
     except OSError as error:
         traceback.clear_frames(error.__traceback__)  # they hold a handle to the stream, which at exit crashes HDF5
         raise
@@ -65,6 +66,15 @@ def read_rows(path: Path, name: str, start: int = 0, stop: int | None = None) ->
         return np.fromfile(stream, dtype, count * row, offset=offset + start * row * dtype.itemsize).reshape(
             count, *shape
         )
+
+
+def mapped(path: Path, *names: str) -> list[np.ndarray]:
+    """Map whole arrays into memory, so that only the rows which are used are read. Changes never reach the file."""
+    with path.open("rb", buffering=0) as stream:
+        status = os.fstat(stream.fileno())
+        layout = _layout(path, (status.st_ino, status.st_mtime_ns))
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+    return [np.ndarray(shape, dtype, content, offset) for shape, dtype, offset in map(layout.__getitem__, names)]
 
 
 def _checksum(array: np.ndarray) -> int:

@@ -222,13 +222,15 @@ def _add_moments(
     dims = frames.shape[1]
     # A counting sort groups the entries by their Gaussian.
     ends = np.zeros(len(means) + 1, np.int64)
-    for entry in range(starts[0], starts[-1]):
-        ends[components[entry] + 1] += 1
+    for row in range(len(frames)):
+        if splices_per_frame[row]:
+            for entry in range(starts[row], starts[row + 1]):
+                ends[components[entry] + 1] += 1
     gathered = np.empty((ends.max(), dims + 1), np.float32)
     ends = np.cumsum(ends)
     rows, roots = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.float32)
     for row in range(len(frames)):
-        for entry in range(starts[row], starts[row + 1]):
+        for entry in range(starts[row], starts[row + 1] if splices_per_frame[row] else 0):
             at = ends[components[entry]]
             rows[at], roots[at] = row, np.sqrt(posteriors[entry] * splices_per_frame[row])
             ends[components[entry]] += 1

@@ -185,11 +185,17 @@ def fit_linear_fusion(scores: np.ndarray, labels: np.ndarray) -> LinearModel:
     return LinearModel(system_weights * calibration.slopes, calibration.offset)
 
 
-def fit_ridge(inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float) -> LinearModel:
-    """Fit a weighted ridge regression. The ridge is `penalty` times the inputs' mean variance."""
+def fit_ridge(
+    inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float, nuisance: np.ndarray | float = 0
+) -> LinearModel:
+    """Fit a weighted ridge regression. The ridge is `penalty` times the inputs' mean variance.
+
+    With `nuisance`, it is fitted as if noise of that covariance were added to every input.
+    """
     mean, target_mean = np.average(inputs, axis=0, weights=weights), np.average(targets, weights=weights)
     weighted = (inputs - mean).T * weights
     scatter = weighted @ (inputs - mean)
     variance = np.trace(scatter) / len(scatter) / weights.sum() or 1.0
+    scatter += weights.sum() * nuisance
     slopes = np.linalg.solve(scatter + penalty * variance * np.eye(len(scatter)), weighted @ (targets - target_mean))
     return LinearModel(slopes, float(target_mean - mean @ slopes))

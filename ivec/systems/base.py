@@ -22,6 +22,7 @@ from ivec.frontends.registry import BUILT_IN, FACE_TABLES
 from ivec.frontends.store import FeatureIndexEntry, Features
 from ivec.io.kaldi.trials import Trial
 from ivec.parallel import thread_map
+from ivec.screening.fingerprints import Fingerprints, joined
 from ivec.systems.scores import RawScore, SessionScore
 from ivec.systems.splices import Splicer
 from ivec.systems.stages import Stage
@@ -219,6 +220,11 @@ class System(ABC):
     def pretrained_recordings(self) -> frozenset[str]:
         """The hashes of the recordings that a pretrained part of the system is known to have been trained on."""
         return frozenset().union(*(member.pretrained_recordings for member in self.members))
+
+    @cached_property
+    def pretrained_fingerprints(self) -> Fingerprints | None:
+        """The fingerprints of those recordings, where they are known."""
+        return joined(member.pretrained_fingerprints for member in self.members)
 
     def check(self, training: Sequence[Session]) -> None:
         """Refuse what cannot be trained on these sessions."""

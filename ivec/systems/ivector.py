@@ -18,7 +18,7 @@ M. Nasir, A. Jati, P. G. Shivakumar, S. N. Chakravarthula and P. Georgiou, "Mult
 detection from speech and facial landmark features", AVEC 2016. Section and equation numbers are this paper's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -49,6 +49,7 @@ from ivec.systems.base import SessionInput, Training
 from ivec.systems.ivector_support import shards, variants
 from ivec.systems.ivector_support.defaults import IVectorDefaults
 from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSettings, PldaSettings, UbmSettings
+from ivec.systems.ivector_support.shards import Splices
 from ivec.systems.ivector_support.trials import score_trials
 from ivec.systems.scores import RawScore
 from ivec.systems.splices import Splicer
@@ -57,6 +58,7 @@ from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
 Objectives = list[float]
 """The objective of EM before each iteration."""
+FOLD_SPLICES = 600
 
 
 # 1. Augment
@@ -65,7 +67,8 @@ Objectives = list[float]
 def augment(sessions: Sequence[Session], settings: IVectorSettings) -> dict[str, list[Copy]]:
     """Plan each training session's copies: one that is warped, and one with white noise at each SNR (section 4.5).
 
-    The copies are made from the waveform when their features are computed; see `audio/augment.py`.
+    Reverberant and compressed copies go beyond the paper. All are made from the waveform when their features are
+    computed; see `audio/augment.py`.
     """
     return plan_copies(sessions, settings.augment, settings.seed)
 
@@ -109,21 +112,20 @@ def align_frames(features: Features, ubm: Step[tuple[Aligner, Objectives]], fram
 
 
 def train_extractor(
-    speech: TrainingSpeech,
+    splices: Splices,
     ubm: Step[tuple[Aligner, Objectives]],
     posteriors: Step[None],
-    splicer: Splicer,
     rank: int,
     iterations: int,
     seed: int,
 ) -> tuple[Extractor, Objectives]:
-    """Train T in M = m + T v by EM, on the Baum-Welch statistics of every training splice (section 4.5, equation 2).
+    """Train T in M = m + T v by EM, on the Baum-Welch statistics of training splices (section 4.5, equation 2).
 
-    M is a splice's supervector of Gaussian means, and v is its i-vector, with a standard normal prior.
+    M is a splice's supervector of Gaussian means, and v is its i-vector, with a standard normal prior. Splices overlap
+    and copies repeat them, so a sample serves as well as all, and the time stops growing with the corpus.
     """
     aligner, _ = ubm.load()
-    by_shard = shards.stored_splices(speech.features, posteriors, speech.entries, splicer)
-    chunks = [chunk for shard_chunks in by_shard.values() for chunk in shard_chunks]
+    chunks = splices.sample(posteriors)
     check_rank(rank, sum(len(chunk.spans) for chunk in chunks), aligner.ubm.means.size, "tv.rank")
     return train_total_variability(
         chunks, aligner.ubm.means, rank, iterations=iterations, seed=seed, checkpoint=step_checkpoint()
@@ -133,20 +135,18 @@ def train_extractor(
 # 5. An i-vector for each splice
 
 
-def extract_ivectors(
-    features: Features, posteriors: Step[None], extractor: Step[tuple[Extractor, Objectives]], splicer: Splicer
-) -> None:
+def extract_ivectors(splices: Splices, posteriors: Step[None], extractor: Step[tuple[Extractor, Objectives]]) -> None:
     """Store the posterior mean of v for each splice: 10 s of speech, every 5 s (section 4.5, equation 2; 6.3).
 
-    This is `IVectorScorer.embed` for many sessions at once, before the normalisation.
+    This is `IVectorScorer.raw_ivectors` for many sessions at once.
     """
     model, _ = extractor.load()
-    shards.write_ivectors(step_folder(), model, shards.stored_splices(features, posteriors, features.entries, splicer))
+    shards.write_ivectors(step_folder(), model, splices.chunks(posteriors))
 
 
-def train_normaliser(speech: TrainingSpeech, ivectors: Step[None], splicer: Splicer) -> Normaliser:
+def train_normaliser(splices: Splices, ivectors: Step[None]) -> Normaliser:
     """Learn the centring and whitening that precede length normalisation (section 6.3, after Garcia-Romero, 2011)."""
-    return Normaliser.fit(shards.ivector_statistics(speech, ivectors, splicer))
+    return Normaliser.fit(shards.ivector_statistics(splices, ivectors))
 
 
 # 6. G-PLDA
@@ -154,9 +154,9 @@ def train_normaliser(speech: TrainingSpeech, ivectors: Step[None], splicer: Spli
 
 def train_backend(
     data: TrainingSet,
+    splices: Splices,
     ivectors: Step[None],
     normaliser: Step[Normaliser],
-    splicer: Splicer,
     settings: PldaSettings,
     *,
     task: Task,
@@ -166,21 +166,23 @@ def train_backend(
 
     For speaker verification, the classes are the training speakers. A regression has no classes, and so no G-PLDA.
     """
-    by_copy = shards.ivector_statistics(data.speech, ivectors, splicer, normaliser.load())
-    sessions = data.sessions_of(data.speech.entries)
+    by_copy = shards.ivector_statistics(splices, ivectors, normaliser.load())
+    by_session, sessions, nuisance = variants.merge_copies(
+        by_copy, data.sessions_of(splices.entries), settings.copy_weight
+    )
     ridge = None
     if estimate_severity and task != "verification":
-        ridge = variants.train_severity_ridge(by_copy.means, sessions)
+        ridge = variants.train_severity_ridge(by_session.means, sessions, nuisance)
     if task == "regression":
         return Backend(None, ridge=ridge), []
     labels: list[Any] = [session.speaker if task == "verification" else session.label for session in sessions]
-    by_class = by_copy.merged(np.unique(labels, return_inverse=True)[1])
+    by_class = by_session.merged(np.unique(labels, return_inverse=True)[1])
     plda, objectives = train_plda(by_class, iterations=settings.iterations, rank=settings.rank or None)
     if task == "verification":
         return Backend(plda.smoothed(settings.smoothing)), objectives
     speaker_aware = None
     if settings.speaker_aware:
-        speaker_aware = variants.train_speaker_aware(by_copy, sessions, settings.iterations)
+        speaker_aware = variants.train_speaker_aware(by_session, sessions, settings.iterations)
     return Backend(plda, by_class.counts, by_class.means, speaker_aware, ridge), objectives
 
 
@@ -275,7 +277,11 @@ class IVectorScorer:
 
 @dataclass(frozen=True)
 class SharedWithFolds:
-    """A calibration fold reuses the full training set's PCA and UBM, which do not overfit to speakers. T does."""
+    """A calibration fold reuses the full training set's PCA and UBM, which do not overfit to speakers.
+
+    T does, so each fold trains its own. A fold only has to give its scores the right scale, and for that the SVD start
+    of T on a few hundred splices is enough. With `tv.splices = 0`, a fold is trained in full.
+    """
 
     transform: Step[FrameTransform] | None
     ubm: Step[tuple[Aligner, Objectives]] | None
@@ -328,27 +334,23 @@ class IVectorTraining(Training):
         else:
             self.ubm = Step(store, "ubm", train_ubm, speech, settings.ubm, settings.seed)
 
+        rank, iterations, back_end_limit = settings.tv.rank, settings.tv.iterations, 0
+        limit = settings.tv.splices and max(settings.tv.splices, 8 * rank)
+        if shared and with_backend and limit:
+            iterations, limit, back_end_limit = 0, max(FOLD_SPLICES, 4 * rank), max(FOLD_SPLICES, 5 * rank)
+
         self.posteriors = Step(store, "alignment", align_frames, speech.features, self.ubm, settings.tv.frame_step)
         if pretrained:
             self.extractor = pretrained.extractor_step(store)
         else:
+            sample = Splices(speech.features, speech, splicer, limit)
             self.extractor = Step(
-                store,
-                "extractor",
-                train_extractor,
-                speech,
-                self.ubm,
-                self.posteriors,
-                splicer,
-                rank=settings.tv.rank,
-                iterations=settings.tv.iterations,
-                seed=settings.seed,
+                store, "extractor", train_extractor, sample, self.ubm, self.posteriors, rank, iterations, settings.seed
             )
 
-        self.ivectors = Step(
-            store, "ivectors", extract_ivectors, speech.features, self.posteriors, self.extractor, splicer
-        )
-        self.normaliser = Step(store, "normaliser", train_normaliser, data.speech, self.ivectors, splicer)
+        self.splices = splices = Splices(speech.features, speech, splicer, back_end_limit)
+        self.ivectors = Step(store, "ivectors", extract_ivectors, splices, self.posteriors, self.extractor)
+        self.normaliser = Step(store, "normaliser", train_normaliser, splices, self.ivectors)
 
         self.backend = None
         if with_backend:
@@ -357,9 +359,9 @@ class IVectorTraining(Training):
                 "backend",
                 train_backend,
                 data,
+                splices,
                 self.ivectors,
                 self.normaliser,
-                splicer,
                 settings.plda,
                 task=settings.task,
                 estimate_severity=settings.severity.regressor in ("ridge", "raw"),
@@ -376,7 +378,8 @@ class IVectorTraining(Training):
             return [self.ivectors]
         frames, store = self._transformed(features), self.data.store
         posteriors = Step(store, "alignment", align_frames, frames, self.ubm, 1)
-        ivectors = Step(store, "ivectors", extract_ivectors, frames, posteriors, self.extractor, self.splicer)
+        splices = Splices(frames, None, self.splicer)
+        ivectors = Step(store, "ivectors", extract_ivectors, splices, posteriors, self.extractor)
         return [frames.step, posteriors, ivectors] if self.transform else [posteriors, ivectors]
 
     def steps(self, evaluated: Sequence[Features]) -> dict[Stage, list[Step]]:
@@ -394,8 +397,19 @@ class IVectorTraining(Training):
         return SharedWithFolds(self.transform, None if self.system.settings.ubm.per_class else self.ubm)
 
     def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
-        ivectors = self._extraction_steps(features)[-1]
-        return shards.ivector_streams(features, ivectors, entries, self.splicer, self.normaliser.load())
+        ivectors: Iterable[np.ndarray]
+        splices = Splices(self._transformed(features), None, self.splicer)
+        if features.key == self.data.features.key:  # These may be held out of a fold, which has not extracted them.
+            ivectors = shards.extracted_ivectors(splices, self.posteriors, self.extractor.load()[0], entries)
+        else:
+            ivectors = shards.stored_ivectors(splices, self._extraction_steps(features)[-1], entries)
+        times = shards.splice_times(features, entries, self.splicer)
+        return map(Stream, map(self.normaliser.load(), ivectors), times, strict=True)
+
+    def raw_scores(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> list[RawScore]:
+        assert self.backend
+        backend, _ = self.backend.load()
+        return [score_session(backend, ivectors) for ivectors in self.embeddings(features, entries)]
 
     def scorer(self) -> IVectorScorer:
         aligner, _ = self.ubm.load()

@@ -22,6 +22,7 @@ from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.pipeline import speech_seconds
 from ivec.parallel import serial_blas
 from ivec.progress import log
+from ivec.screening.fingerprints import Fingerprints
 from ivec.systems.base import Scorer, SessionInput, System
 from ivec.systems.calibration import CalibratedTraining
 from ivec.systems.calibrator import Calibrator
@@ -75,6 +76,8 @@ class Model:
         The models that a fusion combines.
     diarizer : Diarizer or None
         What it needs to find the participant in a recording that has no transcript.
+    fingerprints : Fingerprints or None
+        What it needs to recognise a copy of a recording that it was trained on.
     """
 
     system: System
@@ -83,13 +86,15 @@ class Model:
     calibrator: Calibrator
     members: tuple[Model, ...] = ()
     diarizer: Diarizer | None = None
+    fingerprints: Fingerprints | None = None
 
     @classmethod
-    def from_training(cls, trained: CalibratedTraining, *, synthetic: bool, diarizer: Diarizer | None = None) -> Model:
+    def from_training(cls, trained: CalibratedTraining, *, synthetic: bool) -> Model:
         system, data = trained.system, trained.data
         members = tuple(cls.from_training(member, synthetic=synthetic) for member in trained.training.members)
         sources = {session.speech_source for session in data.sessions}
-        recordings = data.recordings or hash_recordings(data.sessions)
+        recordings = {session.name: data.recordings[session.name] for session in data.sessions if data.recordings}
+        recordings = recordings or hash_recordings(data.sessions)
         training = TrainingData(
             speech_source="turns" if sources == {"turns"} else "diarized" if "diarized" in sources else "unattributed",
             bandwidth=data.limits.bandwidth,
@@ -99,7 +104,7 @@ class Model:
             least_seconds=data.limits.seconds,
             least_variation=data.limits.variation,
         )
-        return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members, diarizer)
+        return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members)
 
     @property
     def settings(self) -> Settings:

@@ -16,6 +16,7 @@ from ivec.frontends.registry import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
 from ivec.io import hdf5
 from ivec.progress import log
+from ivec.screening.fingerprints import Fingerprints
 from ivec.systems.calibrator import Calibrator
 from ivec.systems.model import FilePath, Model, TrainingData
 from ivec.systems.registry import system_class
@@ -38,6 +39,7 @@ def save(model: Model, path: Path) -> None:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION)
         _put_model(file, model)
         hdf5.put(file, "diarizer", model.diarizer)
+        hdf5.put(file, "fingerprints", model.fingerprints)
 
 
 def _put_model(group: h5py.Group, model: Model) -> None:
@@ -109,6 +111,15 @@ def read_diarizer(path: Path) -> Diarizer | None:
         return _get_diarizer(file)
 
 
+def _get_fingerprints(file: h5py.File) -> Fingerprints | None:
+    return hdf5.get(file, "fingerprints", Fingerprints) if "fingerprints" in file else None
+
+
+def read_fingerprints(path: Path) -> Fingerprints | None:
+    with _opened(path) as file:
+        return _get_fingerprints(file)
+
+
 def read_header(path: Path) -> tuple[Settings, TrainingData]:
     with _opened(path) as file:
         return _get_settings(file), hdf5.get(file, "training", TrainingData)
@@ -144,7 +155,7 @@ def load(path: FilePath, *, frontend: FilePath | None = None) -> Model:
         raise IvecError('Name the front-end, as in frontend="my.py:features", so that its files can be checked.')
     path = Path(path)
     with _opened(path) as file:
-        model = replace(_get_model(file), diarizer=_get_diarizer(file))
+        model = replace(_get_model(file), diarizer=_get_diarizer(file), fingerprints=_get_fingerprints(file))
     if path.name == MODEL_FILE and path.with_name(OUT_OF_DATE_FILE).exists():
         log.warning("%s is out of date: its experiment's settings or data have changed since it was trained.", path)
     specs = [spec for part in (model, *model.members) for spec in part.settings.frontend_specs()]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ivec.audio.quality import SpeechLimits
 from ivec.cache import digest
-from ivec.corpus.leakage import speaker_groups
 from ivec.corpus.session import Session
 from ivec.frontends.copies import EXCERPT
 from ivec.frontends.store import FeatureIndexEntry, Features
@@ -48,7 +47,9 @@ class TrainingSet:
     """The features of these sessions, and perhaps of others that a fold holds out."""
     sessions: Sequence[Session]
     recordings: Mapping[str, str]
-    """The hash of each session's recording. Speaker verification makes no folds, and has none."""
+    """The hash of each session's recording. Speaker verification has none."""
+    person_of: Mapping[str, str]
+    """Speakers who share a recording or a voice are one person, and so share a fold."""
 
     @cached_property
     def key(self) -> str:
@@ -56,7 +57,7 @@ class TrainingSet:
             (session.speaker, session.label, session.score, session.speech_source, self.recordings.get(session.name))
             for session in self.sessions
         ]
-        return digest(self.speech.key, facts)
+        return digest(self.speech.key, facts, self.people)
 
     @cached_property
     def speech(self) -> TrainingSpeech:
@@ -74,9 +75,7 @@ class TrainingSet:
 
     @cached_property
     def people(self) -> list[str]:
-        """The person of each session. Speakers who share a recording are one person."""
-        group_of = speaker_groups(self.sessions, self.recordings)
-        return [group_of[session.speaker] for session in self.sessions]
+        return [self.person_of.get(session.speaker, session.speaker) for session in self.sessions]
 
     def split(self, count: int, seed: int) -> list[tuple[TrainingSet, TrainingSet]]:
         """Return the sessions to train on and those that are held out, for each of `count` folds by speaker."""

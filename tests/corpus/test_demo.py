@@ -10,9 +10,9 @@ from ivec.corpus.demo.tables import write_demo_tables
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.tables.columns import COLUMNS
 from ivec.corpus.tables.feature_files import attach_tables
-from ivec.corpus.validation import check_corpus
 from ivec.frontends.base import SessionReader
 from ivec.frontends.registry import BUILT_IN, build
+from ivec.screening.check import check_corpus
 
 TELLING = {"covarep": 12, "formant": 1, "geometry": 5, "landmarks3d": None, "pose": 3, "gaze": 7, "action-units": 7}
 

@@ -8,9 +8,9 @@ from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.tables.columns import COLUMNS
 from ivec.corpus.tables.feature_files import attach_beside, attach_tables, unpack_tables
-from ivec.corpus.validation import check_corpus
 from ivec.errors import IvecError
 from ivec.io.files import StoredFile
+from ivec.screening.check import check_corpus
 
 KINDS = list(COLUMNS)
 E_DAIC = b"frame, timestamp, confidence, success, pose_Rx, gaze_0_x, eye_lmk_x_67, AU01_r\n"

@@ -7,8 +7,8 @@ from corpus.builders import AUDIO, ROWS, read, sound, transcript, wav, write
 
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.validation import check_corpus
 from ivec.errors import IvecError
+from ivec.screening.check import check_corpus
 
 ROW_COUNT = 128
 ANONYMOUS = [(start, stop, f"SPEAKER_0{int(speaker == 'Ellie')}", text) for start, stop, speaker, text in ROWS]

@@ -8,7 +8,7 @@ from corpus.builders import AUDIO, RATE, daic, sound, wav, write
 from scipy.stats import mannwhitneyu, norm
 
 from ivec.corpus.settings import CorpusSettings
-from ivec.corpus.validation import _rank_test, check_corpus
+from ivec.screening.check import _rank_test, check_corpus
 
 
 def check(path):

@@ -7,6 +7,7 @@ from ivec.config.schema import FlatSettings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
 from ivec.models.sizes import check_gaussians, check_memory, check_rank, power_of_two_within
+from ivec.screening.fingerprints import Fingerprints
 from ivec.systems.base import System
 from ivec.systems.ivector_support.pretrained import PretrainedExtractor, open_extractor
 from ivec.systems.ivector_support.settings import IVectorSettings, TvSettings, UbmSettings
@@ -35,6 +36,10 @@ class IVectorDefaults(System):
     @cached_property
     def pretrained_recordings(self) -> frozenset[str]:
         return self.pretrained.recordings if self.pretrained else frozenset()
+
+    @cached_property
+    def pretrained_fingerprints(self) -> Fingerprints | None:
+        return self.pretrained.fingerprints if self.pretrained else None
 
     def caveats(self) -> list[str]:
         return self.pretrained.caveats() if self.pretrained else []
@@ -101,7 +106,12 @@ class IVectorDefaults(System):
         frames = min(sum(map(self.estimated_frames, training)), ubm.frames)
         check_gaussians(ubm.num_gauss, frames, "ubm.num_gauss (--num-gauss)")
         copies = self.copies(training)
-        splices = sum(self.estimated_splices(session) * len(copies[session.name]) for session in training)
+        shift = self.pipelines[0].frame_shift
+        splices = sum(
+            self.splicer.count(int(copy.seconds_of(session) / shift))
+            for session in training
+            for copy in copies[session.name]
+        )
         share_in_fold = 1 - 1 / settings.calibration.folds if self.needs_folds else 1
         supervector_dims = ubm.num_gauss * self._ubm_dims
         check_rank(settings.tv.rank, int(share_in_fold * splices), supervector_dims, "tv.rank (--ivector-dim)")

@@ -16,6 +16,7 @@ from ivec.io.files import StoredFile
 from ivec.models.aligner import Aligner
 from ivec.models.extractor import Extractor
 from ivec.models.transforms import FrameTransform
+from ivec.screening.fingerprints import Fingerprints
 from ivec.systems import model_file
 from ivec.systems.registry import system_class
 
@@ -30,6 +31,7 @@ class PretrainedExtractor(ABC):
     """The settings that an experiment must share with it."""
     recordings: frozenset[str] = frozenset()
     """The hashes of the recordings that it is known to have been trained on."""
+    fingerprints: Fingerprints | None = None
 
     def defaults(self, choices: FlatSettings) -> FlatSettings:
         return self.fixed_settings
@@ -92,7 +94,7 @@ class ModelExtractor(PretrainedExtractor):
                 f"{path} does not say which recordings it was trained on. Run its experiment again with --stage 6."
             )
         self.path, self.key = path, content_digest(StoredFile(str(path)))
-        self.recordings = frozenset(training.recordings)
+        self.recordings, self.fingerprints = frozenset(training.recordings), model_file.read_fingerprints(path)
         self._frontend, self._frontend_digest = settings.frontend.name, training.frontend
         stored = settings.as_flat()
         names = [f"frontend.{field.name}" for field in msgspec.structs.fields(settings.frontend)]

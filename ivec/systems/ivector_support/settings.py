@@ -22,7 +22,9 @@ class UbmSettings(Section, frozen=True):
 
 class TvSettings(Section, frozen=True):
     rank: _Count = 200
-    iterations: _Iterations = 2
+    iterations: _Iterations = 1
+    splices: Annotated[int, Meta(ge=0)] = 3000
+    """T is trained on an even sample of so many splices, or of eight for each dimension if that is more. 0 is all."""
     frame_step: Annotated[int, Meta(ge=1, le=10)] = 1
     """Training speech is aligned at every nth frame, which then counts n times."""
     extractor: str = ""
@@ -34,6 +36,8 @@ class PldaSettings(Section, frozen=True):
     rank: Annotated[int, Meta(ge=0)] = 0
     """0 keeps as many directions as the class means span."""
     smoothing: Annotated[float, Meta(ge=0, le=1)] = 0.4
+    copy_weight: Annotated[float, Meta(ge=1, le=100)] = 4.0
+    """The back end counts the differences between a session's copies this many times, and so learns to ignore them."""
     speaker_aware: bool = False
     scoring: Literal["plda", "cosine"] = "plda"
 

@@ -1,20 +1,22 @@
 """The i-vector system's passes over stored features. Each holds a few shards at a time, whatever the corpus's size."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ivec.cache import Step
-from ivec.frontends.base import Stream
+from ivec.cache import Step, digest
 from ivec.frontends.store import FeatureIndexEntry, Features, group_by_shard
 from ivec.io import hdf5
 from ivec.models.alignment import FramePosteriors
 from ivec.models.baum_welch import cut_spans
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.vectors import ClassStats, Normaliser
-from ivec.parallel import map_shards, sum_shards, thread_map
+from ivec.parallel import map_shards, sum_shards
 from ivec.progress import track
 from ivec.systems.splices import Splicer
 from ivec.systems.training_set import TrainingSpeech
@@ -44,7 +46,7 @@ def sample_frames(speech: TrainingSpeech, count: int) -> np.ndarray:
 
 def _read_frames(_: None, wanted: tuple[Path, np.ndarray]) -> np.ndarray:
     path, rows = wanted
-    return hdf5.read_rows(path, "frames", rows[0], rows[-1] + 1).take(rows - rows[0], axis=0)
+    return hdf5.mapped(path, "frames")[0].take(rows, axis=0)
 
 
 def write_posteriors(folder: Path, features: Features, align: Align) -> None:
@@ -60,36 +62,70 @@ def _align_shard(shared: tuple[Align, Path], features: Path) -> None:
 
 
 class StoredChunk(NamedTuple):
-    """Some consecutive splices of a shard, whose frames and posteriors are read when they are needed."""
+    """Some splices of a shard, whose frames and posteriors are read when they are needed."""
 
     spans: np.ndarray
     features: Path
     posteriors: Path
-    start: int
-    """The frame of the shard from which `spans` count."""
 
     def load(self) -> tuple[np.ndarray, FramePosteriors]:
-        stop = self.start + self.spans.max()
-        starts = hdf5.read_rows(self.posteriors, "starts", self.start, stop + 1)
-        components = hdf5.read_rows(self.posteriors, "components", starts[0], starts[-1])
-        posteriors = hdf5.read_rows(self.posteriors, "posteriors", starts[0], starts[-1])
-        frames = hdf5.read_rows(self.features, "frames", self.start, stop)
-        return frames, FramePosteriors(starts - starts[0], components, posteriors)
+        (frames,) = hdf5.mapped(self.features, "frames")
+        return frames, FramePosteriors(*hdf5.mapped(self.posteriors, *FramePosteriors._fields))
 
 
 ChunksByShard = dict[str, list[StoredChunk]]
 
 
-def stored_splices(
-    features: Features, posteriors: Step[None], entries: Sequence[FeatureIndexEntry], splicer: Splicer
-) -> ChunksByShard:
-    """Cut the entries into splices, and group these into chunks that fit in memory."""
-    chunks = {}
-    for shard, shard_entries in group_by_shard(entries).items():
-        spans = np.concatenate([entry.start + splicer.spans(entry.num_frames) for entry in shard_entries])
-        paths = features.path(shard), posteriors.path(shard)
-        chunks[shard] = [StoredChunk(part - part[0, 0], *paths, part[0, 0]) for part in cut_spans(spans)]
-    return chunks
+@dataclass(frozen=True)
+class Splices:
+    """The splices of some originals and copies. With a `limit`, each is thinned evenly to about so many in all."""
+
+    features: Features
+    speech: TrainingSpeech | None
+    """This says which of the stored features are meant. Without it, all are."""
+    splicer: Splicer
+    limit: int = 0
+
+    @property
+    def key(self) -> str:
+        return digest(self.features.key, self.speech and self.speech.key, self.splicer, self.limit)
+
+    @property
+    def entries(self) -> list[FeatureIndexEntry]:
+        return self.speech.entries if self.speech else self.features.entries
+
+    @cached_property
+    def share(self) -> float:
+        total = sum(self.splicer.count(entry.num_frames) for entry in self.entries)
+        return min(self.limit / total, 1.0) if self.limit else 1.0
+
+    def count(self, entry: FeatureIndexEntry) -> int:
+        return max(round(self.share * self.splicer.count(entry.num_frames)), 1)
+
+    def spans(self, entry: FeatureIndexEntry) -> np.ndarray:
+        return _evenly(entry.start + self.splicer.spans(entry.num_frames), self.count(entry))
+
+    def chunks(self, posteriors: Step[None], entries: Sequence[FeatureIndexEntry] | None = None) -> ChunksByShard:
+        """Group the splices of these entries, or of all, into chunks that fit in memory."""
+        chunks = {}
+        for shard, shard_entries in group_by_shard(self.entries if entries is None else entries).items():
+            spans = np.concatenate([self.spans(entry) for entry in shard_entries])
+            paths = self.features.path(shard), posteriors.path(shard)
+            chunks[shard] = [StoredChunk(part, *paths) for part in cut_spans(spans)]
+        return chunks
+
+    def sample(self, posteriors: Step[None]) -> list[StoredChunk]:
+        """Return chunks with no more than `limit` splices, even if some entries then have none."""
+        chunks = list(chain.from_iterable(self.chunks(posteriors).values()))
+        ends = np.cumsum([len(chunk.spans) for chunk in chunks])
+        kept = np.zeros(ends[-1], bool)
+        kept[_evenly(np.arange(ends[-1]), min(self.limit or ends[-1], ends[-1]))] = True
+        by_chunk = zip(chunks, np.split(kept, ends[:-1]), strict=True)
+        return [chunk._replace(spans=chunk.spans[wanted]) for chunk, wanted in by_chunk if wanted.any()]
+
+
+def _evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows if count == len(rows) else rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
 
 
 def write_ivectors(folder: Path, extractor: Extractor, chunks: ChunksByShard) -> None:
@@ -112,50 +148,46 @@ def _extract_groups(shared: tuple[Extractor, Path], groups: Sequence[ChunksBySha
     return len(missing)
 
 
-class _ShardIVectors(NamedTuple):
-    entries: list[FeatureIndexEntry]
-    ivectors: np.ndarray
-    entry_numbers: np.ndarray
-    """For each i-vector, the place of its entry in `entries`."""
+def _read_ivectors(splices: Splices, ivectors: Step[None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each shard's i-vectors, and for each of them the place of its entry among those of the shard."""
+    for shard, entries in group_by_shard(splices.entries).items():
+        counts = [splices.count(entry) for entry in entries]
+        yield hdf5.read_rows(ivectors.path(shard), "ivectors"), np.repeat(np.arange(len(entries)), counts)
 
 
-def _read_ivectors(
-    features: Features, ivectors: Step[None], entries: Sequence[FeatureIndexEntry], splicer: Splicer
-) -> Iterator[_ShardIVectors]:
-    stored = group_by_shard(features.entries)
-    ivectors.make()
-
-    def read(wanted: list[FeatureIndexEntry]) -> _ShardIVectors:
-        shard = wanted[0].shard
-        number_of = {entry.start: number for number, entry in enumerate(wanted)}
-        counts = [splicer.count(entry.num_frames) for entry in stored[shard]]
-        numbers = np.repeat([number_of.get(entry.start, -1) for entry in stored[shard]], counts)
-        is_wanted = numbers >= 0
-        return _ShardIVectors(wanted, hdf5.read_rows(ivectors.path(shard), "ivectors")[is_wanted], numbers[is_wanted])
-
-    return thread_map(read, group_by_shard(entries).values())
-
-
-def ivector_statistics(
-    speech: TrainingSpeech, ivectors: Step[None], splicer: Splicer, normaliser: Normaliser | None = None
-) -> ClassStats:
+def ivector_statistics(splices: Splices, ivectors: Step[None], normaliser: Normaliser | None = None) -> ClassStats:
     """Return the count and mean of the i-vectors of each original and copy, and the scatter around those means."""
     return ClassStats.joined(
-        ClassStats.of(normaliser(shard.ivectors) if normaliser else shard.ivectors, shard.entry_numbers)
-        for shard in _read_ivectors(speech.features, ivectors, speech.entries, splicer)
+        ClassStats.of(normaliser(vectors) if normaliser else vectors, places)
+        for vectors, places in _read_ivectors(splices, ivectors)
     )
 
 
-def ivector_streams(
-    features: Features,
-    ivectors: Step[None],
-    entries: Sequence[FeatureIndexEntry],
-    splicer: Splicer,
-    normaliser: Normaliser,
-) -> Iterator[Stream]:
-    """Yield the normalised i-vectors of each entry's splices, in stored order."""
-    for shard in _read_ivectors(features, ivectors, entries, splicer):
-        times = hdf5.read_rows(features.path(shard.entries[0].shard), "times")
-        for number, entry in enumerate(shard.entries):
-            normalised = normaliser(shard.ivectors[shard.entry_numbers == number])
-            yield Stream(normalised, splicer.middles(times[entry.start : entry.stop]))
+def stored_ivectors(
+    splices: Splices, ivectors: Step[None], entries: Sequence[FeatureIndexEntry]
+) -> Iterator[np.ndarray]:
+    """Yield the i-vectors of each of these entries, which are in stored order."""
+    wanted = {(entry.shard, entry.start) for entry in entries}
+    for shard, stored in group_by_shard(splices.entries).items():
+        ends = np.cumsum([splices.count(entry) for entry in stored])
+        for entry, vectors in zip(
+            stored, np.split(hdf5.read_rows(ivectors.path(shard), "ivectors"), ends[:-1]), strict=True
+        ):
+            if (shard, entry.start) in wanted:
+                yield vectors
+
+
+def extracted_ivectors(
+    splices: Splices, posteriors: Step[None], extractor: Extractor, entries: Sequence[FeatureIndexEntry]
+) -> list[np.ndarray]:
+    """Extract the i-vectors of each of these entries, without storing them."""
+    if not entries:
+        return []
+    ivectors = Inference(extractor).ivectors(list(chain.from_iterable(splices.chunks(posteriors, entries).values())))
+    return np.split(ivectors, np.cumsum([splices.count(entry) for entry in entries])[:-1])
+
+
+def splice_times(features: Features, entries: Sequence[FeatureIndexEntry], splicer: Splicer) -> Iterator[np.ndarray]:
+    for shard, shard_entries in group_by_shard(entries).items():
+        times = hdf5.read_rows(features.path(shard), "times")
+        yield from (splicer.middles(times[entry.start : entry.stop]) for entry in shard_entries)

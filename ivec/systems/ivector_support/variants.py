@@ -29,7 +29,7 @@ from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
 TRANSFORM_SESSIONS, TRANSFORM_FRAMES = 500, 150_000
 WARP_FACTORS = np.linspace(0.8, 1.2, 21)
-RIDGE_PENALTY = 1.0  # in speakers per dimension
+RIDGE_PENALTY = 0.5  # in speakers per dimension
 FEWEST_RATED_SPEAKERS = 4
 SPEAKER_SHRINKAGE = 0.9  # A hundred speakers say little about a covariance matrix of as many dimensions.
 
@@ -115,16 +115,35 @@ class SpeakerAware:
         return as_llrs(-distances / 2)
 
 
-def train_speaker_aware(by_copy: ClassStats, sessions: Sequence[Session], iterations: int) -> SpeakerAware:
-    """`by_copy` has the statistics of each original and copy, and `sessions` has the session of each."""
+def merge_copies(
+    by_copy: ClassStats, session_of_copy: Sequence[Session], weight: float
+) -> tuple[ClassStats, list[Session], np.ndarray]:
+    """Merge each session's copies, and count the differences between them `weight` times as within-class scatter.
+
+    Return the statistics by session, those sessions, and the weighted covariance of one session's copies.
+    """
+    _, firsts, places = np.unique([session.name for session in session_of_copy], return_index=True, return_inverse=True)
+    by_session = by_copy.merged(places)
+    between_copies = by_session.scatter - by_copy.scatter
+    offsets = by_copy.means - by_session.means[places]
+    return (
+        replace(by_session, scatter=by_session.scatter + (weight - 1) * between_copies),
+        [session_of_copy[first] for first in firsts.tolist()],
+        weight * offsets.T @ offsets / len(offsets),
+    )
+
+
+def train_speaker_aware(by_session: ClassStats, sessions: Sequence[Session], iterations: int) -> SpeakerAware:
     # A speaker who is in both classes, at different visits, counts as two.
     _, speakers = np.unique([str((session.speaker, session.label)) for session in sessions], return_inverse=True)
     labels = np.zeros(speakers.max() + 1, int)
     labels[speakers] = [session.label for session in sessions]
-    return SpeakerAware.fit(by_copy.merged(speakers), labels, iterations)
+    return SpeakerAware.fit(by_session.merged(speakers), labels, iterations)
 
 
-def train_severity_ridge(mean_ivectors: np.ndarray, sessions: Sequence[Session]) -> LinearModel | None:
+def train_severity_ridge(
+    mean_ivectors: np.ndarray, sessions: Sequence[Session], nuisance: np.ndarray
+) -> LinearModel | None:
     """Fit a ridge regression from a session's mean i-vector to its score, if enough speakers have one."""
     rated = [index for index, session in enumerate(sessions) if session.score is not None]
     speakers = [sessions[index].speaker for index in rated]
@@ -132,7 +151,7 @@ def train_severity_ridge(mean_ivectors: np.ndarray, sessions: Sequence[Session])
     if has_classes and len(set(speakers)) < FEWEST_RATED_SPEAKERS:
         return None
     scores = np.array([sessions[index].score for index in rated])
-    return fit_ridge(mean_ivectors[rated], scores, speaker_weights(speakers), RIDGE_PENALTY * mean_ivectors.shape[1])
+    return fit_ridge(mean_ivectors[rated], scores, speaker_weights(speakers), RIDGE_PENALTY * len(nuisance), nuisance)
 
 
 def frames_for_ubm(frames: np.ndarray, transform: FrameTransform | None, ubm: Gmm) -> np.ndarray:
