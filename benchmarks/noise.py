@@ -5,6 +5,7 @@ from pathlib import Path
 
 import ivec
 from ivec.corpus.kaldi.writing import read_data_dir
+from ivec.corpus.settings import CorpusSettings
 from ivec.frontends.base import SessionReader
 from ivec.frontends.copies import Copy
 from ivec.systems.model import SessionFeatures
@@ -12,7 +13,10 @@ from ivec.systems.model import SessionFeatures
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("exp", type=Path)
 exp = parser.parse_args().exp
-model, sessions = ivec.load(exp / "model.h5"), read_data_dir(exp / "data/dev", allow_pipes=False)
+model, sessions = (
+    ivec.load(exp / "model.h5"),
+    read_data_dir(exp / "data/dev", CorpusSettings().target_of(), allow_pipes=False),
+)
 audio = model.settings.audio
 for snr in (None, 25, 20, 15):
     called = 0

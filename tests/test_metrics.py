@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.special import softmax
 from sklearn import metrics as reference
 
 from ivec import metrics
@@ -51,7 +53,9 @@ def test_decision_metrics_agree_with_scikit_learn(sample):
         assert counts.accuracy[draw] == pytest.approx(reference.accuracy_score(labels, decisions, sample_weight=row))
         for average in ("macro", "weighted"):
             expected = reference.f1_score(labels, decisions, average=average, sample_weight=row)
-            assert getattr(counts, f"{average}_f1")[draw] == pytest.approx(expected)
+            assert metrics.class_metrics([counts.negative_class, counts])[f"{average}_f1"][draw] == pytest.approx(
+                expected
+            )
 
 
 def test_cllr_is_the_balanced_log_loss_in_bits(sample):
@@ -75,18 +79,57 @@ def test_regression_metrics_agree_with_their_definitions(sample):
     assert metrics.ccc(truth, estimates) == pytest.approx(2 * np.cov(truth, estimates, bias=True)[0, 1] / spread)
 
 
-@pytest.mark.parametrize("metric", [metrics.cllr, metrics.rmse, metrics.mae, metrics.ccc])
+@pytest.mark.parametrize(
+    "metric",
+    [metrics.cllr, metrics.rmse, metrics.mae, metrics.ccc, metrics.pearson, metrics.spearman, metrics.r2, metrics.icc],
+)
 def test_a_weight_is_a_number_of_copies(metric, sample):
     labels, scores, weights = sample
     expected = [metric(labels.repeat(row), scores.repeat(row)) for row in weights.astype(int)]
     assert metric(labels, scores, weights) == pytest.approx(expected)
 
 
+def test_correlations_agree_with_scipy_and_scikit_learn(sample):
+    labels, estimates, _ = sample
+    truth = 3.0 * labels + np.arange(len(labels)) % 4
+    assert metrics.pearson(truth, estimates) == pytest.approx(stats.pearsonr(truth, estimates).statistic)
+    assert metrics.spearman(truth, estimates) == pytest.approx(stats.spearmanr(truth, estimates).statistic)
+    assert metrics.r2(truth, estimates) == pytest.approx(reference.r2_score(truth, estimates))
+
+
+def test_the_icc_is_that_of_a_two_way_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(15, 1)) + rng.normal([0, 0.4], 0.5, (15, 2))
+    people, visits = 2 * values.mean(axis=1).var(ddof=1), 15 * values.mean(axis=0).var(ddof=1)
+    error = (30 * values.var() - 14 * people - visits) / 14
+    assert metrics.icc(*values.T) == pytest.approx((people - error) / (people + error + 2 * (visits - error) / 15))
+
+
+@pytest.mark.parametrize("classes", [3, 7])
+def test_metrics_of_many_classes_agree_with_scikit_learn(classes):
+    rng = np.random.default_rng(classes)
+    labels = np.r_[np.arange(classes), rng.integers(classes, size=80)]
+    llrs = rng.normal(np.eye(classes)[labels])
+    probabilities, decisions = softmax(llrs, axis=1), llrs.argmax(axis=1)
+    found = metrics.class_metrics([metrics.confusion(labels == label, decisions == label) for label in range(classes)])
+    assert found["uar"] == pytest.approx(reference.balanced_accuracy_score(labels, decisions))
+    assert found["macro_f1"] == pytest.approx(reference.f1_score(labels, decisions, average="macro"))
+    auc = reference.roc_auc_score(labels, probabilities, multi_class="ovr")
+    assert metrics.mean_auc(labels, probabilities) == pytest.approx(auc)
+    loss = reference.log_loss(labels, probabilities, sample_weight=1 / np.bincount(labels)[labels])
+    assert metrics.cllr(labels, llrs) == pytest.approx(loss / np.log(classes))
+
+
 @pytest.mark.filterwarnings("error")
 def test_undefined_values_are_nan():
     nobody_called = metrics.confusion([0, 1], [0, 0])
     assert nobody_called.f1 == 0
-    one_class = [metrics.auc([1, 1], [1, 2]), metrics.cllr([0], [1]), metrics.confusion([0, 0], [0, 1]).macro_f1]
+    negatives = metrics.confusion([0, 0], [0, 1])
+    one_class = [
+        metrics.auc([1, 1], [1, 2]),
+        metrics.cllr([0], [1]),
+        metrics.class_metrics([negatives.negative_class, negatives])["macro_f1"],
+    ]
     assert np.isnan([*one_class, nobody_called.precision, metrics.rmse([], []), metrics.ccc([3, 3], [3, 3])]).all()
 
 

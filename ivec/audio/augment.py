@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 from audiomentations.core.transforms_interface import BaseWaveformTransform
-from scipy.signal import oaconvolve
+from scipy.signal import fftconvolve
 
 from ivec.errors import IvecError, nearest
 
@@ -94,7 +94,7 @@ def reverberate(segments: list[np.ndarray], rate: int, longest_decay: float, see
     response = rng.standard_normal(length, np.float32) * np.logspace(0, -3, length, dtype=np.float32)
     response[: rate // 400] = 0  # The first reflection has further to go.
     response[0] = np.linalg.norm(response) * 10 ** (rng.uniform(-10, 2) / 20)
-    return _cut_like(oaconvolve(np.concatenate(segments), response / np.linalg.norm(response)), segments)
+    return _cut_like(fftconvolve(np.concatenate(segments), response / np.linalg.norm(response)), segments)
 
 
 def compress(segments: list[np.ndarray], rate: int, kilobits: int, _seed: int) -> list[np.ndarray]:

@@ -1,6 +1,5 @@
 """`ivec run`, a command for each stage, and the start of a recipe script."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from ivec.systems.stages import Stage
 
 
 def _run(request: Request, stages: Sequence[Stage]) -> None:
+    from ivec.cli.recipe import EarlierStage
     from ivec.experiment.experiment import working_in
     from ivec.experiment.launcher import launch
     from ivec.experiment.run import run
@@ -31,6 +31,8 @@ def _run(request: Request, stages: Sequence[Stage]) -> None:
     with working_in(request) as folder:
         if request.launcher:
             launch(folder, request, stages)
+        elif earlier := click.get_current_context().find_object(EarlierStage):
+            earlier.keep(request, stages[-1], run(folder, request, stages, earlier.experiment_for(request, stages[0])))
         else:
             run(folder, request, stages)
         if Stage.SCORE in stages:
@@ -79,10 +81,10 @@ def reproduce_command(rows: Path, exp: Path, tables: tuple[int, ...], **options:
 @recipe_options
 def recipe_command(script: Path, **options: Any) -> None:
     """Train and evaluate a system, stage by stage."""
+    from ivec.cli.recipe import run_script
     from ivec.experiment.folder import Folder
 
     request = request_from(options)
-    # The script replaces this process and inherits the lock, which therefore holds between its stages too.
+    # The script inherits the lock, which therefore holds between its stages too.
     Folder(request.exp).lock(request.changes.get("corpus.path"))
-    stages = {"IVEC_STAGE": str(request.stage or 0), "IVEC_STOP_STAGE": str(request.stop_stage)}
-    os.execvpe("bash", ["bash", str(script), *sys.argv[3:]], os.environ | stages)
+    raise SystemExit(run_script(script, sys.argv[3:], request, click.get_current_context().find_root().command))

@@ -46,6 +46,8 @@ class Entry:
     """Advice names this option, with which the command at hand chooses the participant."""
     official: bool = False
     """The session is one of DAIC-WOZ's own, so the known errata apply to it."""
+    thorough: bool = False
+    """All of the transcript is checked against the recording, and not only its opening."""
     label: int | None = None
     score: float | None = None
     gender: Gender | None = None
@@ -85,7 +87,16 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
             source = " with ".join(map(str, entry.transcripts))
             turns, participant = _turns_and_participant(entry, source, corpus, info.duration, repairs.remarks)
             erratum = ERRATA.get(entry.name, Erratum()) if entry.official and participant else Erratum()
-            segments = participant_segments(entry.name, source, turns, participant, recording, erratum, repairs)
+            segments = participant_segments(
+                entry.name,
+                source,
+                turns,
+                participant,
+                recording,
+                erratum,
+                repairs,
+                thorough=entry.thorough and not entry.official,
+            )
         check_samples(recording, segments)
     session = Session(
         name=entry.name,

@@ -72,6 +72,7 @@ def open_session(
         transcripts=transcripts,
         transcript_speaker=participant or "",
         participant_option="--participant",
+        thorough=True,
         official=files.name in ERRATA and _has_daic_name(recording) and is_official_session(files.name, path),
     )
     session, _, repairs = load(entry, corpus or CorpusSettings(), audio)

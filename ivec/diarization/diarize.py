@@ -18,7 +18,7 @@ from ivec.diarization import SHORTEST_SECONDS
 from ivec.diarization.blocks import Blocks, cut_blocks
 from ivec.diarization.channels import distinct_channels, speech_by_channel
 from ivec.diarization.diarizer import Diarizer
-from ivec.diarization.frames import FRAMES_PER_SECOND, Frames, read_frames
+from ivec.diarization.frames import FRAMES_PER_SECOND, Frames, opening_frames, read_frames
 from ivec.diarization.profiles import Profile, distances
 from ivec.diarization.speech import covered, find_speech
 from ivec.diarization.turns import Diarization, turns_of_blocks
@@ -36,7 +36,7 @@ FURTHER_VOICE_SEPARATION, SAME_PITCH_SEPARATION, SAME_PITCH_OCTAVES = 3.7, 4.4, 
 LEAST_PROFILE_DISTANCE = 0.2
 """A change of microphone or of seat can separate one person's speech too, but leaves the profile much as it was."""
 CLEAR_POSTERIOR = 0.95
-PROFILE_SECONDS, FEWEST_PROFILE_FRAMES = 300, 100
+FEWEST_PROFILE_FRAMES = 100
 
 
 def diarize(diarizer: Diarizer, recording: AudioSource, *, channel: Channel = "mix", speakers: int = 0) -> Diarization:
@@ -153,7 +153,7 @@ def profiles_within(
 
     The spans are in seconds, and only the recording's first minutes are read.
     """
-    frames = read_frames(recording, channel, seconds=PROFILE_SECONDS)
+    frames = opening_frames(recording, channel)
     speech = find_speech(frames)
     starts, stops = np.rint(np.reshape(spans, (-1, 2)).T * FRAMES_PER_SECOND).astype(np.int64)
     inside = covered(starts, stops, len(speech))

@@ -1,6 +1,7 @@
 """Reads a recording, a minute at a time, into the frames that every later step works on."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ FRAMES_PER_SECOND = 100
 BANK = MelBank(RATE, bins=MEL_BANDS, low_hz=60, high_hz=7600)
 LOWEST_PITCH_HZ, HIGHEST_PITCH_HZ = 60, 500
 
+SAMPLED_RECORDINGS, OPENING_SECONDS = 24, 200
 _READ_SECONDS = 60
 
 
@@ -46,6 +48,16 @@ def read_frames(source: AudioSource, channel: Channel = "mix", *, seconds: float
             parts.append(measure(pending))
             pending = pending[frame_count(len(pending), RATE) * BANK.hop_length :]
     return Frames(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def opening_frames(source: AudioSource, channel: Channel) -> Frames:
+    """Return the frames of a recording's first minutes. Training the diarizer and finding interviewers share them."""
+    return _cached_opening(source, channel, source.stamp())
+
+
+@lru_cache(maxsize=SAMPLED_RECORDINGS)
+def _cached_opening(source: AudioSource, channel: Channel, _stamp: str) -> Frames:
+    return read_frames(source, channel, seconds=OPENING_SECONDS)
 
 
 def _resampled(recording: Recording, seconds: float) -> Iterator[np.ndarray]:

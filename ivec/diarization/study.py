@@ -9,6 +9,7 @@ from ivec.corpus.session import Session
 from ivec.corpus.transcripts.turns import speaker_key
 from ivec.diarization.diarize import diarize, profiles_within
 from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.frames import SAMPLED_RECORDINGS
 from ivec.diarization.interviewers import SAME_VOICE, SessionVoices, find_interviewers, interviewer_of_clip
 from ivec.diarization.profiles import distances
 from ivec.diarization.roles import Roles, assign_roles
@@ -18,7 +19,6 @@ from ivec.errors import IvecError
 from ivec.parallel import thread_map
 from ivec.progress import track
 
-MOST_TRANSCRIBED_SESSIONS = 40
 TIMING_SLACK_SECONDS = 0.15
 
 
@@ -75,7 +75,7 @@ def learn_interviewers(
     channel : int or "mix"
     """
     transcribed = [session for session in sessions if session.speech_source != "unattributed"]
-    sample = evenly_spread(transcribed, MOST_TRANSCRIBED_SESSIONS)
+    sample = evenly_spread(transcribed, SAMPLED_RECORDINGS)
     voices = list(thread_map(lambda session: _transcribed_voices(diarizer, session, channel), sample))
     voices += [_diarized_voices(part, diarizations[part.name]) for part in sessions if part.name in diarizations]
 

@@ -7,7 +7,7 @@ import numpy as np
 from ivec.audio.source import AudioSource, Channel
 from ivec.diarization.blocks import CEPSTRA, cut_blocks
 from ivec.diarization.diarizer import MIN_POSTERIOR, Diarizer
-from ivec.diarization.frames import read_frames
+from ivec.diarization.frames import OPENING_SECONDS, SAMPLED_RECORDINGS, opening_frames, read_frames
 from ivec.diarization.speech import find_speech
 from ivec.errors import IvecError
 from ivec.models.baum_welch import memory_chunks
@@ -15,7 +15,7 @@ from ivec.models.gmm import train_gmm
 from ivec.models.total_variability import train_total_variability
 from ivec.parallel import serial_blas, thread_map
 
-MOST_RECORDINGS, SECONDS_IN_ALL = 24, 3600
+SECONDS_IN_ALL = 3600
 MOST_GAUSSIANS, FRAMES_PER_GAUSSIAN = 32, 500
 MOST_UBM_FRAMES = 50_000
 RANK = 30
@@ -33,12 +33,15 @@ def train_diarizer(recordings: Sequence[AudioSource], channel: Channel = "mix") 
 
     def speech_cepstra(recording: AudioSource) -> np.ndarray:
         try:
-            frames = read_frames(recording, channel, seconds=SECONDS_IN_ALL / len(sample))
+            if (seconds := SECONDS_IN_ALL / len(sample)) <= OPENING_SECONDS:
+                frames = opening_frames(recording, channel)
+            else:
+                frames = read_frames(recording, channel, seconds=seconds)
         except IvecError:  # It is reported when the recording is diarized or its features are computed.
             return np.zeros((0, CEPSTRA), np.float32)
         return cut_blocks(frames, find_speech(frames)).cepstra
 
-    sample = evenly_spread(recordings, MOST_RECORDINGS)
+    sample = evenly_spread(recordings, SAMPLED_RECORDINGS)
     with serial_blas:
         return train_on_cepstra(list(thread_map(speech_cepstra, sample)))
 

@@ -68,7 +68,7 @@ class Diarized(NamedTuple):
     rttms: dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Data:
     splits: dict[str, list[Session]]
     trials: list[Trial]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from ivec import cache, parallel
 from ivec.cache import Step
@@ -107,9 +108,10 @@ class Experiment:
         if folders:
             adopt_turns(folders[0], folder)
         data = data or load_data(folder, build_system(given), reread=reread)
-        settings = resolve_config(
-            given, data.splits["train"], has_trials=bool(data.trials), sustained=data.origin.sustained
-        )
+        corpus: dict[str, Any] = {"has_trials": bool(data.trials), "sustained": data.origin.sustained}
+        settings = resolve_config(given, data.splits["train"], **corpus)
+        if kept := upgrade.values_to_keep(folder, settings, changes or {}):
+            choices, settings = choices | kept, resolve_config(given | kept, data.splits["train"], **corpus)
         members = tuple(finished(member).plan for member in folders)
         system = system_class(settings.system)(settings, [member.system for member in members])
         plan = Plan(folder, system, replace(data, splits=with_tables(data.splits, system, folder)), members)

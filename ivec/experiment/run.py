@@ -16,16 +16,21 @@ from ivec.progress import log
 from ivec.systems.stages import Stage
 
 
-def run(folder: Folder, request: Request, stages: Sequence[Stage]) -> Experiment:
-    """Run `stages`, which are some or all of the request's. Nothing is changed until every check has passed."""
+def run(folder: Folder, request: Request, stages: Sequence[Stage], opened: Experiment | None = None) -> Experiment:
+    """Run `stages`, which are some or all of the request's. Nothing is changed until every check has passed.
+
+    `opened` is what this function returned for an earlier stage of the same request. It saves planning again.
+    """
     started, redo = time.perf_counter(), request.stage == stages[0]
-    experiment = Experiment.open(
+    experiment = opened or Experiment.open(
         folder, request.changes, evaluate_test=request.evaluate_test, reread=redo and stages[0] == Stage.PREPARE
     )
-    experiment.check(request)
+    if not opened:
+        experiment.check(request)
     to_rebuild = _earlier_stages_to_rebuild(experiment, stages[0])
 
-    experiment.commit()
+    if not opened:
+        experiment.commit()
     if not experiment.is_done(Stage.PREPARE):
         _prepare(experiment, started)
     elif stages[0] == Stage.PREPARE:
@@ -64,6 +69,7 @@ def _prepare(experiment: Experiment, started: float) -> None:
     folder, data = experiment.folder, experiment.plan.data
     with _logged(folder, Stage.PREPARE, started):
         write_data(folder, data)
+        data.unwritten, data.has_changed = None, False
         log.info("Sessions: %s", ", ".join(f"{len(sessions)} {split}" for split, sessions in data.splits.items()))
         for note in data.origin.notes:
             log.info("%s", note)

@@ -20,6 +20,7 @@ _ALWAYS_AUTOMATIC = {
     *("frontend.pca", "ubm.num_gauss", "tv.frame_step", "tv.rank"),
 }
 """Unless the user had chosen them, these settings were always listed as automatic."""
+_CHANGED_DEFAULTS = ("tv.iterations", "splice.seconds", "splice.shift", "frontend.cmn")
 
 
 def choices_of_earlier_release(folder: Folder) -> FlatSettings:
@@ -29,6 +30,8 @@ def choices_of_earlier_release(folder: Folder) -> FlatSettings:
     if "frontend.pca" not in config and system.trains_ivectors and system.settings.frontend.name != "mfcc":
         config["frontend.pca"] = 0  # 0.1.0 had no PCA, so a wide front-end must not get one now.
     config.setdefault("diarization.enabled", False)  # Its model and results rest on whole recordings.
+    in_force = system.settings.as_flat()
+    config = {name: value for name, value in model_file.BEFORE_FORMAT_4.items() if name in in_force} | config
     plain = build_settings({"system": system.settings.system}).as_flat()
     # Elsewhere, a value that is the schema's default cannot be told from no choice.
     could_differ = _ALWAYS_AUTOMATIC | system.defaults(config).keys()
@@ -39,6 +42,15 @@ def choices_of_earlier_release(folder: Folder) -> FlatSettings:
         for name, value in config.items()
         if not _same(value, automatic.get(name)) and (name in could_differ or not _same(value, plain.get(name)))
     }
+
+
+def values_to_keep(folder: Folder, settings: Settings, changes: FlatSettings) -> FlatSettings:
+    """Return the values of an earlier release's experiment that today's defaults would otherwise change."""
+    if not folder.config.exists() or folder.state.choices is not None or changes.keys() & {"system", "frontend.name"}:
+        return {}
+    config, today = read_config(folder.config), settings.as_flat()
+    differing = [name for name in _CHANGED_DEFAULTS if name in config and config[name] != today.get(name)]
+    return {name: config[name] for name in differing if name not in changes}
 
 
 def _same(first: object, second: object) -> bool:
@@ -59,7 +71,7 @@ def model_still_holds(plan: Plan) -> bool:
 
 def config_of_model(folder: Folder) -> str:
     """Return `config.toml`, less any edit that was made to it after the model was trained."""
-    config = {"diarization.enabled": False} | read_config(folder.config)
+    config = {"diarization.enabled": False} | model_file.BEFORE_FORMAT_4 | read_config(folder.config)
     try:
         stored = model_file.read_header(folder.model)[0].as_flat()
     except IvecError:

@@ -31,7 +31,7 @@ from ivec.models import defaults
 from ivec.models._kernels import lapack
 from ivec.models._kernels.compiler import kernel
 from ivec.models._kernels.tiles import add_weighted_sums, unpack, zero_stack
-from ivec.models.baum_welch import COMPONENTS_PER_TASK, Chunk, batches, component_stats
+from ivec.models.baum_welch import COMPONENTS_PER_TASK, Chunk, ComponentStats, batches, component_stats
 from ivec.models.em import run_em
 from ivec.models.extractor import Extractor, Inference
 from ivec.parallel import for_slices, serial_blas, sum_shards
@@ -49,6 +49,7 @@ def train_total_variability(
     iterations: int = defaults.TOTAL_VARIABILITY_ITERATIONS,
     seed: int,
     checkpoint: Path | None = None,
+    totals: ComponentStats | None = None,
 ) -> tuple[Extractor, list[float]]:
     """Initialise T by a randomised SVD, and train it by EM.
 
@@ -63,6 +64,9 @@ def train_total_variability(
     seed : int
     checkpoint : Path, optional
         A file through which an interrupted training resumes.
+    totals : ComponentStats, optional
+        Each Gaussian's mean and scatter, if they are known. EM needs those of the very same splices, while the start
+        alone can take those of others.
 
     Returns
     -------
@@ -70,11 +74,11 @@ def train_total_variability(
     objectives : list of float
         The objective per frame before each iteration.
     """
-    trainer = TotalVariabilityTrainer(chunks, ubm_means)
+    trainer = TotalVariabilityTrainer(chunks, ubm_means, totals)
     return run_em(
         "Total variability",
         Extractor,
-        lambda: trainer.initialise(rank, seed),
+        lambda: trainer.initialise(rank, seed, POWER_ITERATIONS if iterations else 1),
         lambda extractor, _iteration: trainer.iterate(extractor),
         iterations,
         checkpoint,
@@ -84,9 +88,9 @@ def train_total_variability(
 class TotalVariabilityTrainer:
     """The state of `train_total_variability`: the splices, and the statistics that do not change between iterations."""
 
-    def __init__(self, chunks: Sequence[Chunk], ubm_means: np.ndarray) -> None:
+    def __init__(self, chunks: Sequence[Chunk], ubm_means: np.ndarray, totals: ComponentStats | None = None) -> None:
         self.chunks = chunks
-        self.totals = component_stats(chunks, ubm_means)
+        self.totals = totals or component_stats(chunks, ubm_means)
         pooled = self.totals.scatter.sum(axis=0) / self.totals.counts.sum()
         # The ridge keeps Σ₀ invertible where a dimension is constant or repeats another.
         pooled += np.diag(1e-2 * np.diag(pooled) + 1e-6 * (np.diag(pooled).mean() or 1))
@@ -134,21 +138,21 @@ class TotalVariabilityTrainer:
             for_slices(update, components, COMPONENTS_PER_TASK)
         return updated, float((stats.gain + log_likelihoods_at_zero.sum()) / self.totals.counts.sum())
 
-    def initialise(self, rank: int, seed: int) -> Extractor:
+    def initialise(self, rank: int, seed: int, power_iterations: int = POWER_ITERATIONS) -> Extractor:
         """Start from a randomised SVD of F / √(N + 1), whose leading directions are nearly those of T."""
         means, all_components = self.totals.means, slice(None)
         precisions = self._precisions(self._scatter(means, all_components), all_components)
-        chunk_step = ceil(self.totals.splices / max(START_SPLICES, 4 * rank))
+        chunk_step = ceil(sum(len(chunk.spans) for chunk in self.chunks) / max(START_SPLICES, 4 * rank))
         numbered_chunks = list(enumerate(self.chunks))[::chunk_step]
         splices = sum(len(chunk.spans) for _, chunk in numbered_chunks)
         projection = None
         with serial_blas:
-            for _ in range(POWER_ITERATIONS + 1):
+            for passes_left in reversed(range(power_iterations + 1)):
                 stats = sum_shards(_power_iteration, _Subspace(means, projection, rank, seed), numbered_chunks)
                 # The coordinates are whitened, so that F / √(N + 1) ≈ N / √(N + 1) T w gives T its scale.
                 values, vectors = np.linalg.eigh(stats.gram / splices)
                 whitening = (vectors / np.sqrt(np.maximum(values, 1e-9 * values[-1] + 1e-30))) @ vectors.T
-                projection = _transform(stats.correlations, whitening / splices, precisions)
+                projection = _transform(stats.correlations, whitening / splices, precisions if passes_left else None)
         loadings = stats.correlations
         loadings *= (splices / (stats.scales + 1)).astype(np.float32)[:, None, None]
         return Extractor(means, loadings, precisions)
@@ -274,13 +278,14 @@ def _power_iteration(subspace: _Subspace, numbered_chunks: Sequence[tuple[int, C
     return total
 
 
-def _transform(loadings: np.ndarray, right: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    """Multiply the loadings by `right` in place, and return them weighted by the precisions."""
-    weighted, right = np.empty_like(loadings), right.astype(np.float32)
+def _transform(loadings: np.ndarray, right: np.ndarray, precisions: np.ndarray | None) -> np.ndarray:
+    """Multiply the loadings by `right` in place, and return them weighted by any precisions."""
+    weighted, right = loadings if precisions is None else np.empty_like(loadings), right.astype(np.float32)
 
     def transform(part: slice) -> None:
         loadings[part] = (loadings[part].reshape(-1, len(right)) @ right).reshape(loadings[part].shape)
-        np.matmul(precisions[part], loadings[part], out=weighted[part])
+        if precisions is not None:
+            np.matmul(precisions[part], loadings[part], out=weighted[part])
 
     for_slices(transform, len(loadings), COMPONENTS_PER_TASK)
     return weighted

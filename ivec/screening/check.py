@@ -21,7 +21,7 @@ from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
 from ivec.screening.screen import screen
 from ivec.screening.warnings import study_warnings
-from ivec.survey.target import DEFAULT_FOLDS, Target, Task, check_enough_speakers
+from ivec.corpus.target import DEFAULT_FOLDS, Target, Task, check_enough_speakers
 
 _GENDER_NAMES = {"f": "female", "m": "male", None: "not given"}
 

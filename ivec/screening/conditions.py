@@ -15,7 +15,8 @@ def measure_conditions(spectrogram: Spectrogram, bandwidth: float, *, sustained:
     """Return the measurements that the recording control learns from.
 
     They are the bandwidth; the level and the spectrum of the background; the steepest fall in level, which
-    reverberation slows; and how much the highest bands vary, which a codec, a filter or hiss changes.
+    reverberation slows; how much the highest bands vary, which a filter or hiss changes; and the flicker that a codec
+    gives to the background.
     """
     measured, loudness_range = _measure(spectrogram.levels, spectrogram.energy)
     if sustained and loudness_range < LEAST_RANGE:
@@ -38,7 +39,8 @@ def _measure(levels: np.ndarray, energy: np.ndarray) -> tuple[np.ndarray, float]
             squares[group] += level * level
             if energy[row] <= quiet:
                 background[group] += level
-        flicker += abs(levels[row, bands - 4] - levels[max(row - 1, 0), bands - 4])
+        if energy[row] <= quiet:
+            flicker += abs(levels[row, bands - 4] - levels[max(row - 1, 0), bands - 4])
     per_group = bands / BAND_GROUPS
     background /= count * per_group
     deviations = np.sqrt(np.maximum(squares / (frames * per_group) - (sums / (frames * per_group)) ** 2, 1e-6))
@@ -48,5 +50,5 @@ def _measure(levels: np.ndarray, energy: np.ndarray) -> tuple[np.ndarray, float]
     measured[BAND_GROUPS] = background.mean()
     measured[BAND_GROUPS + 1] = falls[len(falls) // 50] if len(falls) else 0
     measured[BAND_GROUPS + 2] = np.log(deviations[-1] / deviations[BAND_GROUPS // 2])
-    measured[BAND_GROUPS + 3] = flicker / frames
+    measured[BAND_GROUPS + 3] = flicker / count
     return measured, ranked[len(ranked) * 9 // 10] - quiet

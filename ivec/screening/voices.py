@@ -46,7 +46,7 @@ WIDESPREAD_SHARE = 0.3
 def strict_threshold(speakers: int) -> Threshold:
     """Among more speakers, the nearest stranger is nearer."""
     return Threshold(
-        float(np.clip(0.6 + 0.1 * np.log(speakers / 24), 0.6, 0.92)), float(np.clip(np.log(speakers) - 0.3, 3, 5))
+        float(np.clip(0.62 + 0.13 * np.log(speakers / 24), 0.62, 0.92)), float(np.clip(np.log(speakers) - 0.3, 3, 5))
     )
 
 

@@ -35,7 +35,7 @@ from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.store import FeatureIndexEntry, Features
 from ivec.io.kaldi.trials import Trial
 from ivec.models.aligner import Aligner
-from ivec.models.baum_welch import memory_chunks
+from ivec.models.baum_welch import ComponentStats, component_stats, memory_chunks
 from ivec.models.calibration import LinearModel
 from ivec.models.extractor import Extractor, Inference
 from ivec.models.full_gmm import FullGmm
@@ -111,24 +111,23 @@ def align_frames(features: Features, ubm: Step[tuple[Aligner, Objectives]], fram
     shards.write_posteriors(step_folder(), features, partial(aligner, step=frame_step))
 
 
+def sum_components(splices: Splices, ubm: Step[tuple[Aligner, Objectives]], posteriors: Step[None]) -> ComponentStats:
+    """Return each Gaussian's mean and scatter over the splices, from which m and the residual covariances follow."""
+    return component_stats(splices.sample(posteriors), ubm.load()[0].ubm.means)
+
+
 def train_extractor(
-    splices: Splices,
-    ubm: Step[tuple[Aligner, Objectives]],
-    posteriors: Step[None],
-    rank: int,
-    iterations: int,
-    seed: int,
+    splices: Splices, posteriors: Step[None], components: Step[ComponentStats], rank: int, iterations: int, seed: int
 ) -> tuple[Extractor, Objectives]:
     """Train T in M = m + T v by EM, on the Baum-Welch statistics of training splices (section 4.5, equation 2).
 
     M is a splice's supervector of Gaussian means, and v is its i-vector, with a standard normal prior. Splices overlap
     and copies repeat them, so a sample serves as well as all, and the time stops growing with the corpus.
     """
-    aligner, _ = ubm.load()
-    chunks = splices.sample(posteriors)
-    check_rank(rank, sum(len(chunk.spans) for chunk in chunks), aligner.ubm.means.size, "tv.rank")
+    chunks, totals = splices.sample(posteriors), components.load()
+    check_rank(rank, sum(len(chunk.spans) for chunk in chunks), totals.means.size, "tv.rank")
     return train_total_variability(
-        chunks, aligner.ubm.means, rank, iterations=iterations, seed=seed, checkpoint=step_checkpoint()
+        chunks, totals.means, rank, iterations=iterations, seed=seed, checkpoint=step_checkpoint(), totals=totals
     )
 
 
@@ -277,14 +276,15 @@ class IVectorScorer:
 
 @dataclass(frozen=True)
 class SharedWithFolds:
-    """A calibration fold reuses the full training set's PCA and UBM, which do not overfit to speakers.
+    """A calibration fold reuses the PCA, the UBM and its Gaussians' moments, which do not overfit to speakers.
 
     T does, so each fold trains its own. A fold only has to give its scores the right scale, and for that the SVD start
     of T on a few hundred splices is enough. With `tv.splices = 0`, a fold is trained in full.
     """
 
     transform: Step[FrameTransform] | None
-    ubm: Step[tuple[Aligner, Objectives]] | None
+    ubm: Step[tuple[Aligner, Objectives]] | None = None
+    components: Step[ComponentStats] | None = None
 
 
 class IVectorSystem(IVectorDefaults):
@@ -336,7 +336,8 @@ class IVectorTraining(Training):
 
         rank, iterations, back_end_limit = settings.tv.rank, settings.tv.iterations, 0
         limit = settings.tv.splices and max(settings.tv.splices, 8 * rank)
-        if shared and with_backend and limit:
+        self.components = shared.components if shared and with_backend and limit else None
+        if self.components:
             iterations, limit, back_end_limit = 0, max(FOLD_SPLICES, 4 * rank), max(FOLD_SPLICES, 5 * rank)
 
         self.posteriors = Step(store, "alignment", align_frames, speech.features, self.ubm, settings.tv.frame_step)
@@ -344,8 +345,19 @@ class IVectorTraining(Training):
             self.extractor = pretrained.extractor_step(store)
         else:
             sample = Splices(speech.features, speech, splicer, limit)
+            self.components = self.components or Step(
+                store, "components", sum_components, sample, self.ubm, self.posteriors
+            )
             self.extractor = Step(
-                store, "extractor", train_extractor, sample, self.ubm, self.posteriors, rank, iterations, settings.seed
+                store,
+                "extractor",
+                train_extractor,
+                sample,
+                self.posteriors,
+                self.components,
+                rank,
+                iterations,
+                settings.seed,
             )
 
         self.splices = splices = Splices(speech.features, speech, splicer, back_end_limit)
@@ -387,14 +399,16 @@ class IVectorTraining(Training):
         extraction = [step for features in evaluated for step in self._extraction_steps(features)]
         return {
             Stage.TRAIN_UBM: [*before_ubm, self.ubm],
-            Stage.TRAIN_TV: [self.posteriors, self.extractor],
+            Stage.TRAIN_TV: [self.posteriors, *([self.components] if self.components else []), self.extractor],
             Stage.EMBED: [self.ivectors, *extraction, self.normaliser],
             Stage.FIT: [self.backend] if self.backend else [],
         }
 
     def shared_with_folds(self) -> SharedWithFolds:
         # UBMs for each class have seen labels, so a fold trains its own.
-        return SharedWithFolds(self.transform, None if self.system.settings.ubm.per_class else self.ubm)
+        if self.system.settings.ubm.per_class:
+            return SharedWithFolds(self.transform)
+        return SharedWithFolds(self.transform, self.ubm, self.components)
 
     def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
         ivectors: Iterable[np.ndarray]

@@ -30,6 +30,15 @@ MODEL_FILE = "model.h5"
 OUT_OF_DATE_FILE = "OUT_OF_DATE.txt"
 """An experiment keeps this file beside a model or results that its settings and data no longer give."""
 
+BEFORE_FORMAT_4 = {
+    "augment.reverb_seconds": (),
+    "augment.mp3_kbps": (),
+    "augment.share": 1.0,
+    "tv.splices": 0,
+    "plda.copy_weight": 1.0,
+}
+"""These settings are newer than formats 1 to 3, whose models were trained as with these values."""
+
 # These names, and the field names of the stored dataclasses, are part of the format.
 _SCORER, _CALIBRATOR = "recogniser", "decider"
 
@@ -75,6 +84,11 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _get_settings(group: h5py.Group) -> Settings:
     tree = hdf5.get(group, "settings", dict[str, Any])
+    if group.file.attrs["format_version"] < 4:
+        for name, value in BEFORE_FORMAT_4.items():
+            section, key = name.split(".")
+            if section in tree:
+                tree[section][key] = value
     settings = msgspec.convert(tree, system_class(tree.get("system", Settings().system)).settings_class).portable()
     if group.file.attrs["format_version"] < 3:  # These models were trained without diarization.
         settings = msgspec.structs.replace(settings, diarization=DiarizationSettings(enabled=False))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soxr
 
-from ivec.audio.quality import Quality
+from ivec.audio.quality import Quality, SpeechLimits
 from ivec.audio.synthesis import RATE, Voice
 from ivec.errors import IvecError
 
@@ -15,7 +15,7 @@ TELEPHONE = soxr.resample(soxr.resample(SPEECH, RATE, 8000), 8000, RATE)
 
 def check(samples, expected_bandwidth=8000):
     rounded = (np.round(samples * 32768) / 32768).astype(np.float32)
-    return Quality.of(np.array_split(rounded, 3), RATE).check("a.wav", expected_bandwidth=expected_bandwidth)
+    return Quality.of(np.array_split(rounded, 3), RATE).check("a.wav", SpeechLimits(bandwidth=expected_bandwidth))
 
 
 @pytest.mark.parametrize("samples", [SPEECH, SPEECH / 100, SPEECH + NOISE * SPEECH.std() * 0.316])

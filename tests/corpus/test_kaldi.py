@@ -68,7 +68,9 @@ def test_any_sessions_round_trip_through_a_valid_directory(tmp_path_factory, ses
     write_data_dir(folder, sessions)
     written = {path.name: path.read_bytes() for path in folder.iterdir()}
     assert_valid_for_kaldi(folder)
-    assert read_data_dir(folder, allow_pipes=False) == sorted(sessions, key=lambda session: session.name)
+    assert read_data_dir(folder, CorpusSettings().target_of(), allow_pipes=False) == sorted(
+        sessions, key=lambda session: session.name
+    )
     write_data_dir(folder, sessions[::-1])
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == written
 
@@ -90,7 +92,10 @@ def edited(tmp_path):
     def edit(file, old, new):
         path = tmp_path / file
         path.write_text(path.read_text().replace(old, new) if old else new)
-        return {session.name: session for session in read_data_dir(tmp_path, allow_pipes=False)}
+        return {
+            session.name: session
+            for session in read_data_dir(tmp_path, CorpusSettings().target_of(), allow_pipes=False)
+        }
 
     return edit
 
@@ -196,9 +201,11 @@ def speech_of(sessions):
 def test_each_side_of_a_call_gets_its_own_channel(call):
     sessions = read(call).splits["train"]
     assert [session.audio.channel for session in sessions] == [0, 1]
-    assert [session.audio for session in read_data_dir(call, allow_pipes=False)] == [s.audio for s in sessions]
+    assert [session.audio for session in read_data_dir(call, CorpusSettings().target_of(), allow_pipes=False)] == [
+        s.audio for s in sessions
+    ]
     write_data_dir(call / "written", sessions)
-    assert read_data_dir(call / "written", allow_pipes=False) == sessions
+    assert read_data_dir(call / "written", CorpusSettings().target_of(), allow_pipes=False) == sessions
 
     separate = read(write(call, {"wav.scp": "a left.wav\nb right.wav\n"})).splits["train"]
     assert [session.audio.channel for session in separate] == [None, None]

@@ -34,7 +34,7 @@ def can_be_divided(labels, nested_folds):
 
 
 def test_a_score_at_the_cutoff_is_in_the_second_class():
-    target = CorpusSettings(cutoff=7).target
+    target = CorpusSettings(cutoff=7).target_of()
     assert [target.label_of(score) for score in (6.9, 7, None)] == [0, 1, None]
     assert Target(score_range=(18, 90)).label_of(60) is None
 

@@ -11,6 +11,7 @@ from recipe.driver import SMALL, call, ivec, main, metrics, refused, rows, score
 
 from ivec import load
 from ivec.corpus.kaldi.writing import read_data_dir
+from ivec.corpus.settings import CorpusSettings
 from ivec.diarization.diarize import profiles_within
 from ivec.diarization.profiles import distances
 
@@ -76,7 +77,7 @@ def test_the_participant_is_the_voice_that_does_not_recur(recorded, finished):
     (_, truths), (exp, _) = recorded, finished
     for name, truth in truths.items():
         assert error_rate(truth, read_rttm(exp / "diarization" / f"{name}.rttm"), by_name=True) < 0.1
-    for session in read_data_dir(exp / "data/dev", allow_pipes=False):
+    for session in read_data_dir(exp / "data/dev", CorpusSettings().target_of(), allow_pipes=False):
         own = [turn for turn in truths[session.name] if turn[2] == "Participant"]
         assert error_rate(own, [(start, stop, "") for start, stop, _ in session.segments]) < 0.15
     assert {row["speech_source"] for row in rows(exp).values()} == {"diarized"}
@@ -106,7 +107,9 @@ def test_the_model_holds_the_interviewers_voices_and_no_participants(recorded, f
     stored = [interviewer.profile for interviewer in diarizer.interviewers]
     for name in TRAIN:
         own = [turn[:2] for turn in truths[name] if turn[2] == "Participant"]
-        recording = read_data_dir(exp / "data/train", allow_pipes=False)[0].audio._replace(path=f"{folder}/{name}.wav")
+        recording = read_data_dir(exp / "data/train", CorpusSettings().target_of(), allow_pipes=False)[
+            0
+        ].audio._replace(path=f"{folder}/{name}.wav")
         participant, interviewer = distances(profiles_within(diarizer, recording, "mix", own), stored).min(axis=1)
         assert interviewer < participant
 
@@ -195,7 +198,10 @@ def test_a_few_transcripts_mark_the_interviewers(recorded, study, tmp_path):
     run(table(study, transcript=transcripts), tmp_path / "exp", "--stop-stage=0")
     found = {name: read_rttm(tmp_path / f"exp/diarization/{name}.rttm") for name in DEV}
     assert sum(error_rate(recorded[1][name], found[name], by_name=True) < 0.1 for name in DEV) >= 8
-    sources = {part.name: part.speech_source for part in read_data_dir(tmp_path / "exp/data/train", allow_pipes=False)}
+    sources = {
+        part.name: part.speech_source
+        for part in read_data_dir(tmp_path / "exp/data/train", CorpusSettings().target_of(), allow_pipes=False)
+    }
     assert (sources["p0"], sources["p5"]) == ("turns", "unattributed")
 
 
@@ -214,7 +220,7 @@ def test_a_transcript_without_speakers_keeps_the_participants_words(recorded, st
         "start,end,text",
     )
     run(table(study, transcript={"p12": words}), tmp_path / "exp", "--stop-stage=0")
-    session = read_data_dir(tmp_path / "exp/data/dev", allow_pipes=False)[0]
+    session = read_data_dir(tmp_path / "exp/data/dev", CorpusSettings().target_of(), allow_pipes=False)[0]
     assert {segment.text for segment in session.segments} - {""} == {"i am the participant here"}
 
 

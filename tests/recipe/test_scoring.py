@@ -176,7 +176,8 @@ def test_a_model_of_each_format_scores_as_it_did(version):
     folder = FIXTURES / f"format-{version}"  # never made anew: it stands for the models that users hold
     recording = FIXTURES / "format-1" / "session.flac"
     found = ivec.load(folder / "model.h5").score(recording, transcript=recording.with_suffix(".csv"))
-    assert found.row() == nearly(json.loads((folder / "score.json").read_text()), rel=1e-3)
+    stored = json.loads((folder / "score.json").read_text())
+    assert {field: found.row()[field] for field in stored} == nearly(stored, rel=1e-3)
 
 
 def test_a_stored_diarizer_keeps_its_profiles_and_older_models_diarize_nothing():

@@ -8,9 +8,11 @@ import pytest
 from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores, with_sessions
 from sklearn import metrics as reference
 
+from ivec.corpus.target import TWO_CLASSES
 from ivec.errors import IvecError
 from ivec.evaluation.bootstrap import SpeakerBootstrap, interval
-from ivec.evaluation.evaluate import METRICS, evaluate
+from ivec.evaluation.evaluate import evaluate
+from ivec.evaluation.measures import metric_keys
 from ivec.evaluation.permutation import permutation_test
 from ivec.evaluation.predictions import Predictions
 
@@ -42,7 +44,10 @@ def test_metrics_agree_with_scikit_learn():
         "rmse": reference.root_mean_squared_error([r.session.score for r in rows], [r.score.severity for r in rows]),
     }
     assert {name: result[name] for name in expected} == pytest.approx(expected)
-    assert all(result["intervals"][name][0] <= result[name] <= result["intervals"][name][1] for name in METRICS)
+    assert all(
+        result["intervals"][name][0] <= result[name] <= result["intervals"][name][1]
+        for name in [name for name in metric_keys(TWO_CLASSES) if name != "coverage"]
+    )
     women = [row for row in rows if row.session.gender == "f"]
     assert result["by_gender"]["f"]["auc"] == pytest.approx(reference_auc(women))
     assert result["rules"]["summed_llr"]["auc"] == pytest.approx(reference_auc(rows, "llr"))
@@ -110,7 +115,11 @@ def test_speakers_seen_in_both_states_can_beat_chance():
         (with_sessions(made_up(), label=0), ["auc", "macro_f1", "cllr", "sensitivity"], ["specificity", "rmse"]),
         (with_sessions(made_up(), score=None, gender=None), ["rmse", "mae"], ["auc"]),
         (with_sessions(made_up(), label=None), ["auc", "accuracy"], ["rmse"]),
-        (with_sessions(made_up(), label=None, score=None), METRICS, []),
+        (
+            with_sessions(made_up(), label=None, score=None),
+            [name for name in metric_keys(TWO_CLASSES) if name != "coverage"],
+            [],
+        ),
         (made_up(1), ["auc"], ["accuracy"]),
     ],
 )

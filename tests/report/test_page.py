@@ -4,6 +4,7 @@ from base64 import b64decode
 import pytest
 from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores, with_sessions
 
+from ivec.corpus.target import Target
 from ivec.evaluation.evaluate import evaluate
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.page import report_html, verification_html
@@ -17,7 +18,7 @@ ODD = r"<i>$\nosuch$ 中</i>"
 ROWS = made_up()
 CONTEXT = Context(
     title=ODD,
-    class_names=("_calm", ODD),
+    target=Target(class_names=("_calm", ODD)),
     synthetic=True,
     notes=[ODD],
     curves={"UBM": [-3.0, -2.0]},

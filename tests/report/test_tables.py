@@ -4,16 +4,22 @@ import io
 import pytest
 from report.made_up_scores import bare, held_out, made_up, with_scores
 
+from ivec.corpus.target import Target
 from ivec.evaluation.evaluate import evaluate
+from ivec.report import rows as report_rows
 from ivec.report.context import SYNTHETIC, Context
 from ivec.report.sweep import sweep_csv, sweep_text
-from ivec.report.tables import results_csv, summary_text
+from ivec.report.tables import summary_text
 from ivec.report.verification import evaluate_trials
 from ivec.systems.scores import FIELDS
 
 
 def read(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def results_csv(scores, synthetic=False):
+    return report_rows.results_csv([score.row() for score in scores], Context(synthetic=synthetic))
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +51,7 @@ def test_names_stay_text_in_a_spreadsheet(name, cell):
 
 
 def test_summary_holds_figures_controls_verdict_and_notes(result):
-    context = Context(class_names=("calm", "[red]tense"), notes=["301: moved\x1b[2J"])
+    context = Context(target=Target(class_names=("calm", "[red]tense")), notes=["301: moved\x1b[2J"])
     text = summary_text({"dev": result}, context)
     low, high = result["intervals"]["auc"]
     for part in (f"{result['auc']:.2f} [{low:.2f}, {high:.2f}]", "gender alone", result["verdict"][0], "[red]tense"):
@@ -61,7 +67,7 @@ def test_summary_marks_synthetic_speech_and_qualifies_the_papers(result):
 
 
 def test_the_released_keys_do_not_name_a_studys_classes(result):
-    context = Context(class_names=("calm", "tense"))
+    context = Context(target=Target(class_names=("calm", "tense")))
     assert "depressed" not in summary_text({"dev": result}, context)
 
 

@@ -54,7 +54,7 @@ def run(system, corpus, exp, *options):
 
 def dev_scores(exp):
     plan = plan_of(exp)
-    return plan.training.score(plan.features["dev"], plan.data.splits["dev"])
+    return plan.training.score(plan.features["dev"], plan.data.splits["dev"]).sessions
 
 
 def dev_auc(corpus, exp):

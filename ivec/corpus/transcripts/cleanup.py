@@ -28,6 +28,8 @@ def participant_segments(
     recording: Recording,
     erratum: Erratum,
     repairs: SessionNotes,
+    *,
+    thorough: bool = False,
 ) -> tuple[Segment, ...]:
     """Return the stretches in which the participant speaks alone, in order.
 
@@ -45,6 +47,8 @@ def participant_segments(
         The known faults of this session, if it is one of DAIC-WOZ's.
     repairs
         Each change to the transcript is recorded here.
+    thorough
+        Also refuse a transcript that drifts, or whose pauses are not the recording's.
     """
     duration = recording.info.duration
     forward = [turn for turn in turns if turn.stop > turn.start]
@@ -58,7 +62,9 @@ def participant_segments(
     if not speech:
         raise IvecError(f"{source} has no speech of the participant. Give the recording's whole transcript.")
 
-    verdict, shift = check_sync(recording, [turn[:2] for turn in speech], others + removed, erratum.shift)
+    verdict, shift = check_sync(
+        recording, [turn[:2] for turn in speech], others + removed, erratum.shift, thorough=thorough
+    )
     ends = [turn.stop + shift for turn in speech] + [stop + shift for _, stop in others]
     late_rows = sum(end > duration + MAX_OVERRUN_SECONDS for end in ends)
     allowed_late_rows = len(ends) // 4 if participant is None else 0  # Automatic transcripts have a few stray rows.
@@ -71,6 +77,15 @@ def participant_segments(
         raise IvecError(
             f"{source} is out of step with {recording.source}, and no one shift clearly corrects it. "
             "Correct its times, and check that it belongs to this recording."
+        )
+    if verdict == "unrelated":
+        raise IvecError(
+            f"The pauses in {source} are not those of {recording.source}. Check that it belongs to this recording."
+        )
+    if verdict == "drifts":
+        raise IvecError(
+            f"{source} fits the start of {recording.source}, and drifts out of step by the end. It may have been made "
+            "from a copy at another speed, or from one that was cut. Correct its times."
         )
     if shift:
         repairs.remarks.append(f"Moved the transcript of {name} by {shift:+.2f} s, where it fits the audio.")

@@ -24,6 +24,7 @@ _COLLAR_SECONDS = 0.25
 _CLEAR_CONTRAST = 0.6  # This is in standard deviations of the log power.
 _RIVAL_SHARE = 0.7  # A shift is unique if no other peak reaches this share of its contrast.
 _IN_PLACE_SHARE = 0.6  # The written times stand if they reach this share of the best contrast.
+_UNRELATED_CONTRAST, _DRIFTED_SHARE = 0.5, 0.4
 _BLOCK_SECONDS = 0.02
 _CHUNK_BLOCKS = 1000
 
@@ -31,8 +32,12 @@ _CHUNK_BLOCKS = 1000
 class TranscriptSync(NamedTuple):
     """Says whether a transcript fits its audio, and at what shift."""
 
-    verdict: Literal["fits", "too few turns", "doubtful", "misfit"]
-    """It is doubtful if the audio confirms no times, and a misfit if they are wrong but several shifts fit."""
+    verdict: Literal["fits", "too few turns", "doubtful", "misfit", "unrelated", "drifts"]
+    """It is doubtful if the audio confirms no times, and a misfit if they are wrong but several shifts fit.
+
+    It is unrelated if the audio has clear pauses and they are not the transcript's. It drifts if it fits at first, and
+    no longer at its end.
+    """
     shift: float = 0
     """The transcript fits once this many seconds are added to its times."""
 
@@ -54,7 +59,12 @@ class _Envelope:
 
 
 def check_sync(
-    recording: Recording, participant: Sequence[Span], others: Sequence[Span], suspected: float = 0
+    recording: Recording,
+    participant: Sequence[Span],
+    others: Sequence[Span],
+    suspected: float = 0,
+    *,
+    thorough: bool = False,
 ) -> TranscriptSync:
     """Compare the turns with the recording's level, first over its opening and then, if need be, over all of it.
 
@@ -66,6 +76,8 @@ def check_sync(
         The starts and stops, in seconds, of the participant's turns and of everybody else's.
     suspected
         A shift that some copies of this transcript are known to need.
+    thorough
+        Also tell whether the transcript drifts or is unrelated, for which all of the recording is read.
     """
     envelope = _Envelope(recording)
     first = max(min(start for start, _ in participant), 0)
@@ -76,10 +88,46 @@ def check_sync(
         lags, contrast = curve
         in_place = contrast[np.abs(lags) <= TOLERANCE_SECONDS / 2]
         if in_place.max() >= max(contrast.max(), _CLEAR_CONTRAST):
-            return TranscriptSync("fits")
+            return TranscriptSync("drifts" if thorough and _drifts(envelope, participant, others) else "fits")
     if curve is None:
         return TranscriptSync("too few turns")
-    peak = contrast.max()
+    found = _best_shift(lags, contrast, suspected, has_others=bool(others))
+    if thorough and found.verdict != "misfit" and not found.shift:
+        if _drifts(envelope, participant, others):
+            return TranscriptSync("drifts")
+        if others and abs(in_place).max() < _UNRELATED_CONTRAST and _has_pauses(envelope, participant, others):
+            return TranscriptSync("unrelated")
+    return found
+
+
+def _has_pauses(envelope: _Envelope, participant: Sequence[Span], others: Sequence[Span]) -> bool:
+    """Tell whether enough lies between the turns, and the audio is often quiet enough, for a fit to have shown."""
+    power = envelope.until(max(stop for _, stop in participant))
+    pauses = [stop - start for start, stop in vad.runs(~_mask([*participant, *others], envelope.step, len(power)))]
+    background, peak = vad.background_and_peak(power)
+    return (
+        sum(pause * envelope.step >= _COLLAR_SECONDS for pause in pauses[1:]) >= 2 * _MIN_GAPS
+        and peak > 30 * background
+    )
+
+
+def _drifts(envelope: _Envelope, participant: Sequence[Span], others: Sequence[Span]) -> bool:
+    """Tell whether the first of the turns fit where they are, and the last clearly fit better elsewhere."""
+    first, last = min(start for start, _ in participant), max(stop for _, stop in participant)
+    power, length = envelope.until(last + MAX_SHIFT_SECONDS), min((last - first) / 3, _FIRST_LOOK_SECONDS)
+    fits = []
+    for start in (first, last - length):
+        own, other = ([span for span in spans if start <= span[0] <= start + length] for spans in (participant, others))
+        if not own or (curve := _contrast(power, envelope.step, own, other)) is None:
+            return False
+        lags, contrast = curve
+        fits.append((contrast[np.abs(lags) <= _COLLAR_SECONDS].max(), contrast[np.abs(lags) <= 0.1 * last].max()))
+    (opening, _), (ending, ending_moved) = fits
+    return bool(min(opening, ending_moved) >= _CLEAR_CONTRAST and ending < _DRIFTED_SHARE * min(opening, ending_moved))
+
+
+def _best_shift(lags: np.ndarray, contrast: np.ndarray, suspected: float, *, has_others: bool) -> TranscriptSync:
+    peak, in_place = contrast.max(), contrast[np.abs(lags) <= TOLERANCE_SECONDS / 2]
     # The peak may be flat, so the best lag is the middle of its top.
     top = np.flatnonzero((contrast >= 0.98 * peak) & (np.abs(lags - lags[contrast.argmax()]) < TOLERANCE_SECONDS))
     best = float(lags[top].mean()) if len(top) else 0.0
@@ -94,7 +142,7 @@ def check_sync(
         rivals = contrast[~_main_peak(contrast, 0.5 * peak)]
         if rivals.max(initial=0) < _RIVAL_SHARE * peak:
             return TranscriptSync("fits", round(best, 2))
-        if others and in_place.max() < _CLEAR_CONTRAST / 2:
+        if has_others and in_place.max() < _CLEAR_CONTRAST / 2:
             return TranscriptSync("misfit")
     return TranscriptSync("doubtful")
 
