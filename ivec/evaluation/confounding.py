@@ -38,6 +38,8 @@ def compare_with_controls(
     results = {}
     for control, predictions, is_learned in run_controls(repeats, target, conditions):
         draws = dict(bootstrap.measure(predictions))
+        if control.judged_by not in draws:  # No scored session has a score.
+            continue
         if control.key == "training_mean":
             # A constant has no correlation. Across folds, one would only reflect how they were dealt.
             draws |= {"ccc": 0 * draws["rmse"], "pearson": np.nan * draws["rmse"], "spearman": np.nan * draws["rmse"]}

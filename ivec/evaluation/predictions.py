@@ -175,19 +175,20 @@ class Predictions:
         return self._classification_metrics(weights) | self._regression_metrics(weights)
 
     def _classification_metrics(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        if self.ranking is None or self.decisions is None:
+        if self.ranking is None:
             return {}
         known = ~np.isnan(self.labels)
-        labels, decisions, weights = self.labels[known], self.decisions[known], _columns(weights, known)
+        labels, weights = self.labels[known], _columns(weights, known)
+        auc = (metrics.auc if self.num_classes == 2 else metrics.mean_auc)(labels, self.ranking[known], weights)
+        if self.decisions is None:
+            return {"auc": auc}
+        decisions = self.decisions[known]
         by_class = [
             metrics.confusion(labels == label, decisions == label, weights) for label in range(self.num_classes)
         ]
-        values = metrics.class_metrics(by_class)
+        values = {"auc": auc, **metrics.class_metrics(by_class)}
         if self.num_classes == 2:
-            values["auc"] = metrics.auc(labels, self.ranking[known], weights)
             values |= {"sensitivity": by_class[1].recall, "specificity": by_class[0].recall}
-        else:
-            values["auc"] = metrics.mean_auc(labels, self.ranking[known], weights)
         for key, counts in zip(class_keys(self.num_classes), by_class, strict=True):
             values |= {f"{name}_{key}": getattr(counts, name) for name in PER_CLASS_METRICS}
         if self.llrs is not None:

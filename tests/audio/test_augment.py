@@ -61,10 +61,33 @@ def test_a_wrong_transform_is_refused(description, message):
 
 
 def test_oversampling_keeps_each_classs_shares_of_clean_warped_and_noisy_speech():
-    sessions = [SimpleNamespace(name="a", label=0), SimpleNamespace(name="b", label=1)]
+    sessions = [SimpleNamespace(name="a", label=0, seconds=60), SimpleNamespace(name="b", label=1, seconds=60)]
     plan = plan_copies(sessions, AugmentSettings(oversample=3), seed=0)
     negative, positive = (Counter((copy.kind, copy.argument) for copy in plan[name]) for name in "ab")
-    assert {kind for kind, _ in negative} == {"clean", "warp", "noise"}
+    assert {kind for kind, _ in negative} == {"clean", "warp", "noise", "reverb", "mp3"}
     assert positive == {kind: 3 * count for kind, count in negative.items()}
     assert len({copy.seed for copy in plan["b"]}) == len(plan["b"])
     assert plan == plan_copies(sessions[::-1], AugmentSettings(oversample=3), seed=0)
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_a_compressed_copy_stays_in_step_with_its_original(rate):
+    time = np.arange(rate) / rate
+    segments = np.array_split((0.3 * np.sin(2 * np.pi * (200 + 600 * time) * time)).astype(np.float32), 3)
+    for original, copy in zip(segments, augment.compress(segments, rate, 24, 0), strict=True):
+        assert 0.95 < np.corrcoef(original, copy)[0, 1] < 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_room_keeps_the_energy_and_decays_within_its_limit(seed):
+    (response,) = augment.reverberate([np.eye(1, 16000, dtype=np.float32)[0]], 16000, 0.6, seed)
+    assert (response**2).sum() == pytest.approx(1, rel=1e-3)
+    assert (response[800:] ** 2).sum() > 1e-3 > 1e-8 > (response[9600:] ** 2).sum()
+
+
+def test_copies_hold_other_stretches_of_a_long_session_and_a_short_clip_gets_one():
+    sessions = [SimpleNamespace(name=f"s{seconds}", label=0, seconds=seconds) for seconds in (3, 60, 600)]
+    plan = plan_copies(sessions, AugmentSettings(), seed=0)
+    assert [len(copies) for copies in plan.values()] == [2, 8, 8]
+    assert [round(plan[session.name][1].seconds_of(session)) for session in sessions] == [3, 20, 60]
+    assert sorted(copy.position for copy in plan["s600"][1:]) == pytest.approx(np.linspace(0, 1, 7))

@@ -31,12 +31,9 @@ def spans(session):
     return [(segment.start, segment.stop) for segment in session.segments]
 
 
-def bare_session(name, *, speaker=None, label=None):
+def bare_session(name, *, speaker=None, **facts):
     """Make a session that has no audio."""
-    audio = AudioSource()
-    return Session(
-        name=name, speaker=speaker or name, audio=audio, duration=1, segments=(), speech_source="turns", label=label
-    )
+    return Session(name=name, speaker=speaker or name, audio=AudioSource(), duration=1, segments=(), speech_source="turns", **facts)
 
 
 def conversation(turns, seed=0):

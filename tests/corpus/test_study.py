@@ -123,5 +123,5 @@ def test_the_stamp_follows_the_listed_audio(tmp_path, study):
 
 
 def test_a_cutoff_outside_the_range_is_refused():
-    with pytest.raises(msgspec.ValidationError, match="must lie within"):
-        msgspec.convert({"cutoff": 30}, CorpusSettings)
+    with pytest.raises(IvecError, match="must lie within"):
+        CorpusSettings(cutoff=30).target_of("depression")

@@ -17,7 +17,7 @@ from ivec.systems.scores import FIELDS
 ROOT = Path(__file__).parents[2]
 SMALL = ["--num-gauss=16", "--ivector-dim=8", "--set=splice.seconds=4", "--set=splice.shift=2"]
 SMALL += ["--set=augment.noise_snrs=20", "--set=calibration.folds=2", "--set=cv.folds=3", "--set=cv.repeats=1"]
-SMALL += ["--set=diarization.enabled=false"]
+SMALL += ["--set=diarization.enabled=false", "--set=augment.reverb_seconds=[]", "--set=augment.mp3_kbps=[]"]
 
 
 def call(command, arguments, status):

@@ -112,7 +112,7 @@ def test_a_repeated_recording_stays_in_one_fold(corpus, tmp_path):
     exp = tmp_path / "exp"
     train(write_study(tmp_path / "sessions.csv", "session,audio,transcript,label", lines), exp, "--stop-stage=0")
     for fold in experiment_folds(plan_of(exp))[0]:
-        trained_on, held_out = ({session.audio for session in side.sessions} for side in fold)
+        trained_on, held_out = ({session.audio for session in side.sessions} for side in fold[:2])
         assert not trained_on & held_out
 
 

@@ -37,6 +37,12 @@ def test_one_row_runs_the_papers_own_ivector_chain():
     assert assignments("ivector-paper") == {
         "frontend.cmn": "none",
         "augment.oversample": 3,
+        "augment.share": 1,
+        "augment.reverb_seconds": (),
+        "augment.mp3_kbps": (),
+        "plda.copy_weight": 1,
+        "tv.splices": 0,
+        "tv.iterations": 2,
         "calibration.enabled": False,
         "severity.regressor": "plda",
     }

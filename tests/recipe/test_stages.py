@@ -33,7 +33,7 @@ def test_a_run_writes_what_the_manual_promises(corpus, trained):
     results = rows(trained)
     assert list(results) == [member[0] for member in members(corpus, "dev")]
     for row in results.values():
-        assert tuple(row) == (*FIELDS, "synthetic")
+        assert tuple(row) == (*FIELDS, "speaker", "label", "score", "synthetic")
         assert row["speech_source"] == "turns"
         assert int(row["decision"]) == (float(row["calibrated_llr"]) > 0)
         assert 0 <= float(row["severity"]) <= 24

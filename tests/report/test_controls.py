@@ -70,7 +70,8 @@ def test_pooled_folds_give_no_auc_to_a_constant():
         made_up(), segments=(Segment(0, 0.1),), extras=lambda row: {"id": row.session.name, "arm": "a"}
     )
     controls = evaluate([in_folds(rows)])["controls"]
-    assert [controls[key]["auc"] for key in ("majority_class", "speech_amount", "column:id")] == [0.5] * 3
+    assert [controls[key]["auc"] for key in ("majority_class", "column:id")] == [0.5] * 2
+    assert controls["column:id"]["beaten"] is None and "speech_amount" not in controls
     assert "auc" not in controls["training_mean"]
     assert "column:arm" not in controls
 

@@ -91,7 +91,7 @@ def test_intervals_cover_the_true_auc():
 def test_p_values_are_uniform_without_an_effect_when_speakers_recur():
     sessions, rng = [row.session for row in three_sessions_each(made_up(24))], np.random.default_rng(0)
     p_values = [
-        permutation_test([Predictions(sessions, np.tile(rng.normal(size=24), 3))], seed)["p_value"]
+        permutation_test([Predictions(sessions, np.tile(rng.normal(size=24), 3))], "auc", seed)["p_value"]
         for seed in range(200)
     ]
     assert np.abs(np.sort(p_values) - np.linspace(0, 1, 200)).max() < 0.12
