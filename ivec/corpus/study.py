@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from ivec.audio.source import AudioSource
+from ivec.corpus.daic.layout import SYNTHETIC_MARKER
 from ivec.corpus.labels import OutcomeColumns, parse_gender, require_column, whole_number
 from ivec.corpus.loading import Entry
 from ivec.corpus.survey import Survey
@@ -41,7 +42,7 @@ _CHANNELS = {"left": 0, "l": 0, "a": 0, "right": 1, "r": 1, "b": 1}
 
 def read_study(path: Path, survey: Survey) -> None:
     """Add each row's session to the survey, or else its problem. A mistake in the header is raised at once."""
-    survey.kind = "study"
+    survey.kind, survey.synthetic = "study", path.with_name(SYNTHETIC_MARKER).exists()
     table = read_study_table(path)
     target = survey.target
     column = require_column(target.column, table, COLUMNS, "--target") if target.column else None
