@@ -1,4 +1,4 @@
-"""Measures the level, variation and bandwidth of audio, to tell whether it is speech that a model can score."""
+"""Measures the level, variation, bandwidth and pitch movement of audio, to tell whether a model can score it."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ MIN_SPEECH_SECONDS = 1.5
 MIN_VARIATION_DB = 5.0
 MIN_BANDWIDTH_SHARE = 0.6
 """Telephone audio has just over half of the band of 16 kHz speech."""
+MAX_STEADINESS = 0.62
+"""Speech stays below this even in a reverberant room, and most music lies far above it."""
 
 _SILENCE_DB = -85
 _FRAME_SECONDS = 0.064  # This resolves the harmonics of mains hum, which make shorter frames flutter.
@@ -21,6 +23,8 @@ _BAND_HZ = 125
 _CLIFF_DB = 20
 _SUSTAINED_DB = 1.75
 _INAUDIBLE_DB = 70
+_EMPTY_BAND_DB = 37
+_STEADINESS_MARGIN = 0.2
 
 
 class Quality(NamedTuple):
@@ -38,6 +42,8 @@ class Quality(NamedTuple):
         The difference in dB between the quiet frames and the loud ones.
     bandwidth
         The frequency in Hz above which the audio holds nothing, or half the rate.
+    steadiness
+        How far the harmonics stay in place from one frame to the next, as a correlation. A musical note gives nearly 1.
     """
 
     seconds: float
@@ -45,12 +51,15 @@ class Quality(NamedTuple):
     loud: float
     variation: float
     bandwidth: float
+    steadiness: float
 
     @classmethod
     def of(cls, segments: Sequence[np.ndarray], rate: int) -> Quality:
         """Measure segments of mono samples at `rate`."""
-        frames = _sampled_frames(segments, rate)
-        variances, power = frames.var(axis=1), _band_power(frames, rate)
+        frames, next_frames = _sampled_frames(segments, rate)
+        spectra = _spectra(frames)
+        variances, power = frames.var(axis=1), _band_power(spectra, rate)
+        loud = variances >= np.median(variances)
         # Rumble makes the whole band vary, and leakage from hum makes the voice's band vary. Only speech does both.
         voice_band = power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ]
         frame_levels = _decibels(np.array([power.sum(axis=1), voice_band.sum(axis=1)]))
@@ -60,7 +69,8 @@ class Quality(NamedTuple):
             level=float(_decibels(variances.mean())),
             loud=float(_decibels(np.percentile(variances, 95))),
             variation=float((loud_levels - quiet_levels).min()),
-            bandwidth=_bandwidth(power, rate),
+            bandwidth=min(_bandwidth(power, rate), 4000.0 if _ends_at_4_khz(power) else math.inf),
+            steadiness=_steadiness(spectra[loud], _spectra(next_frames[loud])),
         )
 
     def check(self, name: str, limits: SpeechLimits) -> None:
@@ -88,6 +98,11 @@ class Quality(NamedTuple):
                 f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {limits.bandwidth:.0f} "
                 "Hz. Use the original recording, or a model that was trained on narrow-band audio such as this."
             )
+        if self.steadiness > limits.steadiness:
+            raise IvecError(
+                f"{name} holds steady notes, as music or a held vowel does, and the model was trained on speech whose "
+                "pitch moves. Check the recording, and cut out any music."
+            )
 
 
 class SpeechLimits(NamedTuple):
@@ -101,11 +116,14 @@ class SpeechLimits(NamedTuple):
         The least difference in dB between the quiet frames and the loud ones.
     bandwidth
         The bandwidth in Hz of the training speech, or 0 to accept any.
+    steadiness
+        The most that the harmonics may stay in place.
     """
 
     seconds: float = MIN_SPEECH_SECONDS
     variation: float = MIN_VARIATION_DB
     bandwidth: float = 0.0
+    steadiness: float = 1.0
 
     @classmethod
     def of(cls, training: Sequence[Quality]) -> SpeechLimits:
@@ -114,38 +132,69 @@ class SpeechLimits(NamedTuple):
             return cls()
         rare = Quality(*np.percentile(training, 5, axis=0, method="higher").tolist())
         variation = MIN_VARIATION_DB if rare.variation > 2 * MIN_VARIATION_DB else 0.0
-        return cls(min(MIN_SPEECH_SECONDS, rare.seconds / 2), variation, rare.bandwidth)
+        steady = float(np.percentile([quality.steadiness for quality in training], 95, method="lower"))
+        steadiness = max(MAX_STEADINESS, steady + _STEADINESS_MARGIN) if variation else 1.0
+        return cls(min(MIN_SPEECH_SECONDS, rare.seconds / 2), variation, rare.bandwidth, steadiness)
 
 
 def is_sustained(segments: Sequence[np.ndarray], rate: int) -> bool:
     """Tell a held vowel or note from running speech, whose spectrum keeps changing its shape."""
-    power = _band_power(_sampled_frames(segments, rate), rate)[:, : 4000 // _BAND_HZ]
+    power = _band_power(_spectra(_sampled_frames(segments, rate)[0]), rate)[:, : 4000 // _BAND_HZ]
     loud = power[power.sum(axis=1) >= np.median(power.sum(axis=1))]
     levels = _decibels(loud.reshape(len(loud), -1, 4).sum(axis=2))
     shapes = levels - levels.mean(axis=1, keepdims=True)
     return bool(np.median(np.abs(shapes - np.median(shapes, axis=0))) < _SUSTAINED_DB)
 
 
-def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> np.ndarray:
-    """Return a few hundred frames, spread evenly over the audio."""
+def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> list[np.ndarray]:
+    """Return a few hundred frames, spread evenly over the audio, and the frames that follow them."""
     size = round(_FRAME_SECONDS * rate)
-    usable = [segment for segment in segments if len(segment) >= size]
+    pair = 2 * size
+    usable = [segment for segment in segments if len(segment) >= pair]
     if not usable:
         joined = np.concatenate([*segments, np.zeros(0, np.float32)])
-        usable = [np.pad(joined, (0, max(size - len(joined), 0)))]
-    edges = np.cumsum([0, *(len(segment) - size + 1 for segment in usable)])
+        usable = [np.pad(joined, (0, max(pair - len(joined), 0)))]
+    edges = np.cumsum([0, *(len(segment) - pair + 1 for segment in usable)])
     starts = np.arange(0, edges[-1], max(edges[-1] // _FRAMES, size // 2))
     indices = np.searchsorted(edges, starts, side="right") - 1
     offsets = starts - edges[indices]
-    return np.stack([usable[index][offset : offset + size] for index, offset in zip(indices, offsets, strict=True)])
+    pairs = [usable[index][offset : offset + pair] for index, offset in zip(indices, offsets, strict=True)]
+    return np.hsplit(np.stack(pairs), 2)
 
 
-def _band_power(frames: np.ndarray, rate: int) -> np.ndarray:
+def _spectra(frames: np.ndarray) -> np.ndarray:
+    """Return the power spectrum of each frame."""
+    window = np.blackman(frames.shape[1]).astype(np.float32)
+    spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * window)
+    return spectra.real**2 + spectra.imag**2
+
+
+def _band_power(spectra: np.ndarray, rate: int) -> np.ndarray:
     """Return the power in each band of each frame, with the shape (frames, bands)."""
-    size = frames.shape[1]
-    spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * np.blackman(size).astype(np.float32))
-    edges = np.arange(rate // 2 // _BAND_HZ) * _BAND_HZ * size // rate
-    return np.add.reduceat(spectra.real**2 + spectra.imag**2, edges, axis=1)
+    edges = np.arange(rate // 2 // _BAND_HZ) * round(_BAND_HZ * _FRAME_SECONDS)
+    return np.add.reduceat(spectra, edges, axis=1)
+
+
+def _steadiness(spectra: np.ndarray, next_spectra: np.ndarray) -> float:
+    """Correlate the harmonics between 500 and 3,000 Hz of neighbouring frames, and return the median."""
+    bins = slice(round(500 * _FRAME_SECONDS), round(3000 * _FRAME_SECONDS))
+    levels = _decibels(np.array([spectra[:, bins], next_spectra[:, bins]]))
+    # Less the mean over about 250 Hz around each bin, the harmonics remain and the formants go.
+    sums = np.cumsum(levels, axis=2)
+    harmonics = levels[..., 9:-8] - (sums[..., 17:] - sums[..., :-17]) / 17
+    harmonics /= np.linalg.norm(harmonics, axis=2, keepdims=True) + 1e-3
+    return float(np.median((harmonics[0] * harmonics[1]).sum(axis=1)))
+
+
+def _ends_at_4_khz(power: np.ndarray) -> bool:
+    """Recognise upsampled telephone audio by its lack of fricatives, though leakage or hiss may hide the cliff."""
+    if power.shape[1] < 5500 // _BAND_HZ:
+        return False
+    within = np.percentile(power[:, 2375 // _BAND_HZ : 3375 // _BAND_HZ].mean(axis=1), 95)
+    background, peak = np.percentile(power[:, 4500 // _BAND_HZ : 5500 // _BAND_HZ].mean(axis=1), [25, 95])
+    # Steady noise can hide speech that is up to 15 dB weaker than itself.
+    speech_above = max(peak - 3 * background, 0.03 * peak)
+    return bool(_decibels(speech_above) < _decibels(within) - _EMPTY_BAND_DB)
 
 
 def _decibels(power: np.ndarray | float) -> np.ndarray:

@@ -39,3 +39,15 @@ def diarize_participant(
         f"{roles.describe()} Choose one with --participant, give a clip of the interviewer with --interviewer, or "
         "give the turns with --transcript; `ivec diarize` writes them. Pass --all-speech if only one person speaks."
     )
+
+
+def other_voice_notes(session: Session, diarizer: Diarizer, channel: Channel) -> list[str]:
+    """Say so if a recording that is scored as one person's seems to hold several voices."""
+    diarization = diarize(diarizer, session.audio, channel=channel)
+    if diarization.num_voices < 2 or diarization.is_doubtful:
+        return []
+    others = diarization.seconds.sum() - diarization.seconds.max()
+    return [
+        f"A second voice seems to speak for {others:.0f} s in {session.audio}. With --all-speech it is scored as the "
+        "participant's. Leave that option out to score one voice."
+    ]

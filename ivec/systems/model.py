@@ -50,10 +50,11 @@ class TrainingData(msgspec.Struct, frozen=True):
     """The hashes of the recordings, by which an evaluation refuses them."""
     least_seconds: float = MIN_SPEECH_SECONDS
     least_variation: float = MIN_VARIATION_DB
+    most_steadiness: float = 1.0
 
     @property
     def limits(self) -> SpeechLimits:
-        return SpeechLimits(self.least_seconds, self.least_variation, self.bandwidth)
+        return SpeechLimits(self.least_seconds, self.least_variation, self.bandwidth, self.most_steadiness)
 
 
 class SessionFeatures(NamedTuple):
@@ -103,6 +104,7 @@ class Model:
             recordings=sorted({*recordings.values(), *system.pretrained_recordings}),
             least_seconds=data.limits.seconds,
             least_variation=data.limits.variation,
+            most_steadiness=data.limits.steadiness,
         )
         return cls(system, training, trained.training.scorer(), trained.calibrator.load(), members)
 
@@ -176,6 +178,10 @@ class Model:
         turns: Turns = ()
         if session.speech_source == "unattributed" and not all_speech:
             session, turns = self._find_participant(session, _paths(interviewer), channel)
+        elif all_speech and self.diarizer and needs_diarizing(session):
+            from ivec.diarization.scoring import other_voice_notes
+
+            notes += other_voice_notes(session, self.diarizer, self._audio_settings(channel).channel)
         elif interviewer:
             notes.append(f"The transcript of {session.name} says who speaks, so the interviewer's clip is not needed.")
         if self.system.tables:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import soxr
+from scipy.signal import resample_poly
 
 from ivec.audio.quality import Quality, SpeechLimits
 from ivec.audio.synthesis import RATE, Voice
@@ -48,3 +49,27 @@ def test_bandwidth_tells_telephone_from_wide_band_speech():
     assert Quality.of([SPEECH], RATE).bandwidth > 7000
     assert Quality.of([TELEPHONE], RATE).bandwidth == pytest.approx(4000, abs=250)
     assert check(TELEPHONE, expected_bandwidth=4000) is None
+
+
+def quality_of(samples):
+    return Quality.of([(np.round(samples * 32768) / 32768).astype(np.float32)], RATE)
+
+
+def melody(seed):
+    rng, time = np.random.default_rng(seed), np.arange(RATE // 3) / RATE
+    pitches = 220 * 2 ** (rng.integers(0, 12, 15) / 12)
+    notes = [sum(np.sin(2 * np.pi * pitch * n * time) / n for n in range(1, 17)) for pitch in pitches]
+    return np.concatenate([0.1 * note * np.exp(-8 * time) for note in notes]) + 1e-4 * NOISE[: 15 * len(time)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_music_is_refused_by_a_model_of_speech_but_not_by_one_of_music(seed):
+    with pytest.raises(IvecError, match="steady notes"):
+        quality_of(melody(seed)).check("a.wav", SpeechLimits.of([quality_of(SPEECH)]))
+    assert quality_of(melody(seed)).check("a.wav", SpeechLimits.of([quality_of(melody(9))])) is None
+
+
+@pytest.mark.parametrize("hiss", [0, 0.003])
+def test_telephone_audio_is_recognised_after_a_leaky_resampler_and_under_faint_hiss(hiss):
+    leaky = resample_poly(resample_poly(SPEECH, 1, 2), 2, 1)[: len(SPEECH)]
+    assert quality_of(leaky + hiss * SPEECH.std() * NOISE).bandwidth <= 4500
