@@ -208,6 +208,8 @@ def probe(source: AudioSource, channel: Channel | None = None) -> AudioInfo:
 
 
 def _open_decoder(source: AudioSource, channel: Channel | None, stack: ExitStack) -> _Decoder:
+    if source.array:
+        return source.array
     stream, size = stack.enter_context(_command_output(source) if source.command else source.file.open())
     if source.offset:
         stream, size = _ark_entry(stream, source.offset, size)

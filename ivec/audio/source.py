@@ -4,11 +4,14 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ivec.errors import IvecError
 from ivec.io.digests import content_digest
 from ivec.io.files import StoredFile, file_stamp, is_archive
+
+if TYPE_CHECKING:
+    from ivec.audio.arrays import AudioArray
 
 AUDIO_SUFFIXES = frozenset(
     {
@@ -45,7 +48,7 @@ class AudioInfo(NamedTuple):
 
 
 class AudioSource(NamedTuple):
-    """A file, a member of an archive, or a shell command that prints a recording.
+    """A file, a member of an archive, a shell command that prints a recording, or an array.
 
     Parameters
     ----------
@@ -59,6 +62,8 @@ class AudioSource(NamedTuple):
         The channel to read, counted from 0. None leaves the choice to the settings.
     offset
         The byte at which the recording begins in a Kaldi archive, as in `wav.ark:2`.
+    array
+        The samples themselves, in place of a path. Such a recording can be scored, but not put into an experiment.
     """
 
     path: str = ""
@@ -66,8 +71,11 @@ class AudioSource(NamedTuple):
     command: str = ""
     channel: int | None = None
     offset: int = 0
+    array: AudioArray | None = None
 
     def __str__(self) -> str:
+        if self.array:
+            return "the array"
         return f"the command `{self.command}`" if self.command else f"{self.file}{self._offset_suffix}"
 
     @property

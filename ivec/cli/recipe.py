@@ -18,19 +18,19 @@ from ivec.io.files import file_stamp
 from ivec.systems.stages import Stage
 
 if TYPE_CHECKING:
-    from ivec.experiment.experiment import Experiment
+    from ivec.experiment.experiment import ResolvedExperiment
 
 
 class EarlierStage:
     """Keeps the experiment of one stage for the next, unless the script has edited its data or settings in between."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Request, Stage, Experiment, list[str]] | None = None
+        self._kept: tuple[Request, Stage, ResolvedExperiment, list[str]] | None = None
 
-    def keep(self, request: Request, stage: Stage, experiment: Experiment) -> None:
+    def keep(self, request: Request, stage: Stage, experiment: ResolvedExperiment) -> None:
         self._kept = request, stage, experiment, _editable_files(experiment)
 
-    def experiment_for(self, request: Request, stage: Stage) -> Experiment | None:
+    def experiment_for(self, request: Request, stage: Stage) -> ResolvedExperiment | None:
         if self._kept is None:
             return None
         (earlier_request, earlier_stage, experiment, files), self._kept = self._kept, None
@@ -38,7 +38,7 @@ class EarlierStage:
         return experiment if follows and files == _editable_files(experiment) else None
 
 
-def _editable_files(experiment: Experiment) -> list[str]:
+def _editable_files(experiment: ResolvedExperiment) -> list[str]:
     folder = experiment.folder
     paths = [folder.config, *sorted(folder.data.glob("*/*")), *sorted(folder.diarization.glob("*"))]
     return [file_stamp(str(path)) for path in paths]

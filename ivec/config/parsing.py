@@ -95,6 +95,12 @@ def parse_value(name: str, text: str, where: str) -> Any:
     return _first_valid(name, readings, where)
 
 
+def checked_setting(name: str, value: Any, where: str) -> tuple[str, Any]:
+    """Check a setting that a program gives. Text is read as it is on the command line."""
+    name = _known_name(name, where)
+    return name, parse_value(name, value, where) if isinstance(value, str) else _first_valid(name, [value], where)
+
+
 def split_assignment(text: str, where: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:

@@ -7,7 +7,7 @@ from ivec.config.parsing import build_settings
 from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
-from ivec.frontends.copies import SHORT_CLIP_SECONDS
+from ivec.frontends.copies import SHORT_CLIP_SECONDS, are_short_clips
 from ivec.frontends.specs import is_spectral, parse
 from ivec.systems.base import System
 from ivec.systems.registry import system_class
@@ -28,12 +28,13 @@ def resolve_config(
     6. the settings of a pretrained extractor;
     7. the user's `choices`, which `with_target_defaults` has completed before the corpus was read.
 
-    `sustained` says that the training sessions are held vowels. The sources are worked out from last to first, since each can depend on those that override it.
+    They are worked out from last to first, since each can depend on those that override it. `sustained` says that
+    the training sessions are held vowels.
     """
     system = build_system(choices)
     decided = system.extractor_defaults(choices) | choices
     decided = system.defaults(choices) | decided
-    decided = _frontend_defaults(build_settings(decided)) | decided
+    decided = frontend_defaults(build_settings(decided)) | decided
     decided = _task_defaults(system, choices, has_trials) | decided
     decided = _clip_defaults([] if has_trials else training, sustained) | decided
     decided = build_system(decided).corpus_defaults(training, decided) | decided
@@ -46,7 +47,7 @@ def build_system(values: FlatSettings) -> System:
     return system_class(settings.system)(settings)
 
 
-def _frontend_defaults(settings: Settings) -> FlatSettings:
+def frontend_defaults(settings: Settings) -> FlatSettings:
     defaults: FlatSettings = {}
     if not is_spectral(settings.frontend.name):
         defaults |= {"frontend.deltas": 0, "frontend.cmn": "none"}
@@ -55,15 +56,24 @@ def _frontend_defaults(settings: Settings) -> FlatSettings:
     return defaults
 
 
-def _clip_defaults(training: Sequence[Session], sustained: bool) -> FlatSettings:
+def _clip_defaults(training: Sequence[Session], sustained: bool, decided: FlatSettings) -> FlatSettings:
     """Suit a study of words, sentences or vowels. A longer recording is then scored in splices of their length."""
     defaults: FlatSettings = {}
-    lengths = sorted(session.seconds for session in training)
-    if lengths and lengths[len(lengths) // 2] < SHORT_CLIP_SECONDS:
+    if are_short_clips(training):
+        lengths = sorted(session.seconds for session in training)
         seconds = float(min(math.ceil(lengths[len(lengths) * 9 // 10]), SHORT_CLIP_SECONDS))
         defaults |= {"splice.seconds": seconds, "splice.shift": seconds / 2}
     if sustained:  # A vowel's mean is all that there is to it, and it has one voice.
         defaults |= {"frontend.cmn": "none", "diarization.enabled": False}
+    if defaults and decided.get("system", "ivector") == "ivector":
+        # In a few seconds, pitch and voicing say much that MFCCs miss, and altered copies blur more than they teach.
+        if not decided.keys() & {"frontend.name", "frontend.options", "frontend.vtln"}:
+            defaults["frontend.name"] = "mfcc+prosody"
+        defaults["tv.iterations"] = 3
+        if not any(name.startswith("augment.") for name in decided):
+            defaults["augment.enabled"] = False
+        if sustained:  # Further Gaussians would tell speakers apart, since there are no phones to tell apart.
+            defaults["ubm.num_gauss"] = 2 if decided.get("ubm.per_class") else 1
     return defaults
 
 

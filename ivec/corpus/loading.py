@@ -40,6 +40,8 @@ class Entry:
     audio: AudioSource
     transcripts: tuple[StoredFile, ...] = ()
     """If there are several files, each holds one speaker."""
+    turns: tuple[Turn, ...] = ()
+    """A program can give these in place of transcripts."""
     transcript_speaker: str = ""
     """The user says that the transcript calls the participant by this name."""
     participant_option: str = "corpus.participant or a study's transcript_speaker column"
@@ -75,7 +77,8 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
         Its `channel` applies to a recording for which the entry names none.
     """
     repairs, participant = SessionNotes(), None
-    if entry.transcript_speaker and not entry.transcripts and not is_diarized_voice(entry.transcript_speaker):
+    has_turns = bool(entry.transcripts or entry.turns)
+    if entry.transcript_speaker and not has_turns and not is_diarized_voice(entry.transcript_speaker):
         raise IvecError(
             f"{entry.audio} has no transcript in which to find {entry.transcript_speaker!r}. "
             f"Give one, name a voice that diarization finds, such as Speaker2, or leave out {entry.participant_option}."
@@ -83,8 +86,8 @@ def load(entry: Entry, corpus: CorpusSettings, audio: AudioSettings) -> Loaded:
     with open_recording(entry.audio, audio.channel) as recording:
         info = recording.info
         segments: tuple[Segment, ...] = (Segment(0.0, info.duration),)
-        if entry.transcripts:
-            source = " with ".join(map(str, entry.transcripts))
+        if has_turns:
+            source = " with ".join(map(str, entry.transcripts)) or "the list of turns"
             turns, participant = _turns_and_participant(entry, source, corpus, info.duration, repairs.remarks)
             erratum = ERRATA.get(entry.name, Erratum()) if entry.official and participant else Erratum()
             segments = participant_segments(
@@ -123,7 +126,7 @@ def _turns_and_participant(
     transcripts = {
         file: read_transcript(file, _recording_names(entry), names, duration, notes) for file in entry.transcripts
     }
-    turns = join_speaker_files(transcripts, names)
+    turns = list(entry.turns) or join_speaker_files(transcripts, names)
     if is_diarized_voice(entry.transcript_speaker) and not names_somebody(turns):
         return turns, find_participant(source, turns, names, entry.participant_option)
     if entry.transcript_speaker:

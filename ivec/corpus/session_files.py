@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
+from os import PathLike
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
+from ivec.audio.arrays import AudioArray
 from ivec.audio.source import AUDIO_SUFFIXES, AudioSource
 from ivec.corpus.daic.errata import ERRATA
 from ivec.corpus.daic.layout import Layout, SessionFiles, best_formats, is_video, session_and_kind
@@ -13,13 +17,27 @@ from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.transcripts.finding import transcripts_beside
 from ivec.corpus.transcripts.speakers import is_diarized_voice
-from ivec.errors import IvecError, listed
+from ivec.corpus.transcripts.turns import Turn
+from ivec.errors import IvecError, as_path, listed
 from ivec.io.files import StoredFile, is_archive, members
+
+ARRAY_SESSION = "samples"
+"""The name of a session whose recording is an array."""
+
+
+def path_or_array(recording: str | PathLike[str] | ArrayLike, rate: float | None) -> Path | AudioArray:
+    """Tell what a caller has given as a recording."""
+    if not isinstance(recording, str | PathLike):
+        return AudioArray(recording, rate)
+    if rate is not None:
+        raise IvecError(f"{recording} states its own sample rate. Give a rate only with an array.")
+    return as_path(recording, "recording").absolute()
 
 
 def open_session(
-    path: Path,
+    path: Path | AudioArray,
     *,
+    turns: tuple[Turn, ...] = (),
     transcript: Path | Sequence[Path] | None,
     all_speech: bool,
     audio: AudioSettings,
@@ -31,8 +49,10 @@ def open_session(
 
     Parameters
     ----------
-    path : Path
-        An audio file, a session's folder or its archive.
+    path : Path or AudioArray
+        An audio file, a session's folder or its archive, or the samples themselves.
+    turns : tuple of Turn
+        Who speaks when, in place of a transcript.
     transcript : Path, sequence of Path, or None
         One file, or one file per speaker. Without it, the transcript is looked for beside the recording.
     all_speech : bool
@@ -46,34 +66,40 @@ def open_session(
     notes : list of str, optional
         A sentence on each repair of the transcript is added to this list.
     """
-    path = path.absolute()
+    if turns and (transcript or all_speech):
+        raise IvecError("turns, transcript and all_speech each say who speaks. Give one of them.")
     if participant is not None and all_speech:
         raise IvecError("--participant picks a speaker of a transcript, and --all-speech reads none. Give one of them.")
     if participant is not None and not participant.strip():
         raise IvecError("--participant is empty. Give the name that the transcript has for the person to be scored.")
 
-    files = _find_recording(path)
-    recording = files.by_kind["audio"]
-    if transcript:
-        given = [transcript] if isinstance(transcript, Path) else transcript
-        transcripts = tuple(StoredFile(str(file.absolute())) for file in given)
+    given = [transcript] if isinstance(transcript, Path) else transcript or ()
+    transcripts = tuple(StoredFile(str(file.absolute())) for file in given)
+    if isinstance(path, AudioArray):
+        name, recording, official = ARRAY_SESSION, AudioSource(array=path), False
     else:
-        transcripts = () if all_speech else _find_transcripts(path, files)
-    if not transcripts and participant is not None and not is_diarized_voice(participant):
+        path = path.absolute()
+        files = _find_recording(path)
+        name, recording = files.name, AudioSource(*files.by_kind["audio"])
+        official = name in ERRATA and _has_daic_name(recording.file) and is_official_session(name, path)
+        if not (transcripts or turns or all_speech):
+            transcripts = _find_transcripts(path, files)
+    if not (transcripts or turns) and participant is not None and not is_diarized_voice(participant):
         raise IvecError(
             f"{recording} has no transcript in which to find the speaker {participant!r}. Give one with --transcript, "
             "or name a voice that diarization finds, such as Speaker2."
         )
 
     entry = Entry(
-        name=files.name,
-        speaker=files.name,
-        audio=AudioSource(*recording),
+        name=name,
+        speaker=name,
+        audio=recording,
         transcripts=transcripts,
+        turns=turns,
         transcript_speaker=participant or "",
         participant_option="--participant",
         thorough=True,
-        official=files.name in ERRATA and _has_daic_name(recording) and is_official_session(files.name, path),
+        official=official,
     )
     session, _, repairs = load(entry, corpus or CorpusSettings(), audio)
     if notes is not None:

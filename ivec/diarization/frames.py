@@ -52,6 +52,8 @@ def read_frames(source: AudioSource, channel: Channel = "mix", *, seconds: float
 
 def opening_frames(source: AudioSource, channel: Channel) -> Frames:
     """Return the frames of a recording's first minutes. Training the diarizer and finding interviewers share them."""
+    if source.array:  # The cache would keep the caller's samples in memory.
+        return read_frames(source, channel, seconds=OPENING_SECONDS)
     return _cached_opening(source, channel, source.stamp())
 
 

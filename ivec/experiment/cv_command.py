@@ -7,7 +7,7 @@ import msgspec
 
 from ivec.evaluation.labels import headline, metric_name
 from ivec.experiment.crossval import Contender, CrossValidation, check_cross_validation, experiment_folds
-from ivec.experiment.experiment import Experiment, working_in
+from ivec.experiment.experiment import ResolvedExperiment, working_in
 from ivec.experiment.plan import Plan
 from ivec.experiment.request import Request
 from ivec.experiment.results import Rounds, cv_publication, cv_step, results_publication
@@ -20,7 +20,7 @@ from ivec.systems.stages import Stage
 def cross_validation(request: Request, seeds: int) -> str:
     """Write `EXP/cv`, add its figures to the results if those are current, and return the summary."""
     with working_in(request) as folder:
-        experiment = Experiment.open(folder, request.changes)
+        experiment = ResolvedExperiment.open(folder, request.changes)
         plan = experiment.plan
         check_cross_validation(plan)
         experiment.check(request)

@@ -70,10 +70,10 @@ def data_is_current(folder: Folder, changes: FlatSettings) -> bool:
     return is_current(folder, build_system(choices))
 
 
-def finished(folder: Folder) -> Experiment:
+def finished(folder: Folder) -> ResolvedExperiment:
     """Open an experiment that scores sessions, and has a model that is up to date."""
     folder.require()
-    experiment = Experiment.open(folder)
+    experiment = ResolvedExperiment.open(folder)
     if not folder.model.exists() or experiment.model_is_out_of_date:
         raise IvecError(f"{folder.path} is unfinished or out of date. Finish it first: ivec run --exp {folder.path}")
     if not experiment.plan.system.scores_sessions:
@@ -83,7 +83,7 @@ def finished(folder: Folder) -> Experiment:
 
 
 @dataclass(frozen=True)
-class Experiment:
+class ResolvedExperiment:
     plan: Plan
     choices: FlatSettings
     evaluate_test: bool = False
@@ -97,7 +97,7 @@ class Experiment:
         evaluate_test: bool = False,
         reread: bool = False,
         data: Data | None = None,
-    ) -> Experiment:
+    ) -> ResolvedExperiment:
         """Resolve the remembered choices and `changes` against the corpus. No setting or result is written.
 
         `reread` reads the corpus even if the data directories are up to date, and `data` saves reading either.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ivec.corpus.kaldi.writing import kaldi_id, write_data_dir
 from ivec.errors import IvecError
-from ivec.experiment.experiment import Experiment, working_in
+from ivec.experiment.experiment import ResolvedExperiment, working_in
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import install_files
@@ -35,7 +35,7 @@ NamedArrays = Iterator[tuple[str, np.ndarray]]
 def export(request: Request, out: Path, splits: Sequence[str]) -> None:
     """Export the originals, without their copies. The i-vectors are written once stage 5 has extracted them."""
     with working_in(request) as folder:
-        experiment = Experiment.open(folder)
+        experiment = ResolvedExperiment.open(folder)
         plan, out = experiment.plan, out.resolve()
         # The caches of an earlier release are rebuilt as they are read.
         is_trained = folder.model.exists() and not experiment.model_is_out_of_date

@@ -10,7 +10,7 @@ from pathlib import Path
 import tomli_w
 
 from ivec.errors import IvecError
-from ivec.experiment.experiment import Experiment, data_is_current
+from ivec.experiment.experiment import ResolvedExperiment, data_is_current
 from ivec.experiment.folder import Folder
 from ivec.experiment.request import Request
 from ivec.io import atomic
@@ -44,10 +44,10 @@ def launch(folder: Folder, request: Request, stages: Sequence[Stage]) -> None:
                 experiment.commit()
 
 
-def _if_up_to_date(folder: Folder, request: Request, stage: Stage) -> Experiment | None:
+def _if_up_to_date(folder: Folder, request: Request, stage: Stage) -> ResolvedExperiment | None:
     if request.stage is not None or not data_is_current(folder, request.changes):
         return None
-    experiment = Experiment.open(folder, request.changes, evaluate_test=request.evaluate_test)
+    experiment = ResolvedExperiment.open(folder, request.changes, evaluate_test=request.evaluate_test)
     return experiment if all(experiment.is_done(earlier) for earlier in Stage if earlier <= stage) else None
 
 

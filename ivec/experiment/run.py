@@ -8,7 +8,7 @@ from ivec import cache, parallel
 from ivec.errors import IvecError
 from ivec.experiment.crossval import CrossValidation, experiment_folds
 from ivec.experiment.data import write_data
-from ivec.experiment.experiment import Experiment
+from ivec.experiment.experiment import ResolvedExperiment
 from ivec.experiment.folder import Folder
 from ivec.experiment.members import link_members
 from ivec.experiment.request import Request
@@ -16,13 +16,15 @@ from ivec.progress import log
 from ivec.systems.stages import Stage
 
 
-def run(folder: Folder, request: Request, stages: Sequence[Stage], opened: Experiment | None = None) -> Experiment:
+def run(
+    folder: Folder, request: Request, stages: Sequence[Stage], opened: ResolvedExperiment | None = None
+) -> ResolvedExperiment:
     """Run `stages`, which are some or all of the request's. Nothing is changed until every check has passed.
 
     `opened` is what this function returned for an earlier stage of the same request. It saves planning again.
     """
     started, redo = time.perf_counter(), request.stage == stages[0]
-    experiment = opened or Experiment.open(
+    experiment = opened or ResolvedExperiment.open(
         folder, request.changes, evaluate_test=request.evaluate_test, reread=redo and stages[0] == Stage.PREPARE
     )
     if not opened:
@@ -46,8 +48,8 @@ def run(folder: Folder, request: Request, stages: Sequence[Stage], opened: Exper
     return experiment
 
 
-def run_stage(experiment: Experiment, stage: Stage) -> None:
-    """Make the steps of a stage after the first. `Experiment.parts` lists them, and the system plans them."""
+def run_stage(experiment: ResolvedExperiment, stage: Stage) -> None:
+    """Make the steps of a stage after the first. `ResolvedExperiment.parts` lists them, and the system plans them."""
     plan, parts = experiment.plan, experiment.parts(stage)
     if all(part.done for part in parts):
         log.info("Stage %d: %s %s", stage, stage.command, "is up to date" if parts else "is not part of this system")
@@ -64,7 +66,7 @@ def run_stage(experiment: Experiment, stage: Stage) -> None:
         cache.keep_only(plan.folder.store, plan.all_steps(), spared=[plan.folder.diarization_store])
 
 
-def _prepare(experiment: Experiment, started: float) -> None:
+def _prepare(experiment: ResolvedExperiment, started: float) -> None:
     """Stage 0. The corpus has been read and checked by now, so this only writes the data directories."""
     folder, data = experiment.folder, experiment.plan.data
     with _logged(folder, Stage.PREPARE, started):
@@ -77,7 +79,7 @@ def _prepare(experiment: Experiment, started: float) -> None:
             log.info("Keeping your edits to %s. Delete that folder to have it written anew.", folder.data)
 
 
-def _earlier_stages_to_rebuild(experiment: Experiment, first: Stage) -> list[Stage]:
+def _earlier_stages_to_rebuild(experiment: ResolvedExperiment, first: Stage) -> list[Stage]:
     """Refuse to start at a stage whose inputs are missing, unless only an earlier release's caches are."""
     missing = [stage for stage in Stage if Stage.PREPARE < stage < first and not experiment.is_done(stage)]
     may_rebuild = experiment.is_of_earlier_release or experiment.folder.state.rebuilding
@@ -91,7 +93,7 @@ def _earlier_stages_to_rebuild(experiment: Experiment, first: Stage) -> list[Sta
     return missing
 
 
-def _discard_from(experiment: Experiment, first: Stage) -> None:
+def _discard_from(experiment: ResolvedExperiment, first: Stage) -> None:
     """Forget the cached steps of this stage and later ones. The model and results stay until they are replaced."""
     plan = experiment.plan
     if (

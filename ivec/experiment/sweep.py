@@ -15,7 +15,7 @@ from ivec.evaluation.evaluate import evaluate
 from ivec.evaluation.labels import headline
 from ivec.evaluation.predictions import LOWER_IS_BETTER, REGRESSION_METRICS, Round
 from ivec.experiment.crossval import Contender, CrossValidation, check_cross_validation, experiment_folds, make_folds
-from ivec.experiment.experiment import Experiment, working_in
+from ivec.experiment.experiment import ResolvedExperiment, working_in
 from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import install_files
 from ivec.experiment.request import Request
@@ -45,7 +45,7 @@ def parse_grid(axes: Sequence[str]) -> list[FlatSettings]:
 
 
 def _contender(plan: Plan, point: FlatSettings) -> Contender:
-    varied = Experiment.open(plan.folder, point, data=plan.data).plan
+    varied = ResolvedExperiment.open(plan.folder, point, data=plan.data).plan
     if unused := sorted(point.keys() - varied.settings.as_flat().keys()):
         raise IvecError(f"The system {plan.settings.system} has no use for {unused[0]}. Leave it out of the sweep.")
     check_cross_validation(varied)
@@ -76,7 +76,7 @@ def _nested(plan: Plan, validation: CrossValidation, rounds: list[list[list[Roun
 def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | None, *, nested: bool) -> str:
     """Write `EXP/sweep`, and return the table. The experiment keeps its own settings, model and results."""
     with working_in(request) as folder:
-        plan = Experiment.open(folder, request.changes).plan
+        plan = ResolvedExperiment.open(folder, request.changes).plan
         check_cross_validation(plan)
         target = plan.settings.target
         metric = metric or ("rmse" if target.is_regression else headline(target)[0])
@@ -105,6 +105,6 @@ def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | No
                 {"ranked_by": metric, "points": listed, "nested": unbiased, "synthetic": context.synthetic},
             )
             install_files(staged, folder.path / "sweep")
-        if not (unchanged := Experiment.open(folder, data=plan.data)).is_of_earlier_release:
+        if not (unchanged := ResolvedExperiment.open(folder, data=plan.data)).is_of_earlier_release:
             unchanged.mark_outputs()
     return text

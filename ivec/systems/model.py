@@ -1,23 +1,27 @@
 """A trained system, ready to score new sessions. `model_file.py` stores it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+from numpy.typing import ArrayLike
 
+from ivec import notebook
 from ivec.audio.quality import MIN_SPEECH_SECONDS, MIN_VARIATION_DB, Quality, SpeechLimits
 from ivec.audio.source import AudioSource
 from ivec.config.schema import Settings
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session, SpeechSource
-from ivec.corpus.session_files import open_session
+from ivec.corpus.session_files import open_session, path_or_array
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.tables.feature_files import attach_beside
+from ivec.corpus.transcripts.given import GivenTurn, checked_turns
 from ivec.diarization import needs_diarizing
-from ivec.errors import IvecError
+from ivec.errors import IvecError, as_path, checked_count, explaining
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.pipeline import speech_seconds
 from ivec.parallel import serial_blas
@@ -63,9 +67,9 @@ class SessionFeatures(NamedTuple):
     members: list[SessionFeatures]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
-    """A trained system with its calibration. `ivec.load` opens one.
+    """A trained system with its calibration. `ivec.load` opens one, and an `Experiment` has its own as `model`.
 
     Attributes
     ----------
@@ -112,10 +116,33 @@ class Model:
     def settings(self) -> Settings:
         return self.system.settings
 
+    def _description(self) -> dict[str, str]:
+        settings, target = self.settings, self.settings.target
+        if not self.system.scores_sessions:
+            predicted = "nothing of a single session"
+        else:
+            predicted = target.score_name if target.is_regression else " or ".join(target.class_names)
+        specs = [spec for part in self.members or (self,) for spec in part.settings.frontend_specs()]
+        return {"system": settings.system, "front-end": ", ".join(specs), "predicts": predicted}
+
+    def __repr__(self) -> str:
+        return f"<ivec.Model: {'; '.join(f'{name} {value}' for name, value in self._description().items())}>"
+
+    def _repr_html_(self) -> str:
+        return (
+            notebook.heading("ivec model")
+            + notebook.paragraphs([notebook.SYNTHETIC_MODEL] if self.training.synthetic else [])
+            + notebook.table((), self._description().items())
+            + notebook.folded("Settings", notebook.table((), self.settings.as_flat().items()))
+        )
+
+    @explaining()
     def score(
         self,
-        recording: FilePath,
+        recording: FilePath | ArrayLike,
+        rate: int | None = None,
         *,
+        turns: Iterable[GivenTurn] | None = None,
         transcript: FilePath | Sequence[FilePath] | None = None,
         participant: str | None = None,
         interviewer: FilePath | Sequence[FilePath] | None = None,
@@ -127,8 +154,14 @@ class Model:
 
         Parameters
         ----------
-        recording : path
+        recording : path or array
             An audio or video file, or a session's folder or archive. Any table that the system reads lies beside it.
+            Or the samples themselves, which give the same score as their file: floats between -1 and 1, or int16, int32
+            or uint8, of the shape (samples,), (samples, channels) or (channels, samples).
+        rate : int, optional
+            The sample rate of an array, in hertz. It need not be the rate that the model was trained at.
+        turns : list of (start, stop, speaker), optional
+            Who speaks when, in seconds, in place of a transcript. A fourth element can give the words.
         transcript : path or list of paths, optional
             Who speaks when, as one file or as one for each speaker. By default it is looked for beside the recording.
             Without one, diarization finds the turns.
@@ -153,42 +186,54 @@ class Model:
         ------
         IvecError
             If the input cannot be read, or a score of it would mean nothing.
+
+        Examples
+        --------
+        >>> model = ivec.load("exp/study/model.h5")
+        >>> model.score("interview.m4a").probability
+        >>> samples, rate = soundfile.read("interview.wav")
+        >>> model.score(samples, rate=rate, turns=[(0.5, 24.2, "Participant"), (24.4, 26.0, "Interviewer")])
         """
         if transcript is not None and all_speech:
             raise IvecError("A transcript and all_speech (--all-speech) contradict each other. Give one of them.")
-        if interviewer and all_speech:
+        clips = paths_of(interviewer, "interviewer")
+        if clips and all_speech:
             raise IvecError("--all-speech says that no interviewer is heard. Leave it or --interviewer out.")
-        if prior is not None and not 0 < prior < 1:
+        if prior is not None and not (isinstance(prior, Real) and 0 < prior < 1):
             raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
         self.check_scores_sessions()
         if prior is not None and len(self.settings.target.class_names) != 2:
             raise IvecError(
                 "A prior is the share of the second of two classes, which this model has not. Leave it out."
             )
+        if channel is not None and channel != "mix":
+            channel = checked_count(channel, "The channel", 0, 2**16)
         notes: list[str] = []
+        source = path_or_array(recording, rate)
         session = open_session(
-            Path(recording),
-            transcript=_paths(transcript),
-            participant=participant,
+            source,
+            turns=() if turns is None else checked_turns(turns),
+            transcript=paths_of(transcript, "transcript"),
+            participant=None if participant is None else str(participant),
             all_speech=all_speech,
             audio=self._audio_settings(channel),
             corpus=self.settings.corpus,
             notes=notes,
         )
-        turns: Turns = ()
+        found: Turns = ()
         if session.speech_source == "unattributed" and not all_speech:
-            session, turns = self._find_participant(session, _paths(interviewer), channel)
+            session, found = self._find_participant(session, clips, channel)
         elif all_speech and self.diarizer and needs_diarizing(session):
             from ivec.diarization.scoring import other_voice_notes
 
             notes += other_voice_notes(session, self.diarizer, self._audio_settings(channel).channel)
-        elif interviewer:
+        elif clips:
             notes.append(f"The transcript of {session.name} says who speaks, so the interviewer's clip is not needed.")
         if self.system.tables:
-            session = attach_beside(session, self.system.tables, Path(recording).absolute())
+            session = attach_beside(session, self.system.tables, source)
         try:
             score = self.calibrator.apply(*self.raw_row(session, self.compute_features(session, channel, notes)), prior)
-            return replace(score, turns=turns)
+            return replace(score, turns=found)
         finally:
             for note in dict.fromkeys(notes):
                 log.info("%s", note)
@@ -246,5 +291,7 @@ class Model:
             return RawRow(session, features.seconds, self.scorer.score(embedding))
 
 
-def _paths(given: FilePath | Sequence[FilePath] | None) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given or ()]
+def paths_of(given: FilePath | Sequence[FilePath] | None, name: str) -> list[Path]:
+    """Return an argument that is one path, several or None."""
+    several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [as_path(path, name) for path in several]

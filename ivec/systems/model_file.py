@@ -10,7 +10,7 @@ import h5py
 import msgspec
 
 from ivec.config.schema import DiarizationSettings, Settings
-from ivec.errors import IvecError
+from ivec.errors import IvecError, as_path, explaining
 from ivec.frontends.pipeline import is_recorded
 from ivec.frontends.registry import BUILT_IN, GROUP
 from ivec.frontends.specs import Part, parse
@@ -167,8 +167,8 @@ def load(path: FilePath, *, frontend: FilePath | None = None) -> Model:
     """
     if callable(frontend):
         raise IvecError('Name the front-end, as in frontend="my.py:features", so that its files can be checked.')
-    path = Path(path)
-    with _opened(path) as file:
+    path = as_path(path, "The model")
+    with explaining(), _opened(path) as file:
         model = replace(_get_model(file), diarizer=_get_diarizer(file), fingerprints=_get_fingerprints(file))
     if path.name == MODEL_FILE and path.with_name(OUT_OF_DATE_FILE).exists():
         log.warning("%s is out of date: its experiment's settings or data have changed since it was trained.", path)

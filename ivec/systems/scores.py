@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ivec import notebook
+
 FIELDS = (
     "session",
     "speech_seconds",
@@ -115,9 +117,20 @@ class SessionScore:
         return list(self.class_llrs).index(self.decision) if isinstance(self.decision, str) else self.decision
 
     def row(self) -> dict[str, str | float | None]:
-        """Return the fields of a results file, which are also those of `score-session --json`."""
+        """Return the fields of a results file, which are also those of `score-session --json`.
+
+        Returns
+        -------
+        dict
+            The values by name. `pd.DataFrame` takes a list of these.
+        """
         return (
             {name: getattr(self, name) for name in FIELDS}
             | {f"probability_{name}": self.probabilities.get(name) for name in self.class_llrs}
             | {f"llr_{name}": llr for name, llr in self.class_llrs.items()}
         )
+
+    def _repr_html_(self) -> str:
+        shown = self.row() | {"prior": self.prior}
+        rows = [(name, value) for name, value in shown.items() if value is not None and name != "session"]
+        return notebook.heading(f"Score of {self.session}") + notebook.table((), rows)

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from ivec.cli import main, score_session
-from ivec.experiment.experiment import Experiment
+from ivec.experiment.experiment import ResolvedExperiment
 from ivec.experiment.folder import Folder
 from ivec.systems.scores import FIELDS
 
@@ -91,7 +91,7 @@ def snapshot(folder):
 
 
 def plan_of(exp):
-    return Experiment.open(Folder(exp)).plan
+    return ResolvedExperiment.open(Folder(exp)).plan
 
 
 def assert_scores_as_the_recipe_did(corpus, exp, *options):

@@ -13,11 +13,12 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
+from ivec.audio.arrays import AudioArray
 from ivec.corpus.daic.layout import Layout, single_file, stem_and_kind
 from ivec.corpus.session import Session
 from ivec.corpus.tables.columns import FACE_COLUMNS, HEAD_BYTES, OPENFACE, openface_kinds
 from ivec.corpus.tables.matrices import MAX_BYTES
-from ivec.errors import IvecError
+from ivec.errors import IvecError, listed
 from ivec.io.files import StoredFile, file_stamp, is_truncated_zip, is_zip, members, tar_contents
 
 _ANY_MEMBER = "_*"
@@ -39,8 +40,10 @@ def attach_tables(sessions: Sequence[Session], kinds: Sequence[str], roots: Sequ
     return attached
 
 
-def attach_beside(session: Session, kinds: Sequence[str], given: Path) -> Session:
+def attach_beside(session: Session, kinds: Sequence[str], given: Path | AudioArray) -> Session:
     """Fill in the `tables` of one session that was opened from `given`, its audio file, folder or archive."""
+    if isinstance(given, AudioArray):
+        raise IvecError(f"The tables {listed(kinds)} lie beside a recording, so an array will not do. Give its path.")
     finder = _TableFinder([session], Layout.around(given, session.name))
     return replace(session, tables=finder.tables_of(session, kinds))
 
