@@ -1,6 +1,6 @@
 """How fast the multitask network trains, on synthetic arrays of DAIC-WOZ's size: 107 interviews of 7 to 33 minutes.
 
-    python benchmarks/multitask.py [--full]
+    python benchmarks/multitask.py [--full [--device cuda]]
 
 The plain LSTM is PyTorch's, with the same sizes, batch and optimiser, on sessions padded to the authors' lengths.
 Both sides train a single-task encoder, and both flush denormals.
@@ -22,7 +22,7 @@ from ivec import parallel
 from ivec.models.network.learning import Split
 from ivec.models.network.prediction import Predictor
 from ivec.models.network.training import NetworkTrainer
-from ivec.parallel.devices import one_thread
+from ivec.parallel.devices import device, on_device, one_thread
 from ivec.systems.baselines.multitask.settings import MultitaskSystemSettings
 from ivec.systems.baselines.multitask.streams import PUBLISHED_SIZES, input_streams
 
@@ -62,7 +62,7 @@ def default_steps(stream):
 
 def trainer(streams, options, rows=ROWS, folder=Path()):
     selected = [[sessions[row] for row in rows] for sessions in streams]
-    return NetworkTrainer(selected, SCORES[rows], (0, 24), options, seed=0, device=CPU, folder=folder)
+    return NetworkTrainer(selected, SCORES[rows], (0, 24), options, seed=0, device=device(), folder=folder)
 
 
 def our_epoch(name, sessions, options):
@@ -161,14 +161,14 @@ def full():
             ensemble = trainer(streams, options.network, ROWS[ROWS % count != fold], Path(scratch, str(fold))).fit(
                 architecture, 1
             )
-            Predictor(ensemble, CPU)([sessions[fold::count] for sessions in streams])
+            Predictor(ensemble, device())([sessions[fold::count] for sessions in streams])
         reached("Calibration folds fitted, and all done")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--full", action="store_true", help="time the whole default training in place of an epoch")
-    if parser.parse_args().full:
-        full()
-    else:
-        epochs()
+    parser.add_argument("--device", default="cpu", help="where --full trains: cpu or cuda")
+    arguments = parser.parse_args()
+    with on_device(arguments.device if arguments.full else "cpu"):
+        full() if arguments.full else epochs()

@@ -20,7 +20,10 @@ _ALWAYS_AUTOMATIC = {
     *("frontend.pca", "ubm.num_gauss", "tv.frame_step", "tv.rank"),
 }
 """Unless the user had chosen them, these settings were always listed as automatic."""
-_CHANGED_DEFAULTS = ("tv.iterations", "splice.seconds", "splice.shift", "frontend.cmn")
+_CHANGED_DEFAULTS = (
+    *("tv.iterations", "tv.rank", "ubm.num_gauss", "splice.seconds", "splice.shift"),
+    *("frontend.name", "frontend.cmn", "augment.enabled"),
+)
 
 
 def choices_of_earlier_release(folder: Folder) -> FlatSettings:

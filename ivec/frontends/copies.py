@@ -152,3 +152,8 @@ def plan_copies(sessions: Sequence[Session], settings: AugmentSettings | None, s
             for number, copy in enumerate(copies, 1)
         ]
     return plan
+
+
+def are_short_clips(sessions: Sequence[Session]) -> bool:
+    """Tell whether most of the sessions are single words, sentences or vowels."""
+    return 2 * sum(session.seconds < SHORT_CLIP_SECONDS for session in sessions) > len(sessions)

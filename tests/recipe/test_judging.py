@@ -3,6 +3,7 @@ import functools
 import io
 import json
 import tomllib
+from itertools import batched
 
 import numpy as np
 import pytest
@@ -40,10 +41,9 @@ def test_cross_validation_refits_everything_without_the_held_out_speakers(exp, m
     heard = spy_on_training(monkeypatch, "train_ubm", "train_extractor", "train_normaliser", "train_backend")
     assert "Stage 2: features is up to date" in ivec("cv", exp).stderr
     plan = plan_of(exp)
-    starts = [index for index, (name, _) in enumerate(heard) if name == "train_ubm"]
-    for fold, start, stop in zip(experiment_folds(plan)[0], starts, [*starts[1:], None], strict=True):
-        assert len(heard[start:stop]) == 1 + 3 * 3  # T and what follows it, again in each calibration fold
-        assert set.union(*(names for _, names in heard[start:stop])) == set(fold.training.speech.names)
+    per_fold = 1 + 3 * 3  # The UBM, and then T and what follows it, again in each calibration fold.
+    for fold, calls in zip(experiment_folds(plan)[0], batched(heard, per_fold, strict=True), strict=True):
+        assert set.union(*(names for _, names in calls)) == set(fold.training.speech.names)
     assert metrics(exp, "cv")["cv"] == metrics(exp)["cv"]
     assert metrics(exp)["cv"]["sessions"] == 18
     assert metrics(exp)["cv"]["auc"] > 0.7

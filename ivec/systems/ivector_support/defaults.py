@@ -6,6 +6,7 @@ from functools import cached_property
 from ivec.config.schema import FlatSettings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.frontends.copies import are_short_clips
 from ivec.models.sizes import check_gaussians, check_memory, check_rank, power_of_two_within
 from ivec.screening.fingerprints import Fingerprints
 from ivec.systems.base import System
@@ -17,6 +18,7 @@ FRAMES_PER_GAUSSIAN = 400
 SAMPLED_FRAMES_PER_GAUSSIAN = 50
 PLENTY_PER_GAUSSIAN = 4000  # With this many frames, every second frame trains T as well as all of them.
 SPLICES_PER_RANK = 5
+GAUSSIANS_FOR_CLIPS = 64  # A clip has too few frames to say anything about more.
 WIDEST_UNPROJECTED, PROJECTED_DIMS = 120, 64
 
 
@@ -56,6 +58,8 @@ class IVectorDefaults(System):
 
         pca = decided.get("frontend.pca", PROJECTED_DIMS if dims > WIDEST_UNPROJECTED else 0)
         most_gaussians = min(frames // FRAMES_PER_GAUSSIAN, settings.ubm.frames // SAMPLED_FRAMES_PER_GAUSSIAN)
+        if settings.task != "verification" and are_short_clips(training):
+            most_gaussians = min(most_gaussians, GAUSSIANS_FOR_CLIPS)
         fewest_gaussians = 2 if settings.ubm.per_class else 1
         gaussians = max(min(UbmSettings().num_gauss, power_of_two_within(most_gaussians)), fewest_gaussians)
         gaussians = decided.get("ubm.num_gauss", gaussians)
