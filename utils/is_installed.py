@@ -14,6 +14,7 @@ MODULES = {
         *("distributed", "opensmile", "pocketsphinx", "torch", "transformers"),
     ),
     "lint": ("importlinter", "mypy", "ruff"),
+    "docs": ("mkdocs", "mkdocstrings_handlers"),
 }
 
 spec = find_spec("ivec")

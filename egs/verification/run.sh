@@ -4,6 +4,7 @@
 #   egs/verification/run.sh --corpus DIR --exp exp/verification
 #
 # DIR holds the Kaldi data directories train/ and dev/, and dev/trials. --help lists the options.
+# `ivec` below is a function of utils/recipe.sh, which hands every stage to one Python process.
 #
 # Paths under Reads and Writes are in the experiment's folder, and store/NAME stands for store/NAME-DIGEST/.
 # Sections are those of Nasir et al. (AVEC 2016), whose chain this shares with egs/daic/run.sh up to stage 6.
@@ -47,8 +48,8 @@ fi
 if [ "$stage" -le 4 ] && [ "$stop_stage" -ge 4 ]; then
   # Align the frames to the UBM, and train T in M = m + T v (section 4.5, equation 2).
   # Reads:  store/features of train, store/ubm
-  # Writes: store/alignment (frame posteriors), store/extractor (T)
-  # Code:   align_frames and train_extractor in ivec/systems/ivector.py
+  # Writes: store/alignment (frame posteriors), store/components (each Gaussian's moments), store/extractor (T)
+  # Code:   align_frames, sum_components and train_extractor in ivec/systems/ivector.py
   ivec train-tv "${options[@]}"
 fi
 

@@ -10,7 +10,7 @@
 
 These are also the numbers of the stages in `egs/daic/run.sh`. The file has a function for each step, in this order.
 `IVectorScorer` then applies the trained steps to one session, and the last part plans them as cached steps.
-`systems/calibrator.py` turns the ratios' mean into a probability. docs/method.md lists the departures from the paper.
+`systems/calibrator.py` turns the ratios' mean into a probability. docs/systems.md lists the departures from the paper.
 
 References
 ----------

@@ -54,9 +54,9 @@ def here(tmp_path, monkeypatch):
 
 
 def test_the_manuals_commands_work(corpus):
-    first, *others = (shlex.split(line)[1:] for line in MANUAL.splitlines() if " exp/mfcc" in line)
-    ivec(*first, "--corpus", corpus, *SMALL)
-    trained, compared = (ivec(*command) for command in others)
+    training, comparing = (shlex.split(line)[1:] for line in MANUAL.splitlines() if " exp/bands" in line)
+    ivec("run", "--exp", "exp/mfcc", "--corpus", corpus, *SMALL)
+    trained, compared = ivec(*training), ivec(*comparing, "--no-cv")
     assert "bands.py:features at 16000 Hz -> sliding mean normalisation" in trained.stderr
     assert "frontend.deltas" in compared.stdout
 

@@ -8,7 +8,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
+from scipy.signal import lfilter
 
+from ivec.audio.synthesis import RATE
 from ivec.corpus.daic.layout import SYNTHETIC_MARKER, table_name
 from ivec.corpus.demo.corpus import write_demo_corpus
 from ivec.corpus.study import TABLE_NAME
@@ -17,6 +19,7 @@ from ivec.errors import IvecError
 _HEADER = ("session", "audio", "transcript", "speaker", "gender", "site", "diagnosis", "grade", "rating")
 _SITES = ("north", "south", "west")
 _GRADES = ("mild", "moderate", "severe")
+_SNR_RANGE = (12, 26)
 _NEW_RECORDING = "new-interview.m4a"
 
 
@@ -55,13 +58,13 @@ def write_demo_study(folder: str | PathLike[str], *, people: int = 48, seconds: 
             zip(participants, ranks, strict=True), 1
         ):
             audio, turns = f"audio/s{number:02}.wav", f"turns/s{number:02}.tsv"
-            shutil.copyfile(_file_of(corpus, source, "audio"), folder / audio)
+            soundfile.write(folder / audio, _in_a_room(corpus, source), RATE)
             transcript = _file_of(corpus, source, "transcript").read_text(encoding="utf-8")
             (folder / turns).write_text(transcript.replace("\tEllie\t", "\tInterviewer\t"), encoding="utf-8")
             person = f"p{number:02}", "fm"[int(is_male)], _SITES[rank % len(_SITES)]
             outcomes = ("control", "patient")[int(is_patient)], _GRADES[len(_GRADES) * rank // people], rating
             rows.append((f"s{number:02}", audio, turns, *person, *outcomes))
-        _write_m4a(_file_of(corpus, _participants(corpus, "dev")[0][0], "audio"), folder / _NEW_RECORDING)
+        _write_m4a(_in_a_room(corpus, _participants(corpus, "dev")[0][0]), folder / _NEW_RECORDING)
     with (folder / TABLE_NAME).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([_HEADER, *rows])
     return folder / TABLE_NAME
@@ -77,12 +80,20 @@ def _file_of(corpus: Path, session: str, kind: str) -> Path:
     return corpus / f"{session}_P" / table_name(kind, session)
 
 
-def _write_m4a(source: Path, destination: Path) -> None:
+def _in_a_room(corpus: Path, session: str) -> np.ndarray:
+    """Return a session's samples over noise of its own level and colour, which say nothing about its rating."""
+    samples, _ = soundfile.read(_file_of(corpus, session, "audio"), dtype="float32")
+    rng = np.random.default_rng(int(session))
+    noise = lfilter([1], [1, -rng.uniform(0, 0.7)], rng.standard_normal(len(samples)))
+    noise *= samples.std() / noise.std() * 10 ** (-rng.uniform(*_SNR_RANGE) / 20)
+    return (samples + noise).astype(np.float32)
+
+
+def _write_m4a(samples: np.ndarray, destination: Path) -> None:
     import av  # This import is slow.
 
-    samples, rate = soundfile.read(source, dtype="float32")
     frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
-    frame.sample_rate, frame.pts = rate, 0
+    frame.sample_rate, frame.pts = RATE, 0
     with av.open(str(destination), "w") as output:
-        stream = output.add_stream("aac", rate=rate, layout="mono")
+        stream = output.add_stream("aac", rate=RATE, layout="mono")
         output.mux([*stream.encode(frame), *stream.encode(None)])

@@ -94,7 +94,7 @@ def _require_width(matrix: Matrix, width: int, expected: int, kind: str) -> None
     if width != expected:
         raise IvecError(
             f"{matrix.file} has {width} columns, but a {kind} table has {expected}. "
-            "Give it the columns that docs/tables.md lists, or a header that names them right above the numbers."
+            "Give it the columns that docs/frontends.md lists, or a header that names them right above the numbers."
         )
 
 

@@ -12,7 +12,7 @@ _Count = Annotated[int, Meta(ge=1, le=10_000)]
 
 
 class NetworkOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """These are settings of the section `multitask`, which docs/multitask.md describes."""
+    """These are settings of the section `multitask`, which docs/systems.md describes."""
 
     task: Task = "regression"
     """What the estimation network and a single-task encoder learn, and what encoders are chosen by."""
