@@ -3,7 +3,8 @@
 A system can tell people apart well and still be blind to how any one of them changes, so change has its own controls.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,19 @@ def visit_results(rows_by_repeat: RowsByRepeat, seed: int) -> dict[str, Any]:
     return {"visits": facts | counts | summarise(draws) | {"controls": controls}}
 
 
+def score_changes(rows: Sequence[Scored], column: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the true and the estimated change of the score at each later visit, from the person's first."""
+    by_name = {row.session.name: row for row in rows if row.session.score is not None}
+    people = visits_by_person([row.session for row in by_name.values()], column)
+    means = [np.array([_visit_mean(visit, by_name, of_score=True) for visit in visits]) for visits in people]
+    true, estimated = np.concatenate([visits[1:] - visits[0] for visits in means])[..., 0].T
+    return true, estimated
+
+
+def _visit_mean(visit: Sequence[Session], rows: Mapping[str, Scored], of_score: bool) -> np.ndarray:
+    return np.mean([_truth_and_estimate(rows[session.name], of_score) for session in visit], axis=0)
+
+
 def _truth_and_estimate(row: Scored, of_score: bool) -> list[Any]:
     """A class is 0 or 1 and its estimate is its probability. With more than two, there is such a pair for each."""
     session, score = row
@@ -75,11 +89,7 @@ def _truth_and_estimate(row: Scored, of_score: bool) -> list[Any]:
 def _measure(
     people: Sequence[Visits], rows: Sequence[Scored], of_score: bool, bootstrap: SpeakerBootstrap
 ) -> dict[str, np.ndarray]:
-    by_name = {row.session.name: row for row in rows}
-
-    def mean_of(visit: Sequence[Session]) -> np.ndarray:
-        return np.mean([_truth_and_estimate(by_name[session.name], of_score) for session in visit], axis=0)
-
+    mean_of = partial(_visit_mean, rows={row.session.name: row for row in rows}, of_score=of_score)
     pairs = [(visits[0], later, number == 0) for visits in people for number, later in enumerate(visits[1:])]
     first_truth, first_estimate = np.array([mean_of(first) for first, _, _ in pairs]).transpose(1, 0, 2)
     truth, estimate = np.array([mean_of(later) for _, later, _ in pairs]).transpose(1, 0, 2)

@@ -9,7 +9,7 @@ from ivec import metrics
 from ivec.corpus.target import Target
 from ivec.evaluation.bootstrap import Draws, SpeakerBootstrap, advantage, differences, summarise
 from ivec.evaluation.controls import Conditions, folds_within_split, run_controls
-from ivec.evaluation.labels import headline
+from ivec.evaluation.labels import chance_level, headline
 from ivec.evaluation.permutation import beats_chance, permutation_test
 from ivec.evaluation.predictions import Predictions, Repeat, pool_folds
 
@@ -51,7 +51,7 @@ def compare_with_controls(
             beaten = beats_chance(permutation_test(of_system, "pearson", seed)) if needs_own_test else above_chance
         explains = False
         if control.is_confound and is_learned and above_chance:
-            chance = {"auc": 0.5, "pearson": 0}.get(tested, 1 / max(len(target.class_names), 1))
+            chance = chance_level(target)
             share = metrics.ratio_or_nan(draws[tested][0] - chance, system[tested][0] - chance)
             explains = bool(share >= MUCH_OF_IT) and beats_chance(permutation_test(predictions, tested, seed))
             explains = explains and bool(share >= NEARLY_AS_GOOD or not _adds_to(of_system, predictions, bootstrap))

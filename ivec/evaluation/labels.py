@@ -40,6 +40,11 @@ def headline(target: Target) -> tuple[str, ...]:
     return ("uar", "auc", "macro_f1", "cllr", "rmse") if target.is_multiclass else ("auc", "macro_f1", "cllr", "rmse")
 
 
+def chance_level(target: Target) -> float:
+    """Return what guessing gives on the first metric of `headline`."""
+    return 0 if target.is_regression else 1 / len(target.class_names)
+
+
 def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric)
 

@@ -24,6 +24,7 @@ from ivec.errors import IvecError, listed
 from ivec.evaluation.checks import Checks
 from ivec.evaluation.predictions import Round
 from ivec.experiment.data import Splits, write_turns
+from ivec.experiment.describing import study_of_evaluation
 from ivec.experiment.diarizing import Attribution, attribute
 from ivec.experiment.folder import refuse_unless_ours
 from ivec.experiment.plan import versions
@@ -206,6 +207,7 @@ def evaluate_model(
         diarized=attribution.rows,
         settings_toml=to_toml(settings),
         versions=versions(),
+        study=study_of_evaluation(model, groups, rounds, adapted=adapt),
     )
     atomic.write(out / _MARKER, _subject(path, settings.corpus.path))
     write_turns(out / "diarization", attribution.rttms, attribution.rows)

@@ -5,7 +5,7 @@ date. What a retraining replaces is kept in `EXP/previous`.
 """
 
 import filecmp
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,34 @@ from ivec.cache import RESULT_FILE, Step
 from ivec.experiment.folder import Folder, Record
 from ivec.io import atomic
 from ivec.progress import log
+from ivec.report.files import PAPER_FILES, figure_files
 from ivec.systems.model_file import MODEL_FILE, OUT_OF_DATE_FILE
 
 RESULT_FILES = (
     *(f"results/{name}" for name in ("metrics.json", "summary.txt")),
     *(f"results/{split}{level}.csv" for split in ("dev", "test", "cv") for level in ("", "_speakers")),
     *("results/scores", "results/det.png", "report.html"),
+    *(f"results/{name}" for name in PAPER_FILES),
+    *figure_files(("dev", "test", "cv")),
 )
-CV_FILES = ("cv/metrics.json", "cv/summary.txt", "cv/cv.csv", "cv/cv_speakers.csv", "cv/report.html")
+_OF_CV = (
+    "metrics.json",
+    "summary.txt",
+    "cv.csv",
+    "cv_speakers.csv",
+    "report.html",
+    *PAPER_FILES,
+    *figure_files(["cv"]),
+)
+CV_FILES = tuple(f"cv/{name}" for name in _OF_CV)
 _ARCHIVED_FILES = (MODEL_FILE, "config.toml", *RESULT_FILES, *CV_FILES)
+
+
+def write_all(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Write files into a step's folder or a staging folder, from which they are installed once all are whole."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def install_files(source: Path, target: Path, replaced: Iterable[str] = ()) -> list[str]:

@@ -12,8 +12,9 @@ from ivec.evaluation.checks import Checks
 from ivec.evaluation.labels import split_name
 from ivec.evaluation.predictions import Round, Scored, has_truth
 from ivec.experiment.crossval import cross_validate, pooled
+from ivec.experiment.describing import described
 from ivec.experiment.plan import Plan
-from ivec.experiment.publishing import CV_FILES, RESULT_FILES, Publication
+from ivec.experiment.publishing import CV_FILES, RESULT_FILES, Publication, write_all
 from ivec.frontends.copies import ORIGINAL
 from ivec.io import atomic
 from ivec.report.context import Context
@@ -49,7 +50,7 @@ def write_session_results(plan: Plan, splits: Sequence[str], with_cv: bool) -> N
     if with_cv:
         rounds["cv"] = cross_validate(plan)
     mapped = [] if splits else score_split(plan, "train").scored
-    folder, context = step_folder(), plan.context(trained=True)
+    folder, context = step_folder(), described(plan, plan.context(trained=True), splits)
     write_results(rounds, context, plan.checks, folder / "results", folder / "report.html", mapped=mapped)
 
 
@@ -68,7 +69,7 @@ def write_results(
     `mapped` are training sessions for the report's map, where no split supplies any. `extra` goes into the metrics.
     """
     from ivec.evaluation.evaluate import evaluate
-    from ivec.report.page import report_html  # matplotlib is slow to import
+    from ivec.report.page import report_files  # matplotlib is slow to import
     from ivec.report.rows import person_rows, results_csv, session_rows
 
     scored, metrics, notes = {}, {}, []
@@ -89,13 +90,15 @@ def write_results(
         if len(people := person_rows(repeats[0], context.target)) < len(rows):
             atomic.write(folder / f"{split}_speakers.csv", results_csv(people, context))
     context = replace(context, notes=[*context.notes, *notes])
-    atomic.write(page, report_html(metrics, scored, context, training=mapped))
+    write_all(page.parent, report_files(metrics, scored, context, training=mapped))
     _write_metrics(folder, metrics, context, extra or {})
 
 
 def _write_metrics(folder: Path, metrics: dict[str, Any], context: Context, extra: Mapping[str, Any]) -> None:
+    from ivec.report.paper import paper_files
     from ivec.report.tables import summary_text
 
+    write_all(folder, paper_files(metrics, context))
     atomic.write(folder / "summary.txt", summary_text(metrics, context))
     atomic.write_json(
         folder / "metrics.json", {**metrics, **extra, "synthetic": context.synthetic, "notes": context.notes}
@@ -113,7 +116,7 @@ def write_extractor_summary(plan: Plan) -> None:
 
 
 def write_trial_results(plan: Plan) -> None:
-    from ivec.report.page import verification_html  # matplotlib is slow to import
+    from ivec.report.page import verification_files  # matplotlib is slow to import
     from ivec.report.verification import det_plot, evaluate_trials
 
     trials, results = plan.data.trials, step_folder() / "results"
@@ -122,10 +125,10 @@ def write_trial_results(plan: Plan) -> None:
     atomic.write(results / "scores", "".join(lines))
     answered = [index for index, trial in enumerate(trials) if trial.target is not None]
     targets, scores = [bool(trials[index].target) for index in answered], scores[answered]
-    metrics, context = evaluate_trials(targets, scores), plan.context(trained=True)
+    metrics, context = evaluate_trials(targets, scores), described(plan, plan.context(trained=True), ["dev"])
     if metrics["eer"] is not None:
         atomic.write(results / "det.png", det_plot(targets, scores, context))
-        atomic.write(step_folder() / "report.html", verification_html(metrics, targets, scores, context))
+        write_all(step_folder(), verification_files(metrics, targets, scores, context))
     _write_metrics(results, {"dev": metrics}, context, {"eer": metrics["eer"], "min_dcf": metrics["min_dcf"]})
 
 
@@ -151,6 +154,5 @@ def cv_publication(plan: Plan) -> Publication:
 
 def write_cv_results(side: TrainingSide, extra: Mapping[str, Any] | None) -> None:
     folder, plan = step_folder() / "cv", side.plan
-    write_results(
-        {"cv": cross_validate(plan)}, plan.context(), plan.checks, folder, folder / "report.html", extra=extra
-    )
+    rounds, context = {"cv": cross_validate(plan)}, described(plan, plan.context(), [])
+    write_results(rounds, context, plan.checks, folder, folder / "report.html", extra=extra)

@@ -19,6 +19,7 @@ from ivec.evaluation.labels import (
 from ivec.evaluation.measures import RowsByRepeat, metric_keys
 from ivec.evaluation.predictions import Predictions, Scored, has_truth
 from ivec.report.context import SYNTHETIC, Context
+from ivec.report.latex import tabular
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
 PAIRED_NOTE = f"{INTERVALS_NOTE} Those of differences are paired."
@@ -63,9 +64,9 @@ class Comparison:
 
     def latex(self) -> str:
         footnotes = [PAIRED_NOTE, SYNTHETIC] if self.context.synthetic else [PAIRED_NOTE]
-        tables = [table.latex(footnotes) for table in self._tables() if table.rows]
+        tables = [tabular(table, footnotes) for table in self._tables() if table.rows]
         if self.settings.rows:
-            tables.append(self.settings.latex())
+            tables.append(tabular(self.settings))
         return "\n\n".join(tables) + "\n"
 
     def _tables(self) -> Iterator[Table]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ivec.corpus.target import TWO_CLASSES, Target
+
+if TYPE_CHECKING:
+    from ivec.report.study import Study
 
 SYNTHETIC = "Results from synthetic speech: they say nothing about real people."
 
@@ -51,6 +54,8 @@ class Context:
         The settings, in a form that `--config` reads.
     versions : mapping
         The versions of ivec and its libraries, by name.
+    study : Study, optional
+        With this, the report describes the participants and the methods.
     """
 
     title: str = "ivec"
@@ -64,3 +69,4 @@ class Context:
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     settings_toml: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
+    study: Study | None = None

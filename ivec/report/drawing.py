@@ -1,6 +1,7 @@
 """The style and the parts that plots share, and the rendering of a figure to a file's bytes."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from ivec.evaluation.labels import printable
 from ivec.report.context import Context
@@ -41,14 +44,22 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "ivec",
 }
 # Without a date in its metadata, a file is the same on every run.
-UNDATED: dict[str, dict[str, None]] = {
-    "svg": dict.fromkeys(("Date", "Creator", "Type", "Format")),
-    "pdf": {"CreationDate": None},
+SAVING: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 1}},
+    "svg": {"metadata": dict.fromkeys(("Date", "Creator", "Type", "Format"))},
+    "pdf": {"metadata": {"CreationDate": None}},
 }
 
 
 def render(draw: Callable[[Figure], None], context: Context, format: str, size: tuple[float, float]) -> bytes:
-    """Draw a figure in the shared style, and return it as a file. The same drawing gives the same bytes.
+    """Return a figure as one file, for the screen. `render_all` describes the parameters."""
+    return render_all(draw, context, [format], size, dpi=150)[format]
+
+
+def render_all(
+    draw: Callable[[Figure], None], context: Context, formats: Sequence[str], size: tuple[float, float], dpi: int = 300
+) -> dict[str, bytes]:
+    """Draw a figure once in the shared style, and return it in each format. The same drawing gives the same bytes.
 
     Parameters
     ----------
@@ -56,20 +67,46 @@ def render(draw: Callable[[Figure], None], context: Context, format: str, size: 
         It draws on the empty figure that it is given.
     context : Context
         If it says that the speech is synthetic, so does a corner of the figure.
-    format : {"png", "svg", "pdf"}
-        The kind of file.
+    formats : sequence of {"png", "svg", "pdf"}
+        The kinds of file.
     size : (float, float)
-        The width and the height, in inches.
+        The width and the height, in inches. The figure grows wherever a label would be cut off.
+    dpi : int
+        The resolution of a PNG.
     """
-    output = io.BytesIO()
+    files = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=size)
+        figure = Figure(figsize=size, dpi=dpi)
+        canvas = FigureCanvasAgg(figure)
         draw(figure)
         if context.synthetic:
             figure.text(0.995, 0.005, "synthetic speech", ha="right", va="bottom", size=8, color=MUTED, style="italic")
-        figure.savefig(output, format=format, dpi=150, metadata=UNDATED.get(format))
-    return output.getvalue()
+        box = _box_around_labels(figure, canvas)
+        for format in formats:
+            output = io.BytesIO()
+            figure.savefig(output, format=format, dpi=dpi, bbox_inches=box, **SAVING[format])
+            files[format] = output.getvalue()
+    return files
+
+
+def _box_around_labels(figure: Figure, canvas: FigureCanvasAgg) -> Bbox | None:
+    """Return a larger box if anything reaches over the figure's edge. A layout engine would take thrice as long."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    drawn, page = figure.get_tightbbox(canvas.get_renderer()), figure.bbox_inches
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):  # Each format would otherwise measure the ticks again to place these.
+            place = axis.label.get_transform().transform(axis.label.get_position())
+            axis.set_label_coords(*axes.transAxes.inverted().transform(place))
+        axes.set_title(axes.get_title("left"), y=1)
+    is_inside = (drawn.min >= page.min).all() and (drawn.max <= page.max).all()
+    return None if is_inside else Bbox.union([page, drawn.padded(0.06)])
+
+
+def wrapped(name: str, width: int) -> str:
+    """Return a name that the user chose on lines that fit a plot. Three lines are the most."""
+    return textwrap.fill(printable(name), width, max_lines=3, placeholder="…")
 
 
 def draw_ranking(axes: Axes, names: Sequence[str], results: Sequence[Mapping[str, Any]], metric: str) -> None:

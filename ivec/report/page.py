@@ -14,18 +14,21 @@ from ivec.evaluation.verdict import is_convincing
 from ivec.metrics import TARGET_PRIOR
 from ivec.report import tables
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.plots import Plot, embedding_plots, split_plots, training_curve_plots
+from ivec.report.files import FIGURE_FORMATS, PAGE, figure_file
+from ivec.report.methods import Results, methods_of
+from ivec.report.plots import Plot, embedding_plots, split_plots, training_plots
+from ivec.report.study import participants_table
 from ivec.report.verification import det_plot
 
 
-def report_html(
+def report_files(
     metrics: Mapping[str, tables.SplitResult],
     scored: Mapping[str, Sequence[Scored]],
     context: Context,
     *,
     training: Sequence[Scored] = (),
-) -> str:
-    """Return the report of an experiment, with a section for each split.
+) -> dict[str, str | bytes]:
+    """Return the page, which has a section for each split, and its figures, by their paths from the report's folder.
 
     Parameters
     ----------
@@ -40,12 +43,15 @@ def report_html(
     """
     names = dict.fromkeys([*metrics, *scored])
     splits = [_split_section(name, metrics.get(name, {}), scored.get(name, ()), context) for name in names]
-    training_map = embedding_plots("Map of the training sessions", training, context)
-    return _render("report.html.j2", context, training_map, splits=splits)
+    training_map = embedding_plots("train_map", "Map of the training sessions", training, context)
+    plots = [plot for split in splits for plot in split["plots"]]
+    return _render("report.html.j2", context, metrics, plots, training_map, splits=splits)
 
 
-def verification_html(metrics: Mapping[str, Any], targets: ArrayLike, scores: ArrayLike, context: Context) -> str:
-    """Return the report of a verification experiment.
+def verification_files(
+    metrics: Mapping[str, Any], targets: ArrayLike, scores: ArrayLike, context: Context
+) -> dict[str, str | bytes]:
+    """Return the page and the figures of a verification experiment, as `report_files` does.
 
     Parameters
     ----------
@@ -58,8 +64,12 @@ def verification_html(metrics: Mapping[str, Any], targets: ArrayLike, scores: Ar
     """
     result = metrics if tables.is_verification(metrics) else next(iter(metrics.values()))
     caption = "Misses against false alarms at every threshold; nearer the lower left is better."
-    det = Plot("DET curve", caption, det_plot(targets, scores, context, "svg"))
-    return _render("verification.html.j2", context, (), result=result, det=det, target_prior=TARGET_PRIOR)
+    det = Plot(
+        "det", "DET curve", caption, {format: det_plot(targets, scores, context, format) for format in FIGURE_FORMATS}
+    )
+    return _render(
+        "verification.html.j2", context, {"dev": result}, [det], (), result=result, det=det, target_prior=TARGET_PRIOR
+    )
 
 
 def _split_section(name: str, result: tables.SplitResult, rows: Sequence[Scored], context: Context) -> dict[str, Any]:
@@ -74,11 +84,18 @@ def _split_section(name: str, result: tables.SplitResult, rows: Sequence[Scored]
         "decisions": Counter(
             context.target.class_names[index] for row in rows if (index := row.score.class_index) is not None
         ),
-        "plots": list(split_plots(rows, result, context)),
+        "plots": list(split_plots(name, rows, result, context)),
     }
 
 
-def _render(template: str, context: Context, model_plots: Iterable[Plot], **values: object) -> str:
+def _render(
+    template: str,
+    context: Context,
+    results: Results,
+    plots: Iterable[Plot],
+    model_plots: Iterable[Plot],
+    **values: object,
+) -> dict[str, str | bytes]:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ivec.report"),
         autoescape=True,
@@ -88,5 +105,12 @@ def _render(template: str, context: Context, model_plots: Iterable[Plot], **valu
     )
     environment.filters["svg_uri"] = lambda svg: "data:image/svg+xml;base64," + b64encode(svg).decode()
     environment.globals.update(context=context, labels=labels, tables=tables, SYNTHETIC=SYNTHETIC)
-    model_plots = [*training_curve_plots(context), *model_plots]
-    return environment.get_template(template).render(model_plots=model_plots, **values)
+    model_plots = [*training_plots(context), *model_plots]
+    if study := context.study:
+        values |= {"participants": participants_table(study), "methods": methods_of(study, results, context)}
+    figures = {
+        figure_file(plot.name, format): content
+        for plot in (*plots, *model_plots)
+        for format, content in plot.files.items()
+    }
+    return {PAGE: environment.get_template(template).render(model_plots=model_plots, **values), **figures}

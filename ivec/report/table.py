@@ -13,19 +13,6 @@ from ivec.report.context import SYNTHETIC, Context
 
 PROSE_WIDTH = 100
 FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")
-LATEX_ESCAPES = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        # After the \\ that ends a row, these would be read as its options.
-        **{character: "{" + character + "}" for character in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -55,18 +42,6 @@ class Table:
             padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
             lines.append("  ".join(padded).rstrip())
         return "\n".join(lines)
-
-    def latex(self, footnotes: Sequence[str] = ()) -> str:
-        """Return a `tabular` that needs no package."""
-        columns = len(self.header)
-        header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (self.header, *self.rows))
-        notes = [rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {_latex_text(note)}}} \\" for note in footnotes]
-        opening = rf"\begin{{tabular}}{{{'l' * columns}}}"
-        return "\n".join([opening, r"\hline", header, r"\hline", *rows, r"\hline", *notes, r"\end{tabular}"])
-
-
-def _latex_text(text: str) -> str:
-    return printable(text).translate(LATEX_ESCAPES)
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

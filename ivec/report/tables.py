@@ -29,10 +29,18 @@ SplitResult = Mapping[str, Any]
 """One split of `metrics.json`, as `evaluate` or `evaluate_trials` returns it."""
 
 RULE_NAMES = {"summed_llr": "llr > 0, uncalibrated", "majority_vote": "majority vote of splices"}
-MOST_SUBGROUPS_IN_TERMINAL, MOST_CLASSES_IN_TERMINAL = 24, 12
+MOST_SUBGROUPS_IN_TERMINAL, MOST_CLASSES_IN_TABLE = 24, 12
 STRATA_NOTE = (
     "Within strata, sessions are compared only with others of the same subgroup. If the result falls to chance there, "
     "that column explains it."
+)
+RELIABILITY_NOTE = (
+    "The ICC (intraclass correlation) says how well the estimates at a person's first two visits agree. It says nothing "
+    "of accuracy: a system that only recognises the voice, or gives a constant answer, can be perfectly reliable."
+)
+PEOPLE_NOTE = (
+    "Results per person pool the evidence of a speaker's sessions that share one true class or value, so a speaker "
+    "can count several times. The headings give the numbers of such pools, and of the speakers of each gender."
 )
 VISITS_NOTE = (
     'Change is counted from each person\'s first visit. "No change" is compared with the estimated change, and "own '
@@ -92,7 +100,7 @@ def _split_blocks(split: str, result: SplitResult, context: Context) -> Iterator
         return
     yield metric_table(result).text()
     yield class_table(result, context).text()
-    if 2 < len(context.target.class_names) <= MOST_CLASSES_IN_TERMINAL:
+    if 2 < len(context.target.class_names) <= MOST_CLASSES_IN_TABLE:
         yield confusion_table(result).text()
     subgroups = subgroup_table(result, context)
     if len(subgroups.rows) > MOST_SUBGROUPS_IN_TERMINAL:  # The report has them all.
@@ -136,7 +144,10 @@ def metric_table(result: SplitResult) -> Table:
     """Tabulate every metric, for all sessions, for each person's pooled sessions, and for each gender."""
     groups = {"all": result}
     if people := result.get("per_speaker"):
-        groups = {"per session": result, f"per person ({people['sessions']})": people}
+        pools = "person"
+        if people["sessions"] > people["speakers"]:
+            pools += " and class" if result["classes"] else " and value"
+        groups = {"per session": result, f"per {pools} ({people['sessions']})": people}
     for gender, group in result["by_gender"].items():
         groups[f"{GENDERS[gender]} ({group['speakers']})"] = group
     rows = []
@@ -158,19 +169,37 @@ def class_table(result: SplitResult, context: Context) -> Table:
 def confusion_table(result: SplitResult) -> Table:
     """Tabulate how often the sessions of each class were given each class."""
     rows = [[name, *map(str, counts)] for name, counts in zip(result["classes"], result["confusion"], strict=True)]
-    return Table(["class, and called", *result["classes"]], rows)
+    return Table(["true \\ predicted", *result["classes"]], rows)
 
 
 def subgroup_table(result: SplitResult, context: Context, columns: Sequence[str] | None = None) -> Table:
     """Tabulate the main metrics in each subgroup of these columns, or of all."""
     metrics = headline(context.target)
     rows = [
-        [f"{column} {name}", str(group["speakers"]), *(with_interval(group, metric) for metric in metrics)]
+        [f"{column}: {name}", str(group["speakers"]), *(with_interval(group, metric) for metric in metrics)]
         for column, groups in result["by_column"].items()
         if columns is None or simplified(column) in map(simplified, columns)
         for name, group in groups.items()
     ]
     return Table(["subgroup", "speakers", *map(metric_name, metrics)], rows).without_blanks()
+
+
+def held_out_groups(result: SplitResult, context: Context) -> Mapping[str, SplitResult]:
+    """Return the result of each site, or other group, that a cross-validation held out in turn."""
+    if result.get("folds", 1) == 1:
+        return {}
+    by_column = {"gender": {GENDERS[key]: group for key, group in result["by_gender"].items()}, **result["by_column"]}
+    return {simplified(column): groups for column, groups in by_column.items()}.get(simplified(context.group_by), {})
+
+
+def training_table(context: Context) -> Table:
+    """Tabulate each model's objective, as it was measured in its first and its last pass over the data."""
+    rows = [
+        [model, str(len(curve)), number(curve[0], 3), number(curve[-1] if len(curve) > 1 else None, 3)]
+        for model, curve in context.curves.items()
+        if len(curve) > 0
+    ]
+    return Table(["model", "passes", "objective in the first", "in the last"], rows).without_blanks()
 
 
 def strata_table(result: SplitResult) -> Table:
@@ -228,8 +257,9 @@ def control_table(result: SplitResult) -> Table:
     for control in result["controls"].values():
         metric = control["judged_by"]
         if control.get(metric) is not None and control["learned"]:
-            rows.append([control["name"], *_comparison(control, result[metric], metric)])
-    return Table(["control", *_COMPARISON_HEADER], rows)
+            explains = "it can" if control["explains"] else ABSENT
+            rows.append([control["name"], *_comparison(control, result[metric], metric), explains])
+    return Table(["control", *_COMPARISON_HEADER, "explains the result"], rows).without_blanks()
 
 
 def severity_table(result: SplitResult) -> Table:

@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from ivec.evaluation.evaluate import evaluate
 from ivec.models.severity_classes import class_f1
 from ivec.report.context import Context
-from ivec.report.page import report_html
+from ivec.report.page import report_files
 from ivec.report.tables import summary_text
 from ivec.report.timeline import timeline_plot
 
@@ -63,7 +63,7 @@ def test_sessions_without_scores_have_only_the_attention():
 @pytest.mark.parametrize("dims", [0, 1, 2])
 def test_the_page_of_a_system_without_splices(dims):
     rows = with_scores(ROWS, embedding=lambda row: row.score.embedding[:dims], probability=None)
-    page = report_html({"dev": evaluate(held_out(rows))}, {"dev": rows}, Context())
+    page = report_files({"dev": evaluate(held_out(rows))}, {"dev": rows}, Context())["report.html"]
     assert ("Map of the sessions" in plots_of(page)) == (dims == 2)
     assert "pose  0.09" in plots_of(page)["Attention per stream"]
     assert "class F-score" in page

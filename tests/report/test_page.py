@@ -7,7 +7,7 @@ from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores
 from ivec.corpus.target import Target
 from ivec.evaluation.evaluate import evaluate
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.page import report_html, verification_html
+from ivec.report.page import report_files, verification_files
 from ivec.report.sweep import sweep_plot
 from ivec.report.timeline import timeline_plot
 from ivec.report.verification import det_plot, evaluate_trials
@@ -35,7 +35,7 @@ def plots_of(page):
 
 @pytest.fixture(scope="module")
 def page():
-    return report_html({"dev": evaluate(held_out(ROWS))}, {"dev": ROWS}, CONTEXT)
+    return report_files({"dev": evaluate(held_out(ROWS))}, {"dev": ROWS}, CONTEXT)["report.html"]
 
 
 def test_the_page_leads_with_the_result_and_holds_every_part(page):
@@ -69,27 +69,27 @@ def test_every_plot_says_synthetic(page):
 
 def test_a_bare_system_gets_the_plots_that_it_can_have():
     rows = bare(with_sessions(ROWS, gender=None))
-    page = report_html({"dev": evaluate(held_out(rows))}, {"dev": rows}, Context(official=True))
+    page = report_files({"dev": evaluate(held_out(rows))}, {"dev": rows}, Context(official=True))["report.html"]
     assert list(plots_of(page)) == ["ROC", "Evidence"]
     assert "labels of 2016" in page
     assert "synthetic" not in page
 
 
 def test_an_unlabelled_split_has_no_metrics():
-    page = report_html({}, {"test": with_sessions(ROWS, label=None, score=None)}, Context())
+    page = report_files({}, {"test": with_sessions(ROWS, label=None, score=None)}, Context())["report.html"]
     assert "40 sessions scored" in page
     assert list(plots_of(page)) == ["Evidence by gender", "Map of the sessions"]
 
 
 def test_vectors_of_different_folds_are_not_mapped_together():
     rows = with_scores(ROWS, probability=None, severity=None)
-    page = report_html({"cv": evaluate([in_folds(rows)])}, {"cv": rows}, Context(), training=rows)
+    page = report_files({"cv": evaluate([in_folds(rows)])}, {"cv": rows}, Context(), training=rows)["report.html"]
     assert [title for title in plots_of(page) if "Map" in title] == ["Map of the training sessions"]
 
 
 def test_verification_page_and_plot():
     targets, scores = [1, 1, 0, 0], [3, 1, 2, 0]
-    page = verification_html({"dev": evaluate_trials(targets, scores)}, targets, scores, Context())
+    page = verification_files({"dev": evaluate_trials(targets, scores)}, targets, scores, Context())["report.html"]
     assert "Equal error rate 50.00%" in plots_of(page)["DET curve"]
     assert det_plot([1, 1], [0, 1], CONTEXT).startswith(b"\x89PNG")
 

@@ -74,7 +74,7 @@ class Encoder(Frontend):
         return _EncoderShape(checkpoint.size("hidden_size"), checkpoint.size("num_hidden_layers"), rate, hop)
 
     @property
-    def _layer(self) -> int:
+    def chosen_layer(self) -> int:
         depth = self._shape.depth
         return ceil(depth * DEFAULT_DEPTH) if self.layer is None else self.layer % (depth + 1)
 
@@ -103,10 +103,10 @@ class Encoder(Frontend):
         _, depth, rate, hop = self._shape
         network: Callable[[np.ndarray], np.ndarray]
         if self._is_whisper:
-            network = load_once(Whisper, self._checkpoint, self._layer, self._layer == depth)
+            network = load_once(Whisper, self._checkpoint, self.chosen_layer, self.chosen_layer == depth)
         else:
             _, standardise = _waveform_settings(self._checkpoint.feature_extractor)
-            network = load_once(Wav2Vec2, self._checkpoint, self._layer, self._layer == depth, standardise)
+            network = load_once(Wav2Vec2, self._checkpoint, self.chosen_layer, self.chosen_layer == depth, standardise)
 
         def encode(samples: np.ndarray) -> np.ndarray:
             samples = resample(samples, self.rate, rate)
