@@ -6,18 +6,10 @@ from typing import Any
 
 import click
 
+import ivec
 from ivec.cli.console import Command
-from ivec.cli.options import (
-    PATH,
-    changed_settings,
-    corpus_options,
-    device_option,
-    parallel_options,
-    threads_option,
-    together,
-)
-from ivec.experiment.request import Request
-from ivec.parallel.devices import on_device
+from ivec.cli.options import PATH, corpus_options, device_option, parallel_options, threads_option, together
+from ivec.experiment.request import RANKING_METRICS
 from ivec.progress import log
 
 _fold_options = together(
@@ -31,30 +23,13 @@ _fold_options = together(
 )
 
 
-def _request(exp: Path, options: dict[str, Any]) -> Request:
-    from ivec.experiment.folder import Folder
-
-    Folder(exp).require()
-    names = {"folds": "cv.folds", "repeats": "cv.repeats", "fold_seed": "cv.seed", "group_by": "cv.group_by"}
-    changes = {name: options[option] for option, name in names.items() if options.get(option) is not None}
-    return Request(
-        exp=exp, changes=changes, threads=options["nj"], device=options["device"], scheduler=options["scheduler"]
-    )
-
-
 @click.command(cls=Command)
 @click.argument("corpus", type=PATH, metavar="DIR")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @corpus_options
 def check(as_json: bool, **options: Any) -> None:
     """Say what a corpus holds, and everything that is wrong with it."""
-    from ivec.config.parsing import build_settings
-    from ivec.config.schema import Settings
-    from ivec.config.target_defaults import with_target_defaults
-    from ivec.screening.check import check_corpus
-
-    settings = build_settings(with_target_defaults(changed_settings(options)), Settings)
-    findings = check_corpus(settings.corpus, settings.audio, task=settings.task)
+    findings = ivec.check(**options)
     click.echo(json.dumps(findings.as_dict(), indent=1) if as_json else findings.as_text())
     if findings.problems:
         raise SystemExit(1)
@@ -64,11 +39,9 @@ def check(as_json: bool, **options: Any) -> None:
 @click.argument("exp", type=PATH)
 @click.option("--seeds", type=click.IntRange(1, 100), default=1, metavar="N", help="Show the spread over N seeds.")
 @_fold_options
-def cv(exp: Path, seeds: int, **options: Any) -> None:
+def cv(exp: Path, **options: Any) -> None:
     """Cross-validate by speaker on the training set, refitting everything."""
-    from ivec.experiment.cv_command import cross_validation
-
-    click.echo(cross_validation(_request(exp, options), seeds))
+    click.echo(ivec.Experiment(exp).cross_validate(**options).summary)
     log.info("The scores, metrics and report are in %s", exp / "cv")
 
 
@@ -78,17 +51,13 @@ def cv(exp: Path, seeds: int, **options: Any) -> None:
 @click.option("--nested", is_flag=True, help="Also choose anew within each fold, for the figure to publish.")
 @click.option(
     "--rank-by",
-    type=click.Choice(
-        ["auc", "uar", "macro_f1", "cllr", "rmse", "mae", "ccc", "pearson", "spearman", "r2"], case_sensitive=False
-    ),
+    type=click.Choice(RANKING_METRICS, case_sensitive=False),
     help="[auc for two classes, uar for more, and rmse for a regression]",
 )
 @_fold_options
-def sweep(exp: Path, grid: tuple[str, ...], nested: bool, rank_by: str | None, **options: Any) -> None:
+def sweep(exp: Path, grid: tuple[str, ...], **options: Any) -> None:
     """Rank a grid of settings by cross-validation on the training set."""
-    from ivec.experiment.sweep import parse_grid, run_sweep
-
-    click.echo(run_sweep(_request(exp, options), parse_grid(grid), rank_by, nested=nested))
+    click.echo(ivec.Experiment(exp).sweep(grid, **options).summary)
     log.info("The table and plot are in %s", exp / "sweep")
 
 
@@ -99,9 +68,7 @@ def sweep(exp: Path, grid: tuple[str, ...], nested: bool, rank_by: str | None, *
 @parallel_options
 def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> None:
     """Set experiments beside the first, on dev and on out-of-fold scores."""
-    from ivec.experiment.comparison import comparison
-
-    click.echo(getattr(comparison([_request(exp, options) for exp in exps], with_cv=not no_cv), form)())
+    click.echo(getattr(ivec.compare(*exps, cv=not no_cv, **options), form)())
 
 
 @click.command(cls=Command)
@@ -116,20 +83,11 @@ def compare(exps: tuple[Path, ...], form: str, no_cv: bool, **options: Any) -> N
 @corpus_options
 @threads_option
 @device_option
-def evaluate(model: Path, out: Path | None, splits: tuple[str, ...], frontend: str | None, **options: Any) -> None:
+def evaluate(splits: tuple[str, ...], **options: Any) -> None:
     """Judge a model on another corpus, with no training."""
-    from ivec import parallel
-    from ivec.experiment.cross_corpus import default_folder, evaluate_model
-
-    changes = changed_settings(options)
-    out = out or default_folder(model, changes["corpus.path"])
-    wanted = list(splits or ("train", "dev"))
-    if options["evaluate_test"]:
-        wanted.append("test")
-    with parallel.using(options["nj"]), on_device(options["device"]):
-        asked = {name: options[name] for name in ("all_speech", "adapt")}
-        click.echo(evaluate_model(model, changes, out, wanted, frontend=frontend, **asked))
-    log.info("The results and report are in %s", out)
+    results = ivec.evaluate(splits=splits or ("train", "dev"), **options)
+    click.echo(results.summary)
+    log.info("The results and report are in %s", results.path)
 
 
 COMMANDS = (check, cv, sweep, compare, evaluate)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ivec.cli.console import CONTEXT, REFUSALS, Command, explain
+from ivec.cli.console import CONTEXT, Command
 from ivec.cli.options import PATH, device_option, interviewer_option, threads_option
 from ivec.errors import IvecError
 from ivec.parallel.devices import on_device
@@ -87,9 +87,9 @@ def main(
                 prior=prior,
                 channel=channel,
             )
-        except REFUSALS as error:
-            named = len(inputs) == 1 or recording.name in explain(error)
-            return f"Error: {'' if named else f'{recording}: '}{explain(error)}"
+        except IvecError as error:
+            named = len(inputs) == 1 or recording.name in str(error)
+            return f"Error: {'' if named else f'{recording}: '}{error}"
 
     scores = []
     with parallel.using(nj), on_device(device):

@@ -1,58 +1,47 @@
 """`ivec run`, a command for each stage, and the start of a recipe script."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+import ivec
+from ivec.api.options import changed_settings, request_from
 from ivec.cli.console import Command
-from ivec.cli.options import (
-    PATH,
-    changed_settings,
-    corpus_options,
-    parallel_options,
-    recipe_options,
-    request_from,
-    size_options,
-)
+from ivec.cli.options import PATH, corpus_options, parallel_options, recipe_options, size_options
 from ivec.experiment.request import Request
 from ivec.progress import log
 from ivec.systems.stages import Stage
 
 
-def _run(request: Request, stages: Sequence[Stage]) -> None:
-    from ivec.cli.recipe import EarlierStage
-    from ivec.experiment.experiment import working_in
-    from ivec.experiment.launcher import launch
-    from ivec.experiment.run import run
-
-    with working_in(request) as folder:
-        if request.launcher:
-            launch(folder, request, stages)
-        elif earlier := click.get_current_context().find_object(EarlierStage):
-            earlier.keep(request, stages[-1], run(folder, request, stages, earlier.experiment_for(request, stages[0])))
-        else:
-            run(folder, request, stages)
-        if Stage.SCORE in stages:
-            click.echo((folder.results / "summary.txt").read_text(encoding="utf-8"))
-            log.info("The model and the results are in %s", folder.path)
+def _show_results(experiment: ivec.Experiment) -> None:
+    click.echo(experiment.summary)
+    log.info("The model and the results are in %s", experiment.path)
 
 
 @click.command("run", cls=Command)
 @recipe_options
 def run_command(**options: Any) -> None:
     """Train and evaluate a system: every stage that is missing or out of date."""
-    request = request_from(options)
-    _run(request, request.stages)
+    experiment = ivec.train(**options)
+    if options["stop_stage"] == Stage.SCORE:
+        _show_results(experiment)
 
 
 def stage_command(stage: Stage) -> click.Command:
     @click.command(stage.command, cls=Command, help=f"Stage {stage:d}: {stage.description}")
     @recipe_options
     def command(**options: Any) -> None:
-        _run(request_from(options), [stage])
+        from ivec.api.training import run_stages
+        from ivec.cli.recipe import EarlierStage
+
+        request, earlier = request_from(options), click.get_current_context().find_object(EarlierStage)
+        experiment = run_stages(request, [stage], earlier.experiment_for(request, stage) if earlier else None)
+        if earlier and experiment:
+            earlier.keep(request, stage, experiment)
+        if stage == Stage.SCORE:
+            _show_results(ivec.Experiment(request.exp))
 
     return command
 

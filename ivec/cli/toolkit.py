@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+import ivec
 from ivec.cli.console import Command
 from ivec.cli.options import PATH, threads_option
-from ivec.experiment.request import Request
 
 
 @click.command(cls=Command)
@@ -33,11 +33,7 @@ def frontends() -> None:
 @threads_option
 def export(exp: Path, out: Path | None, splits: tuple[str, ...], nj: int | None) -> None:
     """Write features and i-vectors as ark and scp files, in Kaldi data directories."""
-    from ivec.experiment.export import export
-    from ivec.experiment.folder import Folder
-
-    Folder(exp).require()
-    export(Request(exp=exp, threads=nj), out or exp / "export", splits or ("train", "dev"))
+    ivec.Experiment(exp).export(out, splits=splits or ("train", "dev"), nj=nj)
 
 
 COMMANDS = (frontends, export)

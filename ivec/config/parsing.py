@@ -23,6 +23,7 @@ _SETTING_OF_OPTION = {
     "target": "corpus.target",
     "members": "fusion.members",
 }
+_FOR_EMBEDDINGS = {"system": "embedding", "frontend.name": "embedding"}
 
 
 @cache
@@ -45,6 +46,10 @@ def _settings_classes() -> Iterator[type[Settings]]:
 
 def _declaring_class(name: str) -> type[Settings] | None:
     return next((settings_class for settings_class in _settings_classes() if name in _types_in(settings_class)), None)
+
+
+def is_setting(name: str) -> bool:
+    return _declaring_class(name) is not None
 
 
 def setting_names() -> list[str]:
@@ -118,12 +123,16 @@ def read_config(path: Path) -> FlatSettings:
         tree = tomllib.loads(read_text(StoredFile(str(path))))
     except tomllib.TOMLDecodeError as error:
         raise IvecError(f"{path} is not valid TOML: {error}. An experiment's config.toml shows the form.") from None
+    named = {_known_name(name, str(path)): value for name, value in flattened(tree).items()}
+    return {name: _first_valid(name, [value], str(path)) for name, value in named.items()}
+
+
+def flattened(tree: Mapping[str, Any]) -> FlatSettings:
     flat: FlatSettings = {}
     for name, value in tree.items():
         is_section = isinstance(value, dict) and not ("." in name or _types_in(Settings).get(name))
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if is_section else {name: value}
-    named = {_known_name(name, str(path)): value for name, value in flat.items()}
-    return {name: _first_valid(name, [value], str(path)) for name, value in named.items()}
+    return flat
 
 
 def to_toml(settings: Settings) -> str:
@@ -135,6 +144,13 @@ def build_settings(values: Mapping[str, Any], settings_class: type[Settings] | N
 
     With `settings_class`, only that class's settings are built, and no system is imported.
     """
+    if values.get("corpus.embeddings"):
+        values = _FOR_EMBEDDINGS | dict(values)
+        if not system_class(values["system"]).settings_class.takes_embeddings or values["frontend.name"] != "embedding":
+            raise IvecError(
+                "--embeddings go straight into the back end, with --system embedding and --frontend embedding. "
+                "Leave other systems and front-ends out, and start a new experiment."
+            )
     settings_class = settings_class or system_class(values.get("system", Settings().system)).settings_class
     # The defaults are converted too, so that 10 and 10.0 give the same key.
     tree = msgspec.to_builtins(settings_class())

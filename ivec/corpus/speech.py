@@ -12,6 +12,7 @@ from ivec.audio import vad
 from ivec.audio.quality import is_sustained
 from ivec.audio.reading import Recording, open_recording
 from ivec.audio.source import AudioInfo
+from ivec.corpus.embeddings import embedding_hash
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
 from ivec.errors import IvecError
@@ -97,6 +98,19 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
     return Speech(segments, starts, sum(map(len, segments)) / audio.rate, left_out)
 
 
+def read_whole(session: Session, audio: AudioSettings) -> Speech:
+    """Read all of a recording as one segment, with its pauses."""
+    with open_recording(session.audio, audio.channel) as recording:
+        info = recording.info
+        samples = recording.read(0, info.length)
+    if info.rate != audio.rate:
+        samples = soxr.resample(samples, info.rate, audio.rate)
+    if len(samples) < FRAME_SECONDS * audio.rate:
+        raise IvecError(f"{session.audio} is shorter than one frame. Give {FRAME_SECONDS} s or more.")
+    _fit_full_scale([samples])
+    return Speech([samples], [0.0], len(samples) / audio.rate, 0)
+
+
 def read_opening(session: Session, audio: AudioSettings, seconds: float) -> Speech:
     """Read about so many seconds from the start of the speech, which an archive gives without being unpacked whole."""
     remaining = 4 * seconds if session.needs_vad else seconds
@@ -121,6 +135,8 @@ def holds_sustained_sounds(sessions: Sequence[Session], audio: AudioSettings) ->
         except IvecError:  # Computing its features will report it.
             return False
 
+    if any(session.speech_source == "embedding" for session in sessions):
+        return False
     if not sessions or median(session.seconds for session in sessions) > _LONGEST_BREATH_SECONDS:
         return False
     return median(map(is_held, sessions[:: 1 + len(sessions) // _SAMPLED_SESSIONS])) > 0.5
@@ -131,6 +147,8 @@ def recording_hash(session: Session) -> str:
 
     It covers the rate, the length and a few short windows. Models store these hashes, so they must not change.
     """
+    if session.speech_source == "embedding":
+        return embedding_hash(session)
     # A channel that diarization picked must not hide that this is the same recording.
     source = session.audio._replace(channel=None) if session.speech_source == "diarized" else session.audio
     with open_recording(source, channel=None) as recording:

@@ -1,15 +1,18 @@
 """The settings that the user chose, which an experiment remembers apart from the defaults around them."""
 
 import shutil
+import tomllib
+from pathlib import Path
 
 import msgspec
 
-from ivec.config.parsing import build_settings, read_config, to_toml
+from ivec.config.parsing import build_settings, flattened, read_config, to_toml
 from ivec.config.schema import FlatSettings, Settings
 from ivec.config.target_defaults import TARGET_SETTINGS
 from ivec.errors import IvecError
 from ivec.experiment import upgrade
 from ivec.experiment.folder import Folder
+from ivec.frontends.specs import parse
 from ivec.io import atomic
 
 
@@ -30,10 +33,29 @@ def remembered_choices(folder: Folder) -> FlatSettings:
 def updated_choices(folder: Folder, changes: FlatSettings) -> FlatSettings:
     """Return the stored choices with a command's changes. What described the old target does not carry over."""
     choices = remembered_choices(folder)
+    if table := kept_table(folder, choices):
+        choices = choices | {"corpus.path": str(table)}
     old_target = choices.get("corpus.target", "")
     if changes.get("corpus.target", old_target) != old_target:
         choices = {name: value for name, value in choices.items() if name not in TARGET_SETTINGS}
     return choices | changes
+
+
+def kept_table(folder: Folder, choices: FlatSettings) -> Path | None:
+    """Return the experiment's own copy of a DataFrame, which goes with it when it is moved or forked."""
+    *_, parent, digest, name = ("", "", "", *Path(choices.get("corpus.path", "")).parts)
+    table = folder.tables / digest / name
+    return table if parent == folder.tables.name and table.is_file() else None
+
+
+def local_frontends(folder: Folder) -> list[str]:
+    """Return the user's own code, features and weights that the model was trained with, which its file omits."""
+    trained_with = folder.state.model_config
+    settings = build_settings(flattened(tomllib.loads(trained_with)) if trained_with else read_config(folder.config))
+    parts = [str(part) for spec in settings.frontend_specs() for part in parse(spec) if part.local]
+    members = [Folder(Path(path)) for path in settings.member_experiments or ()]
+    parts += [part for member in members if member.config.exists() for part in local_frontends(member)]
+    return list(dict.fromkeys(parts))
 
 
 def remember(folder: Folder, settings: Settings, choices: FlatSettings) -> None:
@@ -62,9 +84,10 @@ def fork(source: Folder, folder: Folder) -> None:
         raise IvecError(f"{folder.path} already holds an experiment, and --from starts a new one. Give a new --exp.")
     source.require()
     # Finished steps never change, so they can be shared. Users edit data directories and turns, so those are copied.
-    for name in ("data", "diarization", "store", "folds"):
+    for name in ("data", "diarization", "table", "store", "folds"):
         copy = atomic.link_or_copy if name in ("store", "folds") else shutil.copy2
-        if (source.path / name).exists():
+        has_own_table = name == "table" and folder.tables.exists()
+        if (source.path / name).exists() and not has_own_table:
             with atomic.replacing(folder.path / name) as temporary:
                 ignore = shutil.ignore_patterns(f"*{atomic.PARTIAL}")
                 shutil.copytree(source.path / name, temporary, copy_function=copy, ignore=ignore)

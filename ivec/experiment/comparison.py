@@ -8,6 +8,7 @@ from dataclasses import replace
 from ivec.config.schema import CvSettings
 from ivec.errors import IvecError
 from ivec.evaluation.predictions import Scored
+from ivec.experiment.choices import kept_table
 from ivec.experiment.crossval import CrossValidation, check_cross_validation, make_folds, pooled
 from ivec.experiment.experiment import finished, working_in
 from ivec.experiment.folder import Folder
@@ -26,7 +27,8 @@ def _settings_in_effect(plan: Plan) -> dict[str, str]:
     if all(len(copies) == 1 for copies in plan.copies.values()):
         flat = {name: "-" if name.startswith("augment.") else value for name, value in flat.items()}
         flat["augment.enabled"] = False
-    flat["corpus.path"] = flat["corpus.path"] or str(plan.folder.demo)
+    table = kept_table(plan.folder, flat)  # Each experiment has its own copy of one DataFrame.
+    flat["corpus.path"] = f"table {table.parent.name}" if table else flat["corpus.path"] or str(plan.folder.demo)
     flat["frontend.name"] = ", ".join(spec for part in (plan, *plan.members) for spec in part.settings.frontend_specs())
     flat["training sessions"] = len(plan.sessions)
     return {

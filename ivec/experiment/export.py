@@ -53,6 +53,31 @@ def export(request: Request, out: Path, splits: Sequence[str]) -> None:
             log.info("Wrote the %s in %s", "features and i-vectors" if with_ivectors else "features", out / split)
 
 
+def read_ivectors(request: Request, split: str, *, splices: bool) -> dict[str, np.ndarray]:
+    """Return what `export` writes to `ivector.ark` or, with `splices`, each session's rows of `splice_ivector.ark`."""
+    with working_in(request) as folder:
+        experiment = ResolvedExperiment.open(folder)
+        plan = experiment.plan
+        if not plan.system.embeds_ivectors:
+            raise IvecError(f"The system {plan.settings.system} has no i-vectors.")
+        if not (experiment.is_done(Stage.EMBED) or (folder.model.exists() and not experiment.model_is_out_of_date)):
+            raise IvecError(f"The i-vectors of {folder.path} are missing or out of date. Run it to stage 5 or later.")
+        if split not in plan.features:
+            raise IvecError(f"{folder.path} has no {split} split. It has: {', '.join(plan.features)}.")
+        by_session = _splice_ivectors(plan, plan.features[split])
+        return {session: ivectors if splices else _session_ivector(ivectors) for session, ivectors in by_session}
+
+
+def _splice_ivectors(plan: Plan, features: Features) -> NamedArrays:
+    entries = [entry for entry in features.entries if entry.copy == ORIGINAL]
+    for entry, stream in zip(entries, plan.training.training.embeddings(features, entries), strict=True):
+        yield entry.session, stream.frames
+
+
+def _session_ivector(splice_ivectors: np.ndarray) -> np.ndarray:
+    return length_normalise(splice_ivectors.mean(axis=0))
+
+
 def _write_split(plan: Plan, features: Features, folder: Path, final: Path, with_ivectors: bool) -> None:
     def write(name: str, arrays: NamedArrays) -> None:
         write_archive(folder / f"{name}.ark", folder / f"{name}.scp", arrays, listed_as=final / f"{name}.ark")
@@ -67,8 +92,7 @@ def _write_split(plan: Plan, features: Features, folder: Path, final: Path, with
     splice_speakers = {}
 
     def by_session() -> NamedArrays:
-        for entry, stream in zip(entries, plan.training.training.embeddings(features, entries), strict=True):
-            yield kaldi_id(entry.session), stream.frames
+        return ((kaldi_id(session), ivectors) for session, ivectors in _splice_ivectors(plan, features))
 
     def by_splice() -> NamedArrays:
         for session, ivectors in by_session():
@@ -77,7 +101,7 @@ def _write_split(plan: Plan, features: Features, folder: Path, final: Path, with
                 splice_speakers[name] = speakers[session]
                 yield name, ivector
 
-    write("ivector", ((session, length_normalise(ivectors.mean(axis=0))) for session, ivectors in by_session()))
+    write("ivector", ((session, _session_ivector(ivectors)) for session, ivectors in by_session()))
     write("splice_ivector", by_splice())
     _write_speakers(folder, "reco", speakers)
     _write_speakers(folder, "splice", splice_speakers)

@@ -67,6 +67,7 @@ class Folder:
         self.data = self.path / "data"
         self.diarization = self.path / "diarization"
         self.demo = self.path / DEMO
+        self.tables = self.path / "table"
         self.store = self.path / "store"
         self.folds = self.path / "folds"
         self.logs = self.path / "log"

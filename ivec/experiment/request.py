@@ -7,6 +7,9 @@ from typing import Any
 from ivec.errors import IvecError
 from ivec.systems.stages import Stage
 
+RANKING_METRICS = ("auc", "uar", "macro_f1", "cllr", "rmse", "mae", "ccc", "pearson", "spearman", "r2")
+"""What a sweep can be asked to rank its points by."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:

@@ -18,7 +18,7 @@ from ivec.experiment.crossval import Contender, CrossValidation, check_cross_val
 from ivec.experiment.experiment import ResolvedExperiment, working_in
 from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import install_files
-from ivec.experiment.request import Request
+from ivec.experiment.request import RANKING_METRICS, Request
 from ivec.io import atomic
 from ivec.report.sweep import sweep_csv, sweep_plot, sweep_text
 
@@ -26,19 +26,31 @@ MAX_POINTS = 1000
 _FIXED = ("task", "system", "corpus.", "diarization.", "cv.", "fusion.members")
 _VALUE = re.compile(r"\s*(\[[^\]]*\]|[^,]+)")
 
+Axis = tuple[str, list[Any]]
+"""A setting, and the values to try for it."""
 
-def parse_grid(axes: Sequence[str]) -> list[FlatSettings]:
-    """Return every combination of `key=a,b,c` arguments. A value that is a list stands in brackets."""
+
+def parse_grid(texts: Sequence[str]) -> list[Axis]:
+    """Read `key=a,b,c` arguments. A value that is a list stands in brackets."""
+    return [
+        (name, [parse_value(name, value.strip(), "sweep") for value in _VALUE.findall(values)])
+        for name, values in (split_assignment(text, "sweep") for text in texts)
+    ]
+
+
+def grid_points(axes: Sequence[Axis]) -> list[FlatSettings]:
+    """Return every combination of the axes' values."""
+    if not axes:
+        raise IvecError("The grid is empty. Give a setting and the values to try for it.")
     grid = {}
-    for axis in axes:
-        name, text = split_assignment(axis, "sweep")
+    for name, values in axes:
         if name.startswith(_FIXED):
             raise IvecError(
                 f"{name} changes the system, sessions or folds, so it cannot be swept. Run an experiment for each."
             )
-        if name in grid or not _VALUE.search(text):
+        if name in grid or not values:
             raise IvecError(f"sweep: give {name} once, with its values, as in {name}=a,b,c.")
-        grid[name] = [parse_value(name, value.strip(), "sweep") for value in _VALUE.findall(text)]
+        grid[name] = values
     if (size := math.prod(map(len, grid.values()))) > MAX_POINTS:
         raise IvecError(f"The grid has {size} points, and the limit is {MAX_POINTS}. Sweep fewer values.")
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
@@ -73,13 +85,15 @@ def _nested(plan: Plan, validation: CrossValidation, rounds: list[list[list[Roun
     return evaluate(chosen, plan.settings.target, plan.checks)
 
 
-def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | None, *, nested: bool) -> str:
-    """Write `EXP/sweep`, and return the table. The experiment keeps its own settings, model and results."""
+def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | None, *, nested: bool) -> None:
+    """Write `EXP/sweep`. The experiment keeps its own settings, model and results."""
     with working_in(request) as folder:
         plan = ResolvedExperiment.open(folder, request.changes).plan
         check_cross_validation(plan)
         target = plan.settings.target
         metric = metric or ("rmse" if target.is_regression else headline(target)[0])
+        if metric not in RANKING_METRICS:
+            raise IvecError(f"A sweep cannot be ranked by {metric!r}. Choose from: {', '.join(RANKING_METRICS)}.")
         if target.is_regression and metric not in REGRESSION_METRICS:
             raise IvecError(f"A regression has no {metric}. Choose --rank-by from: {', '.join(REGRESSION_METRICS)}.")
         validation = CrossValidation.of(plan, [_contender(plan, point) for point in points])
@@ -107,4 +121,3 @@ def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | No
             install_files(staged, folder.path / "sweep")
         if not (unchanged := ResolvedExperiment.open(folder, data=plan.data)).is_of_earlier_release:
             unchanged.mark_outputs()
-    return text
