@@ -103,6 +103,16 @@ class Experiment:
         return self._results().figures
 
     @property
+    def methods(self) -> str:
+        """A methods paragraph for a paper, written from the settings in force."""
+        return self._results().methods
+
+    @property
+    def latex(self) -> str:
+        """The report's tables in LaTeX."""
+        return self._results().latex
+
+    @property
     def report(self) -> Path:
         """The report, as one HTML file."""
         return self._results().report
@@ -122,7 +132,7 @@ class Experiment:
         list of dict
             The rows, which `pd.DataFrame` takes. Numbers are numbers, and a missing value is None. Sessions and
             speakers are named by text, unless a DataFrame gave them as integers. In speaker verification, each row is
-            a trial with its `enrol`, `test` and `score`.
+            a trial with its `enrol`, `test`, `score` and `calibrated_llr`.
 
         Raises
         ------

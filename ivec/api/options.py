@@ -27,6 +27,7 @@ SHORTHANDS = {
     "members": "fusion.members",
     "exclude": "corpus.exclude",
     "target": "corpus.target",
+    "embeddings": "corpus.embeddings",
     "allow_pipes": "corpus.allow_pipes",
     "folds": "cv.folds",
     "repeats": "cv.repeats",
@@ -36,6 +37,7 @@ SHORTHANDS = {
 """The options that stand for one setting each."""
 
 _RUN_OPTIONS = ("exp", "from_", "stage", "stop_stage", "evaluate_test", "nj", "device", "scheduler", "cmd", "locked")
+_LISTS_OF_PATHS = ("corpus.embeddings", "diarization.interviewers", "fusion.members")
 _SOURCES_OF_SETTINGS = ("corpus", "config", "set")
 
 
@@ -77,6 +79,8 @@ def setting_value(name: str, value: Any, where: str) -> Any:
 
     if name == "frontend.name" and callable(value):
         value = _spec_of(value)
+    if name in _LISTS_OF_PATHS and isinstance(value, os.PathLike):  # As text, it would be split at its commas.
+        value = [value]
     value = _plain(value)
     if name == "corpus.exclude" and not isinstance(value, str):  # A DataFrame's sessions may be numbers.
         value = [str(session) for session in (value if isinstance(value, list) else [value])]

@@ -11,8 +11,10 @@ from ivec.api.rows import Rows
 from ivec.errors import IvecError, as_path, explaining, listed
 from ivec.io import atomic
 from ivec.report.context import SYNTHETIC
+from ivec.report.files import FIGURE_FORMATS, PAGE
 
 _SPLITS = ("dev", "cv", "test")
+_TRIAL_FILES = {"scores": "score", "calibrated_scores": "calibrated_llr"}
 _NAME_COLUMNS = ("session", "speaker")
 
 
@@ -25,7 +27,7 @@ class Figure:
     name : str
         The name of its files, without their suffix.
     formats : dict of str to bytes
-        The contents of its files, by suffix: `png` and, where there is one, `pdf`.
+        The contents of its files, by suffix: `png` and, for the figures of a report, a vector format.
     """
 
     name: str
@@ -33,7 +35,7 @@ class Figure:
 
     @classmethod
     def from_png(cls, path: Path) -> Figure:
-        files = (file for file in (path, path.with_suffix(".pdf")) if file.exists())
+        files = (file for suffix in FIGURE_FORMATS if (file := path.with_suffix(f".{suffix}")).exists())
         return cls(path.stem, {file.suffix[1:]: file.read_bytes() for file in files})
 
     @explaining()
@@ -43,7 +45,7 @@ class Figure:
         Parameters
         ----------
         path : path
-            Its suffix, `.png` or `.pdf`, chooses the format.
+            Its suffix chooses among the `formats`.
         """
         file = as_path(path, "path")
         if (suffix := file.suffix[1:].lower()) not in self.formats:
@@ -67,17 +69,24 @@ class Results:
         What the command prints. `print(results)` shows it too.
     figures : dict of str to Figure
         The figures of the report, by name.
+    methods : str
+        A methods paragraph for a paper, written from the settings in force.
+    latex : str
+        The report's tables in LaTeX.
     report : Path
         The report, as one HTML file.
     """
 
     def __init__(self, path: Path, tables: Path, integer_ids: tuple[str, ...] = (), summary: str = "") -> None:
-        self.path, self.report, self._integer_ids = path, path / "report.html", integer_ids
+        self.path, self.report, self._integer_ids = path, path / PAGE, integer_ids
         self.summary = summary or (tables / "summary.txt").read_text(encoding="utf-8")
         self.metrics: dict[str, Any] = _read_metrics(tables / "metrics.json")
+        self.methods, self.latex = (_read_text(tables / name) for name in ("methods.txt", "tables.tex"))
         self.figures = {png.stem: Figure.from_png(png) for png in sorted(path.glob("figures/*.png"))}
         names = [f"{split}{level}.csv" for split in _SPLITS for level in ("", "_speakers")]
-        self._files = {name: (tables / name).read_bytes() for name in (*names, "scores") if (tables / name).exists()}
+        self._files = {
+            name: (tables / name).read_bytes() for name in (*names, *_TRIAL_FILES) if (tables / name).exists()
+        }
 
     def results(self, split: str | None = None, *, by: Literal["session", "speaker"] = "session") -> Rows:
         """Return the score of each session, with what the study's table says of it.
@@ -93,7 +102,7 @@ class Results:
         -------
         list of dict
             The rows, which `pd.DataFrame` takes. Numbers are numbers, and a missing value is None. In speaker
-            verification, each row is a trial with its `enrol`, `test` and `score`.
+            verification, each row is a trial with its `enrol`, `test`, `score` and `calibrated_llr`.
 
         Raises
         ------
@@ -103,8 +112,7 @@ class Results:
         if by not in _NAME_COLUMNS:
             raise IvecError(f'by is {by!r}. Give "session" or "speaker".')
         if "scores" in self._files and split in (None, "dev"):
-            trials = (line.split() for line in self._files["scores"].decode().splitlines())
-            return Rows({"enrol": enrol, "test": test, "score": float(score)} for enrol, test, score, *_ in trials)
+            return self._trials()
         scored = [name for name in _SPLITS if f"{name}.csv" in self._files]
         split = split or next(iter(scored), "dev")
         if split not in scored:
@@ -113,6 +121,17 @@ class Results:
         pooled = self._files.get(f"{split}_speakers.csv") if by == "speaker" else None
         names = [column for column in _NAME_COLUMNS if column not in self._integer_ids]
         return Rows.from_csv((pooled or self._files[f"{split}.csv"]).decode(errors="replace"), names)
+
+    def _trials(self) -> Rows:
+        lines = {
+            column: [line.split() for line in self._files[name].decode(errors="replace").splitlines()]
+            for name, column in _TRIAL_FILES.items()
+            if name in self._files
+        }
+        return Rows(
+            {"enrol": enrol, "test": test} | {column: float(its[number][2]) for column, its in lines.items()}
+            for number, (enrol, test, _) in enumerate(lines["score"])
+        )
 
     def __str__(self) -> str:
         return self.summary
@@ -133,6 +152,11 @@ class Results:
         parts.append(notebook.folded("Notes", notebook.paragraphs(self.metrics.get("notes", ()))))
         parts.append(notebook.folded("The whole summary", notebook.preformatted(self.summary)))
         return "".join(parts)
+
+
+def _read_text(path: Path) -> str:
+    """An earlier release did not write every file."""
+    return path.read_text(encoding="utf-8") if path.exists() else ""
 
 
 def _read_metrics(path: Path) -> dict[str, Any]:

@@ -47,8 +47,10 @@ class StudyTable:
                 places.update(place for cell in cells[heading] for place in Path(cell).parents[:2])
             else:
                 cells[heading] = [_cell(value) for value in values]
-        if absent := [column for column in ("session", "audio") if column not in is_integer]:
-            raise IvecError(f"The table has no column {' or '.join(absent)}. Its columns are: {', '.join(cells)}.")
+        if "session" not in is_integer:
+            raise IvecError(
+                f"The table needs a column session, which names each row. Its columns are: {', '.join(cells)}."
+            )
         is_integer.setdefault("speaker", is_integer["session"])
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([cells, *zip(*cells.values(), strict=True)])
@@ -87,6 +89,8 @@ class StudyTable:
             message = re.sub(
                 r"\bline (\d+)", lambda line: f"row {row_on_line.get(int(line[1]))} (counted from 0)", message
             )
+        if "does not exist" in message:
+            message += " Relative paths in a DataFrame start at `root`, which is the working folder unless you give it."
         return message.replace(str(path), "The table")
 
     @contextmanager

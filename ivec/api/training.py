@@ -28,6 +28,7 @@ def train(
     *,
     root: FilePath | None = None,
     target: str | None = None,
+    embeddings: FilePath | Sequence[FilePath] | None = None,
     system: str | None = None,
     frontend: str | Callable[..., Any] | None = None,
     num_gauss: int | None = None,
@@ -66,6 +67,8 @@ def train(
         The folder at which a DataFrame's relative paths start. By default it is the working folder.
     target : str, optional
         The column to predict, which holds classes or a number. By default these are `label` and `score`.
+    embeddings : path or list of paths, optional
+        Files with a vector for each session, such as x-vectors, which go straight into the back end in place of audio.
     system : str, optional
         The system, which is "ivector" by default.
     frontend : str or function, optional

@@ -117,6 +117,18 @@ def test_an_experiment_finds_its_own_front_end_again(study, interview, tmp_path)
     assert any(row["llr"] == pytest.approx(score.llr, rel=5e-3, abs=5e-3) for row in reopened.results())
 
 
+def test_a_table_of_embeddings_needs_no_audio(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"session": range(100, 160), "label": [False, True] * 30, "split": ["train"] * 40 + ["dev"] * 20}
+    )
+    vectors = rng.normal(size=(60, 6)) + 4 * frame["label"].to_numpy()[:, None]
+    named = zip(map(str, frame["session"]), vectors.astype(np.float32), strict=True)
+    ivec.write_archive(tmp_path / "x.ark", tmp_path / "x.scp", named)
+    experiment = ivec.train(frame, tmp_path / "exp", embeddings=tmp_path / "x.ark", quiet=True)
+    assert [row["decision"] for row in experiment.results()] == list(frame["label"][40:])
+
+
 def test_a_refused_table_leaves_the_experiment_as_it_was(study, table, corpus, tmp_path):
     experiment = ivec.Experiment(shutil.copytree(study, tmp_path / "exp"))
     broken = table.copy()
@@ -238,7 +250,7 @@ SOUND = np.random.default_rng(0).normal(0, 0.1, 16000)
         (lambda study: ivec.train(exp=study.path / "model.h5" / "exp"), "Check the path"),
         (lambda study: ivec.train(3, exp=study), "Give a path, a DataFrame"),
         (lambda study: ivec.train(pd.DataFrame(), exp=study), "empty"),
-        (lambda study: ivec.train({"session": [1], "file": ["a.wav"]}, exp=study), "no column audio"),
+        (lambda study: ivec.train({"id": [1], "audio": ["a.wav"]}, exp=study), "needs a column session"),
         (lambda study: ivec.Experiment(study.path / "results"), "holds no experiment"),
         (lambda study: ivec.Experiment(None), "must be a path"),
         (lambda study: ivec.compare(study), "two or more"),
