@@ -16,6 +16,10 @@ class IvecError(ValueError):
     """Bad input. The message names the file or setting, the cause and the remedy."""
 
 
+class NotSpeechError(IvecError):
+    """The audio could be read, but holds no speech of a kind that can be scored."""
+
+
 class UnavailableError(IvecError):
     """The request is valid, but this corpus or this install lacks something that it needs.
 

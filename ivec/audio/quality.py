@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ivec.errors import IvecError
+from ivec.errors import NotSpeechError
 
 MIN_SPEECH_SECONDS = 1.5
 MIN_VARIATION_DB = 5.0
@@ -18,7 +20,7 @@ MAX_STEADINESS = 0.62
 
 _SILENCE_DB = -85
 _FRAME_SECONDS = 0.064  # This resolves the harmonics of mains hum, which make shorter frames flutter.
-_FRAMES = 256
+_FEWEST_FRAMES, _MOST_FRAMES = 48, 256
 _BAND_HZ = 125
 _CLIFF_DB = 20
 _SUSTAINED_DB = 1.75
@@ -58,16 +60,17 @@ class Quality(NamedTuple):
         """Measure segments of mono samples at `rate`."""
         frames, next_frames = _sampled_frames(segments, rate)
         spectra = _spectra(frames)
-        variances, power = frames.var(axis=1), _band_power(spectra, rate)
-        loud = variances >= np.median(variances)
+        variances, power = np.vecdot(frames, frames) / frames.shape[1], _band_power(spectra, rate)
+        middle, peak = _percentiles(variances, 50, 95)
+        loud = variances >= middle
         # Rumble makes the whole band vary, and leakage from hum makes the voice's band vary. Only speech does both.
         voice_band = power[:, 250 // _BAND_HZ : 4000 // _BAND_HZ]
-        frame_levels = _decibels(np.array([power.sum(axis=1), voice_band.sum(axis=1)]))
-        quiet_levels, loud_levels = np.percentile(frame_levels, [10, 90], axis=1)
+        frame_levels = _decibels(np.column_stack([power.sum(axis=1), voice_band.sum(axis=1)]))
+        quiet_levels, loud_levels = _percentiles(frame_levels, 10, 90)
         return cls(
             seconds=sum(map(len, segments)) / rate,
             level=float(_decibels(variances.mean())),
-            loud=float(_decibels(np.percentile(variances, 95))),
+            loud=float(_decibels(peak)),
             variation=float((loud_levels - quiet_levels).min()),
             bandwidth=min(_bandwidth(power, rate), 4000.0 if _ends_at_4_khz(power) else math.inf),
             steadiness=_steadiness(spectra[loud], _spectra(next_frames[loud])),
@@ -85,21 +88,23 @@ class Quality(NamedTuple):
         """
         if self.seconds < limits.seconds:
             shown = math.floor(round(100 * self.seconds, 6)) / 100  # rounding up could reach the limit
-            raise IvecError(
+            raise NotSpeechError(
                 f"{name} has too little speech: {shown:g} s, where at least {limits.seconds:.2g} s are "
                 "needed. Give a longer recording, and check its transcript and channel."
             )
         if self.loud < _SILENCE_DB:
-            raise IvecError(f"{name} is silent. Check the recording and its channel.")
+            raise NotSpeechError(f"{name} is silent. Check the recording and its channel.")
         if self.variation < limits.variation:
-            raise IvecError(f"{name} holds a steady hum or noise, not speech. Check the recording and its channel.")
+            raise NotSpeechError(
+                f"{name} holds a steady hum or noise, not speech. Check the recording and its channel."
+            )
         if self.bandwidth < MIN_BANDWIDTH_SHARE * limits.bandwidth:
-            raise IvecError(
+            raise NotSpeechError(
                 f"{name} has a bandwidth of {self.bandwidth:.0f} Hz, far below the model's {limits.bandwidth:.0f} "
                 "Hz. Use the original recording, or a model that was trained on narrow-band audio such as this."
             )
         if self.steadiness > limits.steadiness:
-            raise IvecError(
+            raise NotSpeechError(
                 f"{name} holds steady notes, as music or a held vowel does, and the model was trained on speech whose "
                 "pitch moves. Check the recording, and cut out any music."
             )
@@ -146,8 +151,8 @@ def is_sustained(segments: Sequence[np.ndarray], rate: int) -> bool:
     return bool(np.median(np.abs(shapes - np.median(shapes, axis=0))) < _SUSTAINED_DB)
 
 
-def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> list[np.ndarray]:
-    """Return a few hundred frames, spread evenly over the audio, and the frames that follow them."""
+def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to a few hundred frames, spread evenly, and the frames that follow them. Each has no mean."""
     size = round(_FRAME_SECONDS * rate)
     pair = 2 * size
     usable = [segment for segment in segments if len(segment) >= pair]
@@ -155,17 +160,34 @@ def _sampled_frames(segments: Sequence[np.ndarray], rate: int) -> list[np.ndarra
         joined = np.concatenate([*segments, np.zeros(0, np.float32)])
         usable = [np.pad(joined, (0, max(pair - len(joined), 0)))]
     edges = np.cumsum([0, *(len(segment) - pair + 1 for segment in usable)])
-    starts = np.arange(0, edges[-1], max(edges[-1] // _FRAMES, size // 2))
-    indices = np.searchsorted(edges, starts, side="right") - 1
-    offsets = starts - edges[indices]
-    pairs = [usable[index][offset : offset + pair] for index, offset in zip(indices, offsets, strict=True)]
-    return np.hsplit(np.stack(pairs), 2)
+    step = max(edges[-1] // _MOST_FRAMES, min(size, edges[-1] // _FEWEST_FRAMES), size // 2)
+    pairs = np.concatenate(
+        [
+            sliding_window_view(segment, pair)[-edge % step :: step]
+            for segment, edge in zip(usable, edges.tolist(), strict=False)
+        ]
+    ).reshape(-1, 2, size)
+    pairs -= pairs.mean(axis=2, keepdims=True)
+    return pairs[:, 0], pairs[:, 1]
+
+
+def _percentiles(values: np.ndarray, *percents: float) -> list[np.ndarray]:
+    """Do as `np.percentile` does along the first axis. Its overhead would be most of the time for a short clip."""
+    ordered = np.sort(values, axis=0)
+    places = (math.modf(percent / 100 * (len(values) - 1)) for percent in percents)
+    return [(1 - part) * ordered[int(at)] + part * ordered[min(int(at) + 1, len(values) - 1)] for part, at in places]
+
+
+@cache
+def _window(size: int) -> np.ndarray:
+    return np.blackman(size).astype(np.float32)
 
 
 def _spectra(frames: np.ndarray) -> np.ndarray:
     """Return the power spectrum of each frame."""
-    window = np.blackman(frames.shape[1]).astype(np.float32)
-    spectra = np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * window)
+    from scipy.fft import rfft  # It is slow to import, and then several times as fast as NumPy's.
+
+    spectra = rfft(frames * _window(frames.shape[1]))
     return spectra.real**2 + spectra.imag**2
 
 
@@ -182,16 +204,16 @@ def _steadiness(spectra: np.ndarray, next_spectra: np.ndarray) -> float:
     # Less the mean over about 250 Hz around each bin, the harmonics remain and the formants go.
     sums = np.cumsum(levels, axis=2)
     harmonics = levels[..., 9:-8] - (sums[..., 17:] - sums[..., :-17]) / 17
-    harmonics /= np.linalg.norm(harmonics, axis=2, keepdims=True) + 1e-3
-    return float(np.median((harmonics[0] * harmonics[1]).sum(axis=1)))
+    harmonics /= np.sqrt(np.vecdot(harmonics, harmonics))[..., None] + 1e-3
+    return float(_percentiles(np.vecdot(*harmonics), 50)[0])
 
 
 def _ends_at_4_khz(power: np.ndarray) -> bool:
     """Recognise upsampled telephone audio by its lack of fricatives, though leakage or hiss may hide the cliff."""
     if power.shape[1] < 5500 // _BAND_HZ:
         return False
-    within = np.percentile(power[:, 2375 // _BAND_HZ : 3375 // _BAND_HZ].mean(axis=1), 95)
-    background, peak = np.percentile(power[:, 4500 // _BAND_HZ : 5500 // _BAND_HZ].mean(axis=1), [25, 95])
+    (within,) = _percentiles(power[:, 2375 // _BAND_HZ : 3375 // _BAND_HZ].sum(axis=1), 95)
+    background, peak = _percentiles(power[:, 4500 // _BAND_HZ : 5500 // _BAND_HZ].sum(axis=1), 25, 95)
     # Steady noise can hide speech that is up to 15 dB weaker than itself.
     speech_above = max(peak - 3 * background, 0.03 * peak)
     return bool(_decibels(speech_above) < _decibels(within) - _EMPTY_BAND_DB)
@@ -203,7 +225,7 @@ def _decibels(power: np.ndarray | float) -> np.ndarray:
 
 def _bandwidth(power: np.ndarray, rate: int) -> float:
     """Find the cliff that a filter leaves in the long-term spectrum. It shows even above rounding noise."""
-    spectrum = _decibels(np.percentile(power, 90, axis=0))  # In a mean, a few clicks would fill the empty band.
+    spectrum = _decibels(_percentiles(power, 90)[0])  # In a mean, a few clicks would fill the empty band.
     levels = spectrum.tolist()
     loudest_above = np.maximum.accumulate(spectrum[::-1])[::-1].tolist()
     for band in range(1500 // _BAND_HZ, len(levels)):

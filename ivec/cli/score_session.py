@@ -76,26 +76,21 @@ def main(
     if context.synthetic:
         log.info("The model was trained on the demo corpus. %s", SYNTHETIC)
 
-    def attempt(recording: Path) -> SessionScore | str:
-        try:
-            return model.score(
-                recording,
-                transcript=transcripts or None,
-                participant=participant,
-                interviewer=interviewers,
-                all_speech=all_speech,
-                prior=prior,
-                channel=channel,
-            )
-        except IvecError as error:
-            named = len(inputs) == 1 or recording.name in str(error)
-            return f"Error: {'' if named else f'{recording}: '}{error}"
-
     scores = []
     with parallel.using(nj), on_device(device):
-        for outcome in parallel.thread_map(attempt, inputs):
-            if isinstance(outcome, str):
-                click.echo(outcome, err=True)
+        outcomes = model.score_many(
+            inputs,
+            transcript=transcripts or None,
+            participant=participant,
+            interviewer=interviewers,
+            all_speech=all_speech,
+            prior=prior,
+            channel=channel,
+        )
+        for recording, outcome in zip(inputs, outcomes, strict=True):
+            if isinstance(outcome, IvecError):
+                named = len(inputs) == 1 or recording.name in str(outcome)
+                click.echo(f"Error: {'' if named else f'{recording}: '}{outcome}", err=True)
             else:
                 scores.append(outcome)
                 click.echo(json.dumps(outcome.row()) if as_json else _described(outcome, context))

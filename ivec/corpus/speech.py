@@ -15,7 +15,7 @@ from ivec.audio.source import AudioInfo
 from ivec.corpus.embeddings import embedding_hash
 from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
-from ivec.errors import IvecError
+from ivec.errors import IvecError, NotSpeechError
 
 FRAME_SECONDS = 0.025
 MAX_OVERSHOOT_SECONDS = 0.5
@@ -89,7 +89,7 @@ def read_speech(session: Session, audio: AudioSettings) -> Speech:
                 segments.append(samples)
                 starts.append(start / info.rate)
     if not segments:
-        raise IvecError(
+        raise NotSpeechError(
             f"{session.audio} has no speech for session {session.name}: it is silent or too short. "
             "Check the recording, its channel and its transcript."
         )

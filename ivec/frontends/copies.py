@@ -50,7 +50,7 @@ class Copy(NamedTuple):
         if self.kind == "part":
             return original.with_session(_part_of(original.session, *self.argument))
         if self.kind == "excerpt":
-            return original.with_session(_stretch_of(original.session, *self.argument))
+            return original.with_session(stretch_of(original.session, *self.argument))
         return SessionReader(
             original.session, original.audio, lambda: self._altered(original.speech, original.audio.rate)
         )
@@ -77,10 +77,10 @@ def _part_of(session: Session, number: int, parts: int) -> Session:
     owners = ((np.cumsum(lengths) - lengths / 2) * parts / lengths.sum()).astype(int)
     if len(set(owners)) == parts:
         return replace(session, segments=tuple(compress(session.segments, owners == number)))
-    return _stretch_of(session, *np.linspace(0, lengths.sum(), parts + 1)[number : number + 2].tolist())
+    return stretch_of(session, *np.linspace(0, lengths.sum(), parts + 1)[number : number + 2].tolist())
 
 
-def _stretch_of(session: Session, first: float, last: float) -> Session:
+def stretch_of(session: Session, first: float, last: float) -> Session:
     """Return the session from `first` to `last`, which count the seconds within its segments."""
     lengths = np.array([segment.stop - segment.start for segment in session.segments])
     cut = []

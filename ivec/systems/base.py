@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import numpy as np
-
 from ivec.cache import Step, digest
 from ivec.config.schema import FlatSettings, Settings
 from ivec.corpus.session import Session
@@ -20,9 +18,10 @@ from ivec.frontends.copies import Copy, plan_copies, plan_excerpts
 from ivec.frontends.pipeline import FeaturePipeline, combined
 from ivec.frontends.registry import BUILT_IN, FACE_TABLES
 from ivec.frontends.store import FeatureIndexEntry, Features
-from ivec.io.kaldi.trials import Trial
+from ivec.io.kaldi.trials import Trials
 from ivec.parallel import thread_map
 from ivec.screening.fingerprints import Fingerprints, joined
+from ivec.systems.ivector_support.trials import TrialScores
 from ivec.systems.scores import RawScore, SessionScore
 from ivec.systems.splices import Splicer
 from ivec.systems.stages import Stage
@@ -42,7 +41,7 @@ class Scorer(Protocol):
     """A fitted system. It is a dataclass of arrays, whose field names are part of the format of `model.h5`.
 
     `score-session` calls `embed` and then `score`. The recipe takes the embeddings from a cache, where the system keeps
-    one, and calls the same `score`.
+    one, and calls the same `score`. A scorer that is quicker on several sessions at once also has `embed_together`.
     """
 
     def embed(self, session: SessionInput) -> Any:
@@ -85,7 +84,7 @@ class Training:
     def raw_scores(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         return list(thread_map(self.scorer().score, self.embeddings(features, entries)))
 
-    def score_trials(self, features: Features, trials: Sequence[Trial]) -> np.ndarray:
+    def score_trials(self, features: Features, trials: Trials) -> TrialScores:
         """Score speaker-verification trials. A system that has `verifies_speakers` overrides this."""
         raise IvecError("This system does not verify speakers. Leave --system out.")
 
@@ -231,6 +230,8 @@ class System(ABC):
         settings = self.settings
         if self.scores_sessions:
             self._check_target()
+        if settings.adaptation.method != "none" and not self.verifies_speakers:
+            raise IvecError(f"--system {settings.system} has no PLDA back end. Set adaptation.method to none.")
         for pipeline in self.pipelines:
             pipeline.check()
         if settings.augment.enabled and settings.augment.transforms:

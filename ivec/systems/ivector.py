@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 from ivec.cache import Step, step_checkpoint, step_folder
+from ivec.config.schema import AdaptationSettings
 from ivec.corpus.session import Session
 from ivec.corpus.target import Task
 from ivec.errors import IvecError
@@ -33,7 +34,7 @@ from ivec.frontends.base import Stream
 from ivec.frontends.copies import Copy, plan_copies
 from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.store import FeatureIndexEntry, Features
-from ivec.io.kaldi.trials import Trial
+from ivec.io.kaldi.trials import Trials
 from ivec.models.aligner import Aligner
 from ivec.models.baum_welch import ComponentStats, component_stats, memory_chunks
 from ivec.models.calibration import LinearModel
@@ -44,13 +45,14 @@ from ivec.models.plda import TwoCovariancePlda, as_llrs, train_plda
 from ivec.models.sizes import check_gaussians, check_rank
 from ivec.models.total_variability import train_total_variability
 from ivec.models.transforms import FrameTransform
-from ivec.models.vectors import Normaliser
+from ivec.models.vectors import ClassStats, Normaliser
+from ivec.models.verification import calibrate_trials
 from ivec.systems.base import SessionInput, Training
-from ivec.systems.ivector_support import shards, variants
+from ivec.systems.ivector_support import adapting, shards, variants
 from ivec.systems.ivector_support.defaults import IVectorDefaults
 from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSettings, PldaSettings, UbmSettings
 from ivec.systems.ivector_support.shards import Splices
-from ivec.systems.ivector_support.trials import score_trials
+from ivec.systems.ivector_support.trials import TrialScores, score_trials
 from ivec.systems.scores import RawScore
 from ivec.systems.splices import Splicer
 from ivec.systems.stages import Stage
@@ -160,25 +162,47 @@ def train_backend(
     *,
     task: Task,
     estimate_severity: bool,
+    trial_folds: int,
 ) -> tuple[Backend, Objectives]:
     """Train G-PLDA on the normalised i-vectors. Every splice has the label of its session (sections 4.4 and 6.3).
 
     For speaker verification, the classes are the training speakers. A regression has no classes, and so no G-PLDA.
     """
     by_copy = shards.ivector_statistics(splices, ivectors, normaliser.load())
-    by_session, sessions, nuisance = variants.merge_copies(
-        by_copy, data.sessions_of(splices.entries), settings.copy_weight
-    )
+    return fit_backend(by_copy, data.sessions_of(splices.entries), settings, task, estimate_severity, trial_folds)
+
+
+def fit_backend(
+    by_copy: ClassStats,
+    session_of_copy: Sequence[Session],
+    settings: PldaSettings,
+    task: Task,
+    estimate_severity: bool,
+    trial_folds: int,
+) -> tuple[Backend, Objectives]:
+    """Fit the back end to the statistics of any normalised vectors. `embedding.py` shares it."""
+    by_session, sessions, nuisance = variants.merge_copies(by_copy, session_of_copy, settings.copy_weight)
     ridge = None
     if estimate_severity and task != "verification":
         ridge = variants.train_severity_ridge(by_session.means, sessions, nuisance)
     if task == "regression":
         return Backend(None, ridge=ridge), []
     labels: list[Any] = [session.speaker if task == "verification" else session.label for session in sessions]
-    by_class = by_session.merged(np.unique(labels, return_inverse=True)[1])
+    classes = np.unique(labels, return_inverse=True)[1]
+    by_class = by_session.merged(classes)
     plda, objectives = train_plda(by_class, iterations=settings.iterations, rank=settings.rank or None)
     if task == "verification":
-        return Backend(plda.smoothed(settings.smoothing)), objectives
+        calibration = None
+        if trial_folds:
+            calibration = calibrate_trials(
+                by_session,
+                classes,
+                folds=trial_folds,
+                cosine=settings.scoring == "cosine",
+                rank=settings.rank,
+                smoothing=settings.smoothing,
+            )
+        return Backend(plda.smoothed(settings.smoothing), trial_calibration=calibration), objectives
     speaker_aware = None
     if settings.speaker_aware:
         speaker_aware = variants.train_speaker_aware(by_session, sessions, settings.iterations)
@@ -195,6 +219,8 @@ class Backend:
     speaker_aware: variants.SpeakerAware | None = None
     ridge: LinearModel | None = None
     """A regression from the session's mean i-vector to its score."""
+    trial_calibration: LinearModel | None = None
+    """For verification, the line from a trial's score to a calibrated log-likelihood ratio."""
 
     def splice_llrs(self, ivectors: np.ndarray) -> np.ndarray:
         """Return C(x) = log P(x | y = 1) - log P(x | y = 0) for each splice's i-vector x (section 7.2, equation 3).
@@ -203,6 +229,29 @@ class Backend:
         """
         assert self.plda and self.class_means is not None and self.class_counts is not None, "It has no classes."
         return as_llrs(self.plda.log_likelihoods(ivectors, self.class_means, self.class_counts))
+
+
+def adapt_backend(
+    backend: Step[tuple[Backend, Objectives]],
+    normaliser: Step[Normaliser],
+    vectors: Step[np.ndarray],
+    settings: AdaptationSettings,
+) -> tuple[Backend, Objectives]:
+    """Adapt G-PLDA to the unlabelled vectors of another domain. This is optional, and not in the paper."""
+    trained, objectives = backend.load()
+    return adapting.adapted_backend(trained, normaliser.load()(vectors.load()), settings), objectives
+
+
+def adaptation_steps(
+    normaliser: Step[Normaliser],
+    backend: Step[tuple[Backend, Objectives]],
+    vectors: Step[np.ndarray],
+    settings: AdaptationSettings,
+) -> tuple[Step[Normaliser], Step[tuple[Backend, Objectives]]]:
+    """Plan the steps that take the place of `normaliser` and `backend` in an adapted system."""
+    store = backend.folder.parent
+    adapted = Step(store, "adapted-normaliser", adapting.adapt_normaliser, normaliser, vectors, settings)
+    return adapted, Step(store, "adapted-backend", adapt_backend, backend, adapted, vectors, settings)
 
 
 # 7. The session sum
@@ -255,14 +304,29 @@ class IVectorScorer:
 
     def raw_ivectors(self, frames: np.ndarray) -> np.ndarray:
         """Return the i-vector of each splice, before its normalisation (steps 4 and 5)."""
-        frames = variants.frames_for_ubm(frames, self.transform, self.ubm)
-        posteriors = self.aligner(frames)
-        return self._inference.ivectors(memory_chunks(frames, posteriors, self.splicer.spans(len(frames))))
+        return self._extract([frames])[0]
+
+    def _extract(self, sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
+        chunks, counts = [], []
+        for features in sessions:
+            frames = variants.frames_for_ubm(features, self.transform, self.ubm)
+            spans = self.splicer.spans(len(frames))
+            chunks += memory_chunks(frames, self.aligner(frames), spans)
+            counts.append(len(spans))
+        return np.split(self._inference.ivectors(chunks), np.cumsum(counts)[:-1])
 
     def embed(self, session: SessionInput) -> Stream:
         """Return the normalised i-vector of each splice, at the time of its middle."""
-        features = session.streams[0]
-        return Stream(self.normaliser(self.raw_ivectors(features.frames)), self.splicer.middles(features.times))
+        return self.embed_together([session])[0]
+
+    def embed_together(self, sessions: Sequence[SessionInput]) -> list[Stream]:
+        """Short sessions are much quicker together, since reading T takes longer than using it on one splice."""
+        streams = [session.streams[0] for session in sessions]
+        ivectors = self._extract([stream.frames for stream in streams])
+        return [
+            Stream(self.normaliser(own), self.splicer.middles(stream.times))
+            for own, stream in zip(ivectors, streams, strict=True)
+        ]
 
     def score(self, embedding: Stream) -> RawScore:
         """Return the session's score from its i-vectors (steps 6 and 7)."""
@@ -377,7 +441,15 @@ class IVectorTraining(Training):
                 settings.plda,
                 task=settings.task,
                 estimate_severity=settings.severity.regressor in ("ridge", "raw"),
+                trial_folds=settings.trial_folds,
             )
+        self._before_adaptation: list[Step] = []
+        if self.backend and data.unlabelled:
+            *alignment, ivectors = self._extraction_steps(data.unlabelled)
+            unlabelled = Splices(self._transformed(data.unlabelled), None, splicer)
+            vectors = Step(store, "unlabelled", adapting.splice_ivectors, unlabelled, ivectors)
+            self._before_adaptation = [*alignment, ivectors, vectors, self.normaliser, self.backend]
+            self.normaliser, self.backend = adaptation_steps(self.normaliser, self.backend, vectors, settings.adaptation)
         self.last_step = self.backend or self.normaliser
 
     def _transformed(self, features: Features) -> Features:
@@ -401,7 +473,7 @@ class IVectorTraining(Training):
             Stage.TRAIN_UBM: [*before_ubm, self.ubm],
             Stage.TRAIN_TV: [self.posteriors, *([self.components] if self.components else []), self.extractor],
             Stage.EMBED: [self.ivectors, *extraction, self.normaliser],
-            Stage.FIT: [self.backend] if self.backend else [],
+            Stage.FIT: [*self._before_adaptation, self.backend] if self.backend else [],
         }
 
     def shared_with_folds(self) -> SharedWithFolds:
@@ -444,8 +516,9 @@ class IVectorTraining(Training):
         curves = {name: step.load()[1] for name, step in steps.items() if step}
         return {name: curve for name, curve in curves.items() if curve}
 
-    def score_trials(self, features: Features, trials: Sequence[Trial]) -> np.ndarray:
+    def score_trials(self, features: Features, trials: Trials) -> TrialScores:
         assert self.backend
         ivectors = np.array([stream.frames.mean(axis=0) for stream in self.embeddings(features, features.entries)])
-        plda = self.backend.load()[0].plda if self.system.settings.plda.scoring == "plda" else None
-        return score_trials(trials, features.sessions, ivectors, plda)
+        backend, _ = self.backend.load()
+        plda = backend.plda if self.system.settings.plda.scoring == "plda" else None
+        return TrialScores(score_trials(trials, features.sessions, ivectors, plda), backend.trial_calibration)

@@ -1,19 +1,23 @@
 """A trained system, ready to score new sessions. `model_file.py` stores it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ivec import notebook
 from ivec.audio.quality import MIN_SPEECH_SECONDS, MIN_VARIATION_DB, Quality, SpeechLimits
 from ivec.audio.source import AudioSource
 from ivec.config.schema import Settings
+from ivec.corpus.embeddings import lone_embedding
 from ivec.corpus.leakage import hash_recordings
 from ivec.corpus.session import Session, SpeechSource
 from ivec.corpus.session_files import open_session, path_or_array
@@ -24,12 +28,13 @@ from ivec.diarization import needs_diarizing
 from ivec.errors import IvecError, as_path, checked_count, explaining
 from ivec.frontends.base import SessionReader, Stream
 from ivec.frontends.pipeline import speech_seconds
-from ivec.parallel import serial_blas
+from ivec.parallel import serial_blas, thread_map
 from ivec.progress import log
 from ivec.screening.fingerprints import Fingerprints
 from ivec.systems.base import Scorer, SessionInput, System
 from ivec.systems.calibration import CalibratedTraining
 from ivec.systems.calibrator import Calibrator
+from ivec.systems.long_sessions import is_scored_in_parts, score_in_parts
 from ivec.systems.people import RawRow
 from ivec.systems.scores import SessionScore
 
@@ -38,6 +43,7 @@ if TYPE_CHECKING:
 
 FilePath = str | PathLike[str]
 Turns = tuple[tuple[float, float, str], ...]
+MOST_FILES_TOGETHER, MOST_BYTES_TOGETHER = 32, 2**23
 
 
 class TrainingData(msgspec.Struct, frozen=True):
@@ -65,6 +71,14 @@ class SessionFeatures(NamedTuple):
     seconds: float
     streams: list[Stream]
     members: list[SessionFeatures]
+
+
+class _Heard(NamedTuple):
+    session: Session
+    features: SessionFeatures | RawRow
+    """A very long session has been scored already, since its features would not fit in memory."""
+    turns: Turns
+    """The turns that diarization found, if it ran."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,6 +172,7 @@ class Model:
             An audio or video file, or a session's folder or archive. Any table that the system reads lies beside it.
             Or the samples themselves, which give the same score as their file: floats between -1 and 1, or int16, int32
             or uint8, of the shape (samples,), (samples, channels) or (channels, samples).
+            A model that was trained on embeddings takes one vector instead, as an array or a file.
         rate : int, optional
             The sample rate of an array, in hertz. It need not be the rate that the model was trained at.
         turns : list of (start, stop, speaker), optional
@@ -194,18 +209,84 @@ class Model:
         >>> samples, rate = soundfile.read("interview.wav")
         >>> model.score(samples, rate=rate, turns=[(0.5, 24.2, "Participant"), (24.4, 26.0, "Interviewer")])
         """
+        self._check_prior(prior)
+        heard = self._read(
+            recording,
+            rate,
+            turns=turns,
+            transcript=transcript,
+            participant=participant,
+            interviewer=interviewer,
+            all_speech=all_speech,
+            channel=channel,
+        )
+        return self._score_together([heard], prior)[0]
+
+    def score_many(
+        self, recordings: Iterable[FilePath], *, prior: float | None = None, **options: Any
+    ) -> Iterator[SessionScore | IvecError]:
+        """Score many files on all cores, as `score-session` does. This is much faster than `score` for short ones.
+
+        Parameters
+        ----------
+        recordings : list of paths
+        prior, **options
+            As in `score`. They apply to every recording.
+
+        Yields
+        ------
+        SessionScore or IvecError
+            For each recording in turn, its score or the reason why it was refused.
+        """
+        self._check_prior(prior)
+        if isinstance(recordings, str | PathLike):
+            raise IvecError("score_many takes a list of recordings. Give a single one to score.")
+
+        def read(recording: Path) -> _Heard | IvecError:
+            try:
+                return self._read(recording, **options)
+            except IvecError as error:
+                return error
+
+        def score_all(outcomes: list[_Heard | IvecError]) -> list[SessionScore | IvecError]:
+            try:
+                with explaining():
+                    scores = iter(self._score_together([one for one in outcomes if isinstance(one, _Heard)], prior))
+            except IvecError as error:  # One session's fault must not cost the others their scores.
+                return [error] if len(outcomes) == 1 else [score_all([one])[0] for one in outcomes]
+            return [next(scores) if isinstance(one, _Heard) else one for one in outcomes]
+
+        batches = _small_files_together([as_path(recording, "A recording") for recording in recordings])
+        return chain.from_iterable(thread_map(lambda batch: score_all(list(map(read, batch))), batches))
+
+    def _check_prior(self, prior: float | None) -> None:
+        self.check_scores_sessions()
+        if prior is not None and not (isinstance(prior, Real) and 0 < prior < 1):
+            raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
+        if prior is not None and len(self.settings.target.class_names) != 2:
+            raise IvecError(
+                "A prior is the share of the second of two classes, which this model has not. Leave it out."
+            )
+
+    @explaining()
+    def _read(
+        self,
+        recording: FilePath | ArrayLike,
+        rate: int | None = None,
+        *,
+        turns: Iterable[GivenTurn] | None = None,
+        transcript: FilePath | Sequence[FilePath] | None = None,
+        participant: str | None = None,
+        interviewer: FilePath | Sequence[FilePath] | None = None,
+        all_speech: bool = False,
+        channel: int | None = None,
+    ) -> _Heard:
+        """Find the participant's speech in a recording, and compute its features."""
         if transcript is not None and all_speech:
             raise IvecError("A transcript and all_speech (--all-speech) contradict each other. Give one of them.")
         clips = paths_of(interviewer, "interviewer")
         if clips and all_speech:
             raise IvecError("--all-speech says that no interviewer is heard. Leave it or --interviewer out.")
-        if prior is not None and not (isinstance(prior, Real) and 0 < prior < 1):
-            raise IvecError(f"The prior is {prior}. Give a probability between 0 and 1, such as 0.1.")
-        self.check_scores_sessions()
-        if prior is not None and len(self.settings.target.class_names) != 2:
-            raise IvecError(
-                "A prior is the share of the second of two classes, which this model has not. Leave it out."
-            )
         if channel is not None and channel != "mix":
             channel = checked_count(channel, "The channel", 0, 2**16)
         notes: list[str] = []
@@ -232,11 +313,19 @@ class Model:
         if self.system.tables:
             session = attach_beside(session, self.system.tables, source)
         try:
-            score = self.calibrator.apply(*self.raw_row(session, self.compute_features(session, channel, notes)), prior)
-            return replace(score, turns=found)
+            if is_scored_in_parts(self.system, session):
+                return _Heard(session, score_in_parts(self, session, channel, notes), found)
+            return _Heard(session, self.compute_features(session, channel, notes), found)
         finally:
             for note in dict.fromkeys(notes):
                 log.info("%s", note)
+
+    def _score_together(self, heard: Sequence[_Heard], prior: float | None) -> list[SessionScore]:
+        unscored = [(one.session, one.features) for one in heard if isinstance(one.features, SessionFeatures)]
+        computed = iter(self._raw_rows(unscored) if unscored else [])
+        rows = [one.features if isinstance(one.features, RawRow) else next(computed) for one in heard]
+        pairs = zip(rows, heard, strict=True)
+        return [replace(self.calibrator.apply(*row, prior), turns=one.turns) for row, one in pairs]
 
     def _find_participant(self, session: Session, clips: list[Path], channel: int | None) -> tuple[Session, Turns]:
         """Treat a session that has no speaker turns as the recipe did."""
@@ -284,11 +373,34 @@ class Model:
 
     def raw_row(self, session: Session, features: SessionFeatures) -> RawRow:
         """Return the score before calibration."""
-        pairs = zip(self.members, features.members, strict=True)
-        member_scores = [member.calibrator.apply(*member.raw_row(session, its)) for member, its in pairs]
+        return self._raw_rows([(session, features)])[0]
+
+    def _raw_rows(self, sessions: Sequence[tuple[Session, SessionFeatures]]) -> list[RawRow]:
+        inputs = []
+        for session, features in sessions:
+            pairs = zip(self.members, features.members, strict=True)
+            member_scores = [member.calibrator.apply(*member.raw_row(session, its)) for member, its in pairs]
+            inputs.append(SessionInput(features.streams, member_scores))
         with serial_blas:
-            embedding = self.scorer.embed(SessionInput(features.streams, member_scores))
-            return RawRow(session, features.seconds, self.scorer.score(embedding))
+            embed_together = getattr(self.scorer, "embed_together", partial(map, self.scorer.embed))
+            return [
+                RawRow(session, features.seconds, self.scorer.score(embedding))
+                for (session, features), embedding in zip(sessions, embed_together(inputs), strict=True)
+            ]
+
+
+def _small_files_together(paths: Sequence[Path]) -> list[list[Path]]:
+    """Group neighbouring files into batches that take little memory, and leave enough batches for the threads."""
+    batches: list[list[Path]] = []
+    most_files, size = min(MOST_FILES_TOGETHER, len(paths) // 8 + 1), 0
+    for path in paths:
+        own_size = path.stat().st_size if path.is_file() else MOST_BYTES_TOGETHER
+        size += own_size
+        if not batches or size > MOST_BYTES_TOGETHER or len(batches[-1]) == most_files:
+            batches.append([])
+            size = own_size
+        batches[-1].append(path)
+    return batches
 
 
 def paths_of(given: FilePath | Sequence[FilePath] | None, name: str) -> list[Path]:
