@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ivec.io.kaldi.archives import Archive, write_archive
     from ivec.io.kaldi.estimators import load_kaldi
     from ivec.models.estimators import (
+        CORAL,
         LDA,
         PLDA,
         WCCN,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from ivec.systems.scores import SessionScore
 
 __all__ = [
+    "CORAL",
     "LDA",
     "PLDA",
     "WCCN",

@@ -314,3 +314,25 @@ def min_dcf(targets: ArrayLike, scores: ArrayLike) -> float:
     false_alarms, misses = det_points(targets, scores)
     costs = TARGET_PRIOR * misses + (1 - TARGET_PRIOR) * false_alarms
     return float(costs.min() / min(TARGET_PRIOR, 1 - TARGET_PRIOR))
+
+
+def min_cllr(targets: ArrayLike, scores: ArrayLike) -> float:
+    """Return the lowest Cllr of any calibration that keeps the scores' order. The parameters are those of `det_points`.
+
+    That calibration gives one likelihood ratio to all the scores under each edge of the ROC curve's convex hull, as
+    pooling adjacent violators would (Brümmer and du Preez, 2006). Cllr less this is the loss to poor calibration.
+    """
+    false_alarms, misses = det_points(targets, scores)
+    # Only a threshold with nontarget trials just below it and target trials just above it can be a corner of the hull.
+    is_corner = np.concatenate([[True], (np.diff(false_alarms)[:-1] < 0) & (np.diff(misses)[1:] > 0), [True]])
+    hull: list[tuple[float, float]] = []
+    for rejected, missed in zip((1 - false_alarms[is_corner]).tolist(), misses[is_corner].tolist(), strict=True):
+        while len(hull) > 1:
+            (x0, y0), (x1, y1) = hull[-2:]
+            if (y1 - y0) * (rejected - x1) < (missed - y1) * (x1 - x0):
+                break
+            hull.pop()
+        hull.append((rejected, missed))
+    shares = np.diff(hull, axis=0)  # These are the shares of all nontarget and target trials under each edge.
+    posteriors = np.where(shares > 0, shares / shares.sum(axis=1, keepdims=True), 1)
+    return float(np.sum(shares * np.log2(1 / posteriors)) / 2)

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as reference
+from sklearn.isotonic import IsotonicRegression
 
 from ivec import metrics
 from ivec.errors import IvecError
@@ -151,3 +152,14 @@ def test_eer_of_known_distributions():
 def test_eer_refuses_trials_of_one_kind():
     with pytest.raises(IvecError, match="both target and nontarget"):
         metrics.eer([1, 1], [0.2, 0.4])
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+@pytest.mark.parametrize("separation", [-1, 0, 2, 50])
+def test_minimum_cllr_is_that_of_isotonic_regression(separation, decimals):
+    rng = np.random.default_rng(0)
+    targets = rng.random(600) < 0.2
+    scores = rng.normal(separation * targets).round(decimals)
+    posteriors = IsotonicRegression().fit_transform(scores, targets).clip(1e-15, 1 - 1e-15)
+    llrs = np.log(posteriors / (1 - posteriors)) - np.log(targets.sum() / (~targets).sum())
+    assert metrics.min_cllr(targets, scores) == pytest.approx(metrics.cllr(targets, llrs), abs=1e-9)

@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -36,4 +37,24 @@ def export(exp: Path, out: Path | None, splits: tuple[str, ...], nj: int | None)
     ivec.Experiment(exp).export(out, splits=splits or ("train", "dev"), nj=nj)
 
 
-COMMANDS = (frontends, export)
+@click.command("score-trials", cls=Command)
+@click.argument("model", type=PATH)
+@click.argument("enrol", type=PATH)
+@click.argument("test", type=PATH)
+@click.argument("trials", type=PATH)
+@click.argument("scores", type=PATH)
+@click.option("--spk2utt", type=PATH, metavar="FILE", help="Enrol each speaker with these utterances of ENROL.")
+@click.option("--num-utts", type=PATH, metavar="FILE", help="How many utterances each vector of ENROL is the mean of.")
+@click.option("--calibrated", is_flag=True, help="Write calibrated log-likelihood ratios.")
+def score_trials(**arguments: Any) -> None:
+    """Score verification trials from embeddings, as Kaldi's ivector-plda-scoring does.
+
+    MODEL is a Kaldi PLDA, or the model.h5 of a verification experiment on embeddings. ENROL and TEST hold the vectors,
+    in any form that --embeddings takes, and may be the same. SCORES gets a line for each line of TRIALS.
+    """
+    from ivec.systems.trial_files import score_trial_file
+
+    score_trial_file(**arguments)
+
+
+COMMANDS = (frontends, export, score_trials)

@@ -146,7 +146,7 @@ def build_settings(values: Mapping[str, Any], settings_class: type[Settings] | N
     """
     if values.get("corpus.embeddings"):
         values = _FOR_EMBEDDINGS | dict(values)
-        if not system_class(values["system"]).settings_class.takes_embeddings or values["frontend.name"] != "embedding":
+        if values["frontend.name"] != "embedding" or not system_class(values["system"]).settings_class.takes_embeddings:
             raise IvecError(
                 "--embeddings go straight into the back end, with --system embedding and --frontend embedding. "
                 "Leave other systems and front-ends out, and start a new experiment."

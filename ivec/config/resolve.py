@@ -36,7 +36,7 @@ def resolve_config(
     decided = system.defaults(choices) | decided
     decided = frontend_defaults(build_settings(decided)) | decided
     decided = _task_defaults(system, choices, has_trials) | decided
-    if not has_trials:
+    if not (has_trials or system.settings.corpus.embeddings):
         decided = _clip_defaults(training, sustained, decided) | decided
     decided = build_system(decided).corpus_defaults(training, decided) | decided
     return build_settings(decided)

@@ -61,6 +61,15 @@ class CalibrationSettings(Section, frozen=True):
     folds: FoldCount = 5
 
 
+class AdaptationSettings(Section, frozen=True):
+    method: Literal["none", "mean", "plda", "coral"] = "none"
+    split: Literal["dev", "test"] = "dev"
+    """The back end is adapted to the vectors of this split. Its labels and speakers are not read."""
+    within_scale: Annotated[float, Meta(ge=0, le=10)] = 0.3
+    between_scale: Annotated[float, Meta(ge=0, le=10)] = 0.7
+    regularisation: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
+
+
 class SeveritySettings(Section, frozen=True):
     regressor: Literal["ridge", "plda", "raw", "none"] = "ridge"
 
@@ -84,18 +93,28 @@ class Settings(Section, frozen=True):
     frontend: FrontendSettings = FrontendSettings()
     splice: SpliceSettings = SpliceSettings()
     calibration: CalibrationSettings = CalibrationSettings()
+    adaptation: AdaptationSettings = AdaptationSettings()
     severity: SeveritySettings = SeveritySettings()
     cv: CvSettings = CvSettings()
 
     unused_sections: ClassVar[tuple[str, ...]] = ()
     """The sections above that a system has no use for."""
 
+    takes_embeddings: ClassVar[bool] = False
+    """Whether the system can read `corpus.embeddings`."""
+
     path_settings: ClassVar[dict[str, Callable[[Any], Any]]] = {
+        "corpus.embeddings": absolute,
         "frontend.name": specs.anchored,
         "diarization.interviewers": absolute,
         "augment.transforms": _with_absolute_paths,
     }
     """For each setting that can name files, what makes its paths absolute, so that they hold from any folder."""
+
+    @property
+    def trial_folds(self) -> int:
+        """The number of folds that calibrate verification scores, or 0 if there is no such calibration."""
+        return self.calibration.folds if self.task == "verification" and self.calibration.enabled else 0
 
     @property
     def target(self) -> Target:
@@ -131,7 +150,7 @@ class Settings(Section, frozen=True):
         """Return what a model file carries. Models are passed on, so it names no path and lets no command run."""
         return replace(
             self.with_frontend_specs(specs.portable),
-            corpus=replace(self.corpus, path="", exclude=(), allow_pipes=False),
+            corpus=replace(self.corpus, path="", embeddings=(), exclude=(), allow_pipes=False),
             diarization=replace(self.diarization, interviewers=()),
             cv=CvSettings(),
         )

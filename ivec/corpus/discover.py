@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from ivec.audio.source import AudioSource
@@ -11,6 +12,7 @@ from ivec.corpus.daic.corpus import read_daic
 from ivec.corpus.daic.layout import SYNTHETIC_MARKER, Layout
 from ivec.corpus.daic.split_files import COLUMNS as SPLIT_FILE_COLUMNS
 from ivec.corpus.daic.split_files import read_split_files
+from ivec.corpus.embeddings import EMBEDDINGS_NOTE
 from ivec.corpus.kaldi.corpus import data_dirs, kaldi_labels, kaldi_paths, read_kaldi
 from ivec.corpus.labels import find_column
 from ivec.corpus.leakage import ambiguous_names, shared_speakers
@@ -22,6 +24,7 @@ from ivec.corpus.study import TABLE_NAME, read_study, read_study_table, study_pa
 from ivec.corpus.survey import Survey
 from ivec.corpus.target import Task
 from ivec.errors import IvecError, listed, nearest
+from ivec.io.embeddings import embedding_files, read_embeddings
 from ivec.io.files import file_stamp
 from ivec.io.text_tables import Table
 from ivec.notes import describe_counts
@@ -77,6 +80,7 @@ def survey_corpus(
     survey = Survey(corpus, audio, corpus.target_of(task), labelled)
     root = _root(corpus)
     with survey.attempt():
+        survey.embeddings = read_embeddings(corpus.embeddings) if corpus.embeddings else {}
         match _recognise(root):
             case Layout() as layout:
                 read_daic(root, layout, survey)
@@ -95,7 +99,7 @@ def survey_corpus(
     _check_labels(survey)
     if not survey.splits and not survey.problems:
         survey.refuse(f"{root} lists no sessions, or all are excluded. Add some.")
-    survey.notes += [*_repair_notes(survey), *_audio_notes(survey)]
+    survey.notes += [*_repair_notes(survey), *([EMBEDDINGS_NOTE] if corpus.embeddings else _audio_notes(survey))]
     return survey
 
 
@@ -125,7 +129,7 @@ def corpus_stamp(corpus: CorpusSettings) -> str:
     """Return a digest that changes whenever a file that `read_corpus` uses does. No audio is read."""
     root, stamps = _root(corpus), []
     with suppress(IvecError):  # read_corpus reports the error. The files met so far make the stamp.
-        for used in _used_files(root):
+        for used in chain(embedding_files(corpus.embeddings), _used_files(root)):
             stamps.append(file_stamp(used) if isinstance(used, str) else used.stamp())
     return hashlib.sha256("\n".join(sorted(stamps)).encode(errors="surrogateescape")).hexdigest()[:32]
 

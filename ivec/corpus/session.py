@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 from ivec.audio.source import AudioSource
 from ivec.io.files import StoredFile
 
-SpeechSource = Literal["turns", "diarized", "unattributed"]
+SpeechSource = Literal["turns", "diarized", "unattributed", "embedding"]
 Gender = Literal["f", "m"]
 
 SPLITS = ("train", "dev", "test")
+NOMINAL_SECONDS = 1.0
+"""A session that is given as an embedding has this length, since a data directory needs one."""
 
 
 class Segment(NamedTuple):

@@ -16,6 +16,8 @@ class CorpusSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     """These settings say where a corpus is, and how to read its labels and transcripts."""
 
     path: str = ""
+    embeddings: tuple[_Name, ...] = ()
+    """These files or folders hold a vector for each session, which is read in place of its audio."""
     exclude: tuple[str, ...] = ()
     allow_pipes: bool = False
     target: str = ""

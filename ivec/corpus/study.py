@@ -44,6 +44,11 @@ def read_study(path: Path, survey: Survey) -> None:
     """Add each row's session to the survey, or else its problem. A mistake in the header is raised at once."""
     survey.kind, survey.synthetic = "study", path.with_name(SYNTHETIC_MARKER).exists()
     table = read_study_table(path)
+    if "audio" not in table.columns and not survey.embeddings:
+        raise IvecError(
+            f"{table.file} has no header with the columns session, audio. Add the column of recordings or, if you "
+            "have a vector for each session, name their file with --embeddings."
+        )
     target = survey.target
     column = require_column(target.column, table, COLUMNS, "--target") if target.column else None
     outcomes = OutcomeColumns.of(table, column, target)
@@ -84,7 +89,7 @@ def study_paths(path: Path) -> Iterator[str]:
 
 
 def read_study_table(path: Path) -> Table:
-    table = read_table(StoredFile(str(path)), COLUMNS, ["session", "audio"])
+    table = read_table(StoredFile(str(path)), COLUMNS, ["session"])
     # pandas writes a column of whole numbers as 301.0, 302.0 and so on if the column ever had a gap.
     for column in ("session", "speaker"):
         if all(name.endswith(".0") for name in table.values(column)):
@@ -162,11 +167,11 @@ def _entry(table: Table, row: Row, outcomes: OutcomeColumns, not_confounds: set[
         if column in table.columns and not row.get(column):
             raise IvecError(f"{where} has no {column}. Fill it in.")
     label, score = outcomes.read(table, row, target)
-    transcript_speaker = row.get("transcript_speaker")
+    audio, transcript_speaker = row.get("audio"), row.get("transcript_speaker")
     return Entry(
         name=row.get("session"),
         speaker=row.get("speaker") or row.get("session"),
-        audio=AudioSource(_located(table, row.get("audio")), channel=_channel(row.get("channel"), where)),
+        audio=AudioSource(audio and _located(table, audio), channel=_channel(row.get("channel"), where)),
         transcripts=tuple(StoredFile(path) for path in _transcript_paths(table, row)),
         transcript_speaker="" if is_missing(transcript_speaker) else transcript_speaker,
         participant_option="the transcript_speaker column" if transcript_speaker else Entry.participant_option,

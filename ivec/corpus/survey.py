@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ivec.audio.reading import AudioInfo
+from ivec.corpus.embeddings import embedding_session
 from ivec.corpus.loading import Entry, Loaded, load
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import Session
 from ivec.corpus.settings import AudioSettings, CorpusSettings
 from ivec.corpus.target import Target
 from ivec.errors import IvecError
+from ivec.io.embeddings import Embedding
 from ivec.notes import SessionNotes
 from ivec.parallel import thread_map
 
@@ -37,6 +39,8 @@ class Survey:
     trials: Path | None = None
     splits: dict[str, list[Session]] = field(default_factory=lambda: defaultdict(list))
     infos: dict[str, AudioInfo] = field(default_factory=dict)
+    embeddings: dict[str, Embedding] = field(default_factory=dict)
+    """If there are any, they stand for the recordings, and none of those is opened."""
     repairs: dict[str, SessionNotes] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     """This counts the sessions that have each kind of file."""
@@ -75,6 +79,11 @@ class Survey:
 
     def load(self, entries: Sequence[tuple[str, Entry]]) -> None:
         """Open each entry's files, and add its session to its split."""
+        if self.embeddings:
+            for split, entry in entries:
+                with self.attempt(entry.name):
+                    self.splits[split].append(embedding_session(entry, self.embeddings))
+            return
         outcomes = thread_map(self._try_loading, [entry for _, entry in entries])
         for (split, entry), outcome in zip(entries, outcomes, strict=True):
             if isinstance(outcome, IvecError):

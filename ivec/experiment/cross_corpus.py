@@ -159,7 +159,7 @@ def evaluate_model(
     model = load(path, frontend=frontend)
     model.check_scores_sessions()
     settings = build_settings(model.settings.as_flat() | changes)
-    if adapt and not model.system.embeds_ivectors:
+    if adapt and not model.system.verifies_speakers:
         raise IvecError(f"--adapt centres i-vectors, which {model.settings.system} does not score. Leave it out.")
     if len(settings.target.class_names) != len(model.settings.target.class_names):
         raise IvecError("corpus.class_names must give a name to each of the model's classes, in the model's order.")

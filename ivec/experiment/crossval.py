@@ -62,7 +62,7 @@ def _folds_by_column(data: TrainingSet, heading: str) -> list[Fold]:
         held_out = [session for session, _, cell in rows if cell == value]
         present = {person for _, person, cell in rows if cell == value}
         kept = [session for session, person, _ in rows if person not in present]
-        folds.append(Fold(replace(data, sessions=kept), replace(data, sessions=held_out), value))
+        folds.append(Fold(replace(data, sessions=kept, unlabelled=None), replace(data, sessions=held_out), value))
     return folds
 
 

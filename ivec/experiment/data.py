@@ -26,7 +26,7 @@ from ivec.errors import IvecError, listed
 from ivec.experiment.folder import Folder
 from ivec.io import atomic, hdf5
 from ivec.io.files import file_stamp
-from ivec.io.kaldi.trials import Trial
+from ivec.io.kaldi.trials import Trials
 from ivec.progress import log
 from ivec.report.context import DiarizedSession
 from ivec.report.table import csv_text
@@ -71,7 +71,7 @@ class Diarized(NamedTuple):
 @dataclass
 class Data:
     splits: dict[str, list[Session]]
-    trials: list[Trial]
+    trials: Trials | None
     origin: Origin
     is_edited: bool
     unwritten: Files | None = field(default=None, repr=False)
@@ -206,7 +206,7 @@ def _diarize(folder: Folder, system: System, splits: Splits, origin: Origin) -> 
     return attribution.splits, Diarized(diarizer, attribution.rttms)
 
 
-def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Session]], list[Trial]]:
+def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Session]], Trials | None]:
     corpus, target = system.settings.corpus, system.settings.target
     present = [split for split in SPLITS if (directory / split).is_dir()]
     splits = {split: read_data_dir(directory / split, target, allow_pipes=corpus.allow_pipes) for split in present}
@@ -214,7 +214,7 @@ def _read_sessions(directory: Path, system: System) -> tuple[dict[str, list[Sess
         raise IvecError(f"{corpus.path or directory} has no training sessions. Add a train split.")
     check_no_shared_speakers(splits)
     trials = directory / "dev" / "trials"
-    return splits, read_dev_trials(trials, splits["dev"]) if trials.exists() else []
+    return splits, read_dev_trials(trials, splits["dev"]) if trials.exists() else None
 
 
 def _corpus_settings(folder: Folder, system: System) -> CorpusSettings:

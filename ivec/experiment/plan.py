@@ -33,6 +33,7 @@ from ivec.systems.training_set import TrainingSet
 
 _LIBRARIES = ("ivec", "numpy", "scipy", "numba", "h5py", "soundfile", "av", "soxr", "audiomentations")
 _DIGESTS_PER_TASK = 64
+FEWEST_SESSIONS_TO_ADAPT = 10
 
 
 def versions() -> dict[str, str]:
@@ -122,7 +123,7 @@ class Plan:
     def scores_key(self) -> str:
         """This key changes with the model and the sessions, and so with any score or metric."""
         splits = {split: (features.key, self.facts(split)) for split, features in self.features.items()}
-        return digest(self.training.key, self.system.key, splits, self.data.trials)
+        return digest(self.training.key, self.system.key, splits, self.data.trials.key if self.data.trials else [])
 
     @property
     def key(self) -> str:
@@ -188,7 +189,20 @@ class Plan:
             self.sessions,
             self.screening.hashes,
             self.screening.people(self.sessions),
+            self._unlabelled,
         )
+
+    @property
+    def _unlabelled(self) -> Features | None:
+        adaptation = self.settings.adaptation
+        if adaptation.method == "none":
+            return None
+        if len(self.data.splits.get(adaptation.split, ())) < FEWEST_SESSIONS_TO_ADAPT:
+            raise IvecError(
+                f"adaptation.method needs {FEWEST_SESSIONS_TO_ADAPT} sessions or more in {adaptation.split}, and "
+                "hundreds are usual. Add some, choose another adaptation.split, or set the method to none."
+            )
+        return self.features[adaptation.split]
 
     @cached_property
     def training(self) -> CalibratedTraining:
@@ -261,6 +275,11 @@ class Plan:
             notes.append(f"The positive class is {target.class_names[1]!r}. corpus.class_names sets their order.")
         if overlap := self.overlap_with_extractor("train"):
             notes.append(f"The extractor has heard {len(overlap)} training recording(s), which biases calibration.")
+        if (adaptation := self.settings.adaptation).method != "none":
+            notes.append(
+                f"The back end was adapted (adaptation.method = {adaptation.method}) to the sessions of "
+                f"{adaptation.split}, without their labels. Calibration and cross-validation are of the unadapted one."
+            )
         if self.data.is_edited:
             notes.append("The data directories were edited by hand.")
         if trained:

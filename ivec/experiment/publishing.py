@@ -19,7 +19,7 @@ from ivec.systems.model_file import MODEL_FILE, OUT_OF_DATE_FILE
 RESULT_FILES = (
     *(f"results/{name}" for name in ("metrics.json", "summary.txt")),
     *(f"results/{split}{level}.csv" for split in ("dev", "test", "cv") for level in ("", "_speakers")),
-    *("results/scores", "results/det.png", "report.html"),
+    *("results/scores", "results/calibrated_scores", "results/det.png", "report.html"),
     *(f"results/{name}" for name in PAPER_FILES),
     *figure_files(("dev", "test", "cv")),
 )

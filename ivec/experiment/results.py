@@ -17,6 +17,8 @@ from ivec.experiment.plan import Plan
 from ivec.experiment.publishing import CV_FILES, RESULT_FILES, Publication, write_all
 from ivec.frontends.copies import ORIGINAL
 from ivec.io import atomic
+from ivec.io.kaldi.trials import write_scores
+from ivec.models.verification import FEWEST_SPEAKERS
 from ivec.report.context import Context
 
 Rounds = Sequence[Sequence[Round]]
@@ -117,19 +119,31 @@ def write_extractor_summary(plan: Plan) -> None:
 
 def write_trial_results(plan: Plan) -> None:
     from ivec.report.page import verification_files  # matplotlib is slow to import
-    from ivec.report.verification import det_plot, evaluate_trials
+    from ivec.report.verification import evaluate_trials
 
     trials, results = plan.data.trials, step_folder() / "results"
-    scores = plan.training.training.score_trials(plan.features["dev"], trials)
-    lines = (f"{trial.enrol} {trial.test} {score:.6f}\n" for trial, score in zip(trials, scores, strict=True))
-    atomic.write(results / "scores", "".join(lines))
-    answered = [index for index, trial in enumerate(trials) if trial.target is not None]
-    targets, scores = [bool(trials[index].target) for index in answered], scores[answered]
-    metrics, context = evaluate_trials(targets, scores), described(plan, plan.context(trained=True), ["dev"])
+    assert trials
+    scored = plan.training.training.score_trials(plan.features["dev"], trials)
+    context, answered, llrs = (
+        described(plan, plan.context(trained=True), ["dev"]),
+        trials.answers >= 0,
+        scored.calibrated,
+    )
+    write_scores(results / "scores", trials, scored.raw)
+    if llrs is not None:
+        write_scores(results / "calibrated_scores", trials, llrs)
+        llrs = llrs[answered]
+    elif plan.settings.trial_folds:
+        lack = f"fewer than {FEWEST_SPEAKERS} training speakers have two utterances or more"
+        context = replace(context, notes=[*context.notes, f"The scores are not calibrated, since {lack}."])
+    targets, scores = trials.answers[answered], scored.raw[answered]
+    metrics = evaluate_trials(targets, scores, llrs)
     if metrics["eer"] is not None:
-        atomic.write(results / "det.png", det_plot(targets, scores, context))
-        write_all(step_folder(), verification_files(metrics, targets, scores, context))
-    _write_metrics(results, {"dev": metrics}, context, {"eer": metrics["eer"], "min_dcf": metrics["min_dcf"]})
+        files = verification_files(metrics, targets, scores, context, llrs)
+        write_all(step_folder(), files | {"results/det.png": files["figures/det.png"]})
+    _write_metrics(
+        results, {"dev": metrics}, context, {name: metrics[name] for name in ("eer", "min_dcf", "cllr", "min_cllr")}
+    )
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ BUILT_IN = {
     "file": Traits(
         "user.precomputed:Precomputed", "Your features: ark, scp, HDF5 or .npy", reads="files", argument="path"
     ),
+    "embedding": Traits("user.embedding:GivenEmbedding", "The vectors that --embeddings names", reads="files"),
     "covarep": _table("tables.voice:Covarep", "The corpus's 74 COVAREP descriptors", "covarep"),
     "formant": _table("tables.voice:Formant", "The corpus's 5 formants", "formant"),
     "landmarks3d": _table("tables.faces:Landmarks3d", "68 facial landmarks in three dimensions", "landmarks3d"),

@@ -23,7 +23,7 @@ import numpy as np
 
 from ivec.errors import IvecError
 from ivec.models import defaults
-from ivec.models.vectors import ClassStats, paired_products, shrunk
+from ivec.models.vectors import ClassStats, shrunk
 
 
 @dataclass(frozen=True)
@@ -88,25 +88,41 @@ class TwoCovariancePlda:
         """
         return self._powers(vectors) @ self._terms(means, counts).T
 
-    def trial_scores(
-        self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, trials: np.ndarray
-    ) -> np.ndarray:
-        """Return the log-likelihood ratio of each (class, vector) pair in `trials`: the same class against another."""
-        return paired_products(*self.factors(means, counts, vectors), trials)
+    def factors(
+        self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray, *, rescale: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row for each class and one for each vector, whose dot product is their log-likelihood ratio.
 
-    def factors(self, means: np.ndarray, counts: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a row for each class and one for each vector, whose dot product is their log-likelihood ratio."""
-        return self._terms(means, counts) - self._terms(self.mean[None], np.zeros(1)), self._powers(vectors)
-
-    def rescaled(self, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Move each mean of `counts` vectors to its expected distance from μ, as Kaldi does before it scores."""
-        squares = np.mean(self.project(means) ** 2 / (self.between + 1 / counts[:, None]), axis=1, keepdims=True)
-        return self.mean + (means - self.mean) / np.sqrt(np.where(squares > 0, squares, 1))
+        That ratio is of the same class against another. With `rescale`, each mean and each vector is first moved to its
+        expected distance from μ, as Kaldi does before it scores.
+        """
+        enrolled, tested = self.project(means), self.project(vectors)
+        sizes, size_of_class = np.unique(counts, return_inverse=True)
+        if rescale:
+            _rescale(enrolled, (1 / (self.between + 1 / sizes[:, None]))[size_of_class])
+            _rescale(tested, 1 / (self.between + 1))
+        # The terms in u² depend only on the size of a class, so they are added up once for each size.
+        dims = len(self.mean)
+        shared = self._terms(np.tile(self.mean, (len(sizes), 1)), sizes) - self._terms(self.mean[None], np.zeros(1))
+        gains, variances = self.centre_posteriors(np.ones(dims), sizes)
+        centres = enrolled * gains[size_of_class]
+        slopes = centres / (variances + 1)[size_of_class]
+        constants = shared[size_of_class, -1] - 0.5 * np.vecdot(slopes, centres)
+        return (
+            np.column_stack([slopes, size_of_class[:, None] == np.arange(len(sizes)), constants]),
+            np.column_stack([tested, tested**2 @ shared[:, dims:-1].T, np.ones(len(vectors))]),
+        )
 
     def smoothed(self, share: float) -> TwoCovariancePlda:
         """Move a share of B towards a multiple of the identity, since few classes leave most directions unseen."""
         between, within = self.covariances()
         return TwoCovariancePlda.of(self.mean, shrunk(between, share), within)
+
+
+def _rescale(projected: np.ndarray, precisions: np.ndarray) -> None:
+    """Scale each row in place, so that its squares, weighted by `precisions`, have a mean of 1."""
+    squares = np.vecdot(projected**2, precisions)[:, None] / projected.shape[1]
+    projected /= np.sqrt(np.where(squares > 0, squares, 1))
 
 
 def as_llrs(log_likelihoods: np.ndarray) -> np.ndarray:

@@ -14,7 +14,9 @@ import numpy as np
 from ivec.errors import IvecError
 from ivec.models import defaults
 
-_PAIRS_PER_BLOCK = 1024
+_PAIRS_PER_BLOCK = 128
+_PRODUCTS_PER_PAIR = 16
+"""A matrix product gives about so many dot products in the time that it takes to fetch the two rows of one."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,15 @@ def length_normalise(vectors: np.ndarray) -> np.ndarray:
 
 
 def paired_products(left: np.ndarray, right: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Return the dot product of left[i] and right[j] for each pair (i, j), in little memory."""
-    parts = np.array_split(pairs, len(pairs) // _PAIRS_PER_BLOCK + 1)
-    return np.concatenate([np.einsum("ij,ij->i", left[part[:, 0]], right[part[:, 1]]) for part in parts])
+    """Return the dot product of left[i] and right[j] for each pair (i, j), in memory that grows only with the pairs."""
+    if len(left) * len(right) <= _PRODUCTS_PER_PAIR * len(pairs):
+        return (left @ right.T)[pairs[:, 0], pairs[:, 1]]
+    products = np.empty(len(pairs), np.result_type(left, right))
+    rows, columns = np.ascontiguousarray(pairs.T, np.intp)
+    for first in range(0, len(pairs), _PAIRS_PER_BLOCK):
+        block = slice(first, first + _PAIRS_PER_BLOCK)
+        np.vecdot(left.take(rows[block], axis=0), right.take(columns[block], axis=0), out=products[block])
+    return products
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,23 @@ class Normaliser:
         """Learn the mean and covariance of all vectors. `shrinkage` moves the latter towards the identity."""
         total = vectors.pooled()
         return cls(total.means[0], inverse_root(shrunk(total.scatter / total.counts[0], shrinkage)))
+
+    @classmethod
+    def fit_reduced(cls, vectors: np.ndarray, dims: int) -> Normaliser:
+        """Standardise each value, and then whiten and keep the first `dims` principal components."""
+        mean, deviations = vectors.mean(axis=0), vectors.std(axis=0)
+        # A value that is constant but for rounding is left out.
+        scales = np.divide(1, deviations, out=np.zeros(len(mean)), where=deviations > 1e-6 * np.abs(mean))
+        standardised = (vectors - mean) * scales / np.sqrt(len(vectors))
+        if len(vectors) < len(mean):
+            _, roots, axes = np.linalg.svd(standardised, full_matrices=False)
+            variances, axes = roots**2, axes.T
+        else:
+            variances, axes = (part[..., ::-1] for part in np.linalg.eigh(standardised.T @ standardised))
+        dims = min(dims, np.count_nonzero(variances > 1e-8 * variances[0]))
+        if dims < 1:
+            raise IvecError("All the training vectors are the same. Check how they were computed.")
+        return cls(mean, scales[:, None] * axes[:, :dims] / np.sqrt(variances[:dims]))
 
     def adapted(self, vectors: np.ndarray, weights: np.ndarray) -> Normaliser:
         """Centre on the vectors of another domain. Each speaker's weights sum to 1, and the old mean counts as two."""

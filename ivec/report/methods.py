@@ -15,7 +15,7 @@ from ivec.report.context import Context
 from ivec.report.latex import latex_text
 from ivec.report.references import Reference, cite, cited_in
 from ivec.report.study import Study
-from ivec.report.system_methods import score_phrase, system_sentences
+from ivec.report.system_methods import ridge_sentence, score_phrase, system_sentences
 from ivec.report.table import PROSE_WIDTH
 from ivec.report.tables import is_verification
 
@@ -67,7 +67,7 @@ class Methods:
 def methods_of(study: Study, results: Results, context: Context) -> Methods:
     paragraphs = [
         _data(study, context),
-        [*system_sentences(study.system), *_calibration(study, results)],
+        [*system_sentences(study.system), *_calibration(study, results), *_adaptation(study)],
         [*_evaluation(study, results, context), _software(study, context)],
     ]
     return Methods([printable(" ".join(sentences)) for sentences in paragraphs])
@@ -99,10 +99,10 @@ def _data(study: Study, context: Context) -> Iterator[str]:
         yield f"The task was to tell {names[1]}, the positive class, from {names[0]}."
     else:
         yield f"The task was to tell {len(names)} classes apart: {in_prose(names, 'and')}."
-    if study.system.settings.task == "verification" or not study.system.settings.frontend_specs():
+    if study.system.settings.task == "verification" or study.is_of_embeddings:
         return
     sources = {
-        "the turns given with the recording": sum(part.speech_source == "turns" for part in sessions),
+        "the given speaker turns": sum(part.speech_source == "turns" for part in sessions),
         "automatic speaker diarization": sum(part.speech_source == "diarized" for part in sessions),
         "energy-based voice activity detection": sum(part.needs_vad for part in sessions),
     }
@@ -118,16 +118,21 @@ def _data(study: Study, context: Context) -> Iterator[str]:
 def _calibration(study: Study, results: Results) -> Iterator[str]:
     system = study.system
     settings, target = system.settings, system.settings.target
-    if not system.scores_sessions:
-        return
 
     def has(metric: str) -> bool:
         return any(result.get(metric) is not None for result in results.values())
 
+    if not system.scores_sessions:
+        if has("cllr"):
+            yield (
+                f"The scores were calibrated by logistic regression on trials among held-out training speakers, with "
+                f"the back end refitted in up to {settings.calibration.folds} folds."
+            )
+        return
     regressor = settings.severity.regressor
-    blends = has("rmse") and system.embeds_ivectors and regressor in ("ridge", "raw") and not target.is_regression
+    blends = has("rmse") and "plda" in settings.as_tree() and regressor in ("ridge", "raw") and not target.is_regression
     if blends:
-        yield f"A ridge regression estimated {score_phrase(system)} from the session's mean vector."
+        yield ridge_sentence(system)
     if system.needs_folds:
         yield (
             f"For calibration, the system was refitted without each of up to {settings.calibration.folds} folds of the "
@@ -135,10 +140,14 @@ def _calibration(study: Study, results: Results) -> Iterator[str]:
         )
         if system.trains_ivectors and not (flat := settings.as_flat())["tv.extractor"]:
             shared = "" if flat["ubm.per_class"] else "shared the UBM, and "
-            yield f"The folds {shared}each had their own T{', from its initialisation alone' if flat['tv.splices'] else ''}."
+            start = ", from its initialisation alone" if flat["tv.splices"] and not flat["ubm.per_class"] else ""
+            yield f"The folds {shared}each had their own T{start if system.embeds_ivectors else ''}."
     if settings.calibration.enabled and not target.is_regression:
         if target.is_multiclass:
-            yield "A multi-class logistic regression on those scores gave calibrated log-likelihoods, and the likeliest class was chosen."
+            yield (
+                "A multi-class logistic regression on those scores gave calibrated log-likelihoods, and the likeliest "
+                "class was chosen."
+            )
         else:
             inputs = "a blend of those scores and estimates" if blends else "those scores"
             yield (
@@ -150,11 +159,26 @@ def _calibration(study: Study, results: Results) -> Iterator[str]:
     if has("rmse") and regressor in ("ridge", "plda"):
         yield f"A linear regression on the held-out outputs gave the final estimate of {score_phrase(system)}."
     if has("coverage"):
-        yield f"Its 90% prediction interval came from the held-out errors, as in split conformal prediction {cite(works.CONFORMAL)}."
-    if system.needs_folds and (settings.calibration.enabled or regressor != "raw"):
+        yield (
+            "Its 90% prediction interval came from the held-out errors, as in split conformal prediction "
+            f"{cite(works.CONFORMAL)}."
+        )
+    if system.needs_folds and not study.is_of_embeddings:
         yield "The outputs for sessions with little speech were shrunk towards the training set's average."
+
+
+def _adaptation(study: Study) -> Iterator[str]:
+    adaptation = study.system.settings.adaptation
+    if adaptation.method != "none":
+        how = {
+            "mean": "by centring on their mean",
+            "plda": f"by centring, and by widening the PLDA's covariances as in Kaldi {cite(works.KALDI)}",
+            "coral": f"by correlation alignment {cite(works.CORAL)}",
+        }[adaptation.method]
+        name = _SPLITS[adaptation.split] if "train" in study.splits else "model's own corpus"
+        yield f"The back end was then adapted to the unlabelled vectors of the {name}, {how}."
     if study.adapted:
-        yield "The back end was adapted to the evaluated corpus, from its audio and without its labels."
+        yield "The vectors were centred on the mean of the evaluated sessions, without their labels."
 
 
 def _evaluation(study: Study, results: Results, context: Context) -> Iterator[str]:
@@ -169,7 +193,7 @@ def _evaluation(study: Study, results: Results, context: Context) -> Iterator[st
         if context.group_by:
             how = f"leave-one-{context.group_by}-out cross-validation ({cv['folds']} folds, disjoint in speakers)"
         repeats = f" The metrics were averaged over {cv['repeats']} repeats." if cv["repeats"] > 1 else ""
-        yield f"The training set was evaluated by {how}, with all training and calibration repeated in each fold.{repeats}"
+        yield f"The training set was evaluated by {how}. Each fold repeated all training and calibration.{repeats}"
     if "train" in study.splits and (held_out := [name for split, name in _SPLITS.items() if split in results]):
         yield f"The model of the whole training set was evaluated on the {in_prose(held_out, 'and the')}."
     for split, result in results.items():
@@ -181,7 +205,7 @@ def _evaluation(study: Study, results: Results, context: Context) -> Iterator[st
             else "evaluation"
         )
         if heard := len(result["heard_in_training"]):
-            yield f"The metrics of the {name} leave out {counted(heard, 'session')} whose voice matched a training speaker's."
+            yield f"The metrics of the {name} leave out {counted(heard, 'session')} with a training speaker's voice."
         if refused := len(result["left_out"]):
             yield f"The metrics of the {name} leave out {counted(refused, 'session')} that the model refused to score."
     measured = [metric for metric in headline(context.target) if first.get(metric) is not None]
@@ -196,7 +220,10 @@ def _evaluation(study: Study, results: Results, context: Context) -> Iterator[st
         f"with {PERMUTATIONS:,} permutations of the true values among the speakers."
     )
     if controls := [control["name"] for control in first["controls"].values() if control["learned"]]:
-        yield f"Paired bootstrap differences compared the system with controls that do not hear the voice: {in_prose(controls, 'and')}."
+        yield (
+            "Paired bootstrap differences compared the system with controls that do not hear the voice: "
+            f"{in_prose(controls, 'and')}."
+        )
     if first.get("visits", {}).get("people"):
         yield (
             "Change was measured from each speaker's first visit, and test-retest reliability between the first two "
@@ -207,8 +234,10 @@ def _evaluation(study: Study, results: Results, context: Context) -> Iterator[st
 def _trials(result: Mapping[str, Any]) -> Iterator[str]:
     metrics = ["the equal error rate", f"the minimum detection cost at a target prior of {TARGET_PRIOR:g}"]
     if result.get("cllr") is not None:
-        metrics.append(_METRICS["cllr"])
-    yield f"We report {in_prose(metrics, 'and')}, on {counted(result['trials'], 'trial')} ({result['targets']:,} target trials)."
+        metrics += [_METRICS["cllr"], "its minimum"]
+        yield "Scores were calibrated by logistic regression on trials of training speakers who were held out of the back end."
+    trials = f"{counted(result['trials'], 'trial')} ({result['targets']:,} of them target trials)"
+    yield f"We report {in_prose(metrics, 'and')}, on {trials}."
 
 
 def _software(study: Study, context: Context) -> str:

@@ -14,11 +14,11 @@ from ivec.evaluation.verdict import is_convincing
 from ivec.metrics import TARGET_PRIOR
 from ivec.report import tables
 from ivec.report.context import SYNTHETIC, Context
-from ivec.report.files import FIGURE_FORMATS, PAGE, figure_file
+from ivec.report.files import PAGE, figure_file
 from ivec.report.methods import Results, methods_of
 from ivec.report.plots import Plot, embedding_plots, split_plots, training_plots
 from ivec.report.study import participants_table
-from ivec.report.verification import det_plot
+from ivec.report.verification import det_plot, tippett_plot
 
 
 def report_files(
@@ -49,7 +49,7 @@ def report_files(
 
 
 def verification_files(
-    metrics: Mapping[str, Any], targets: ArrayLike, scores: ArrayLike, context: Context
+    metrics: Mapping[str, Any], targets: ArrayLike, scores: ArrayLike, context: Context, llrs: ArrayLike | None = None
 ) -> dict[str, str | bytes]:
     """Return the page and the figures of a verification experiment, as `report_files` does.
 
@@ -64,12 +64,12 @@ def verification_files(
     """
     result = metrics if tables.is_verification(metrics) else next(iter(metrics.values()))
     caption = "Misses against false alarms at every threshold; nearer the lower left is better."
-    det = Plot(
-        "det", "DET curve", caption, {format: det_plot(targets, scores, context, format) for format in FIGURE_FORMATS}
-    )
-    return _render(
-        "verification.html.j2", context, {"dev": result}, [det], (), result=result, det=det, target_prior=TARGET_PRIOR
-    )
+    det = Plot("det", "DET curve", caption, det_plot(targets, scores, context))
+    shown, kind = (scores, "uncalibrated scores") if llrs is None else (llrs, "calibrated likelihood ratios")
+    caption = f"The {kind} of both kinds of trial. If they are well calibrated, the curves cross near 0."
+    tippett = Plot("tippett", "Tippett plot", caption, tippett_plot(targets, shown, context))
+    values = {"result": result, "det": det, "tippett": tippett, "target_prior": TARGET_PRIOR}
+    return _render("verification.html.j2", context, {"dev": result}, [det, tippett], (), **values)
 
 
 def _split_section(name: str, result: tables.SplitResult, rows: Sequence[Scored], context: Context) -> dict[str, Any]:

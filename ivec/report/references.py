@@ -55,7 +55,9 @@ class Reference(NamedTuple):
 
 
 # fmt: off
-BOOTSTRAP = Reference("Efron, B.; Tibshirani, R. J.", 1993, "An Introduction to the Bootstrap", "book", "Chapman & Hall")
+BOOTSTRAP = Reference(
+    "Efron, B.; Tibshirani, R. J.", 1993, "An Introduction to the Bootstrap", "book", "Chapman & Hall",
+)
 CLLR = Reference(
     "Brümmer, N.; du Preez, J.", 2006, "Application-independent evaluation of speaker detection",
     "article", "Computer Speech and Language", "20", "230-275",
@@ -64,6 +66,14 @@ CONFORMAL = Reference(
     "Lei, J.; G'Sell, M.; Rinaldo, A.; Tibshirani, R. J.; Wasserman, L.", 2018,
     "Distribution-free predictive inference for regression",
     "article", "Journal of the American Statistical Association", "113", "1094-1111",
+)
+CORAL = Reference(
+    "Sun, B.; Feng, J.; Saenko, K.", 2016, "Return of frustratingly easy domain adaptation",
+    "inproceedings", "Proceedings of the AAAI Conference on Artificial Intelligence",
+)
+CORAL = Reference(
+    "Sun, B.; Feng, J.; Saenko, K.", 2016, "Return of frustratingly easy domain adaptation",
+    "inproceedings", "AAAI Conference on Artificial Intelligence", pages="2058-2065",
 )
 COVAREP = Reference(
     "Degottex, G.; Kane, J.; Drugman, T.; Raitio, T.; Scherer, S.", 2014,
@@ -137,7 +147,9 @@ QURESHI = Reference(
     "Multitask representation learning for multimodal estimation of depression level",
     "article", "IEEE Intelligent Systems", "34", "45-52",
 )
-SVM = Reference("Cortes, C.; Vapnik, V.", 1995, "Support-vector networks", "article", "Machine Learning", "20", "273-297")
+SVM = Reference(
+    "Cortes, C.; Vapnik, V.", 1995, "Support-vector networks", "article", "Machine Learning", "20", "273-297",
+)
 TECC = Reference(
     "Georgogiannis, A.; Digalakis, V.", 2012,
     "Speech emotion recognition using non-linear Teager energy based features in noisy environments",

@@ -15,8 +15,10 @@ from ivec.systems.base import System
 _FEATURES = {
     "prosody": f"log F0, voicing and log energy, from a pitch tracker modelled on Praat's {cite(works.PITCH)}",
     "egemaps": f"the 88 eGeMAPS functionals {cite(works.EGEMAPS)}, computed with openSMILE {cite(works.OPENSMILE)}",
+    "embedding": "a precomputed embedding",
     "phones": "17 statistics of phone rate and duration, from a forced alignment with PocketSphinx",
     "covarep": f"the corpus's 74 COVAREP descriptors {cite(works.COVAREP)}",
+    "embedding": "one precomputed embedding per recording",
     "formant": "the corpus's first five formants",
     "landmarks3d": "68 facial landmarks in three dimensions",
     "gaze": "gaze directions",
@@ -41,13 +43,16 @@ _FUSIONS = {
 
 def system_sentences(system: System) -> Iterator[str]:
     settings = system.settings
-    if settings.system != "multitask":  # It lists its own streams.
+    if settings.corpus.embeddings or settings.frontend.name == "embedding":
+        yield "Each session was represented by one embedding, which had been computed beforehand."
+    elif settings.system != "multitask":  # It lists its own streams.
         for pipeline in system.pipelines:
             yield from _feature_sentences(pipeline)
     if system.augmentable and settings.augment.enabled:
         yield from _augmentation(system)
     if describe := _MODELS.get(settings.system):
         yield from describe(system)
+        yield from _adaptation(system)
     else:
         yield f"Sessions were scored with the system {settings.system}."
 
@@ -57,7 +62,7 @@ def _values(values: Iterable[float], conjunction: str = "and") -> str:
 
 
 def _features(pipeline: FeaturePipeline) -> str:
-    return in_prose(list(map(_frontend, pipeline.parts, pipeline.frontends, strict=True)), "joined with")
+    return ", joined with ".join(map(_frontend, pipeline.parts, pipeline.frontends, strict=True))
 
 
 def _frontend(part: specs.Part, frontend: Any) -> str:
@@ -155,7 +160,8 @@ def _extractor(system: System) -> Iterator[str]:
         halves = ", half of them on each class" if flat["ubm.per_class"] else ""
         yield (
             f"A diagonal-covariance {ubm} was grown by splitting on up to {flat['ubm.frames']:,} training "
-            f"frames{halves}, and refined by {counted(flat['ubm.iterations'], 'iteration')} of expectation-maximisation (EM)."
+            f"frames{halves}, and refined by {counted(flat['ubm.iterations'], 'iteration')} of "
+            "expectation-maximisation (EM)."
         )
         sample = f"up to about {max(flat['tv.splices'], 8 * flat['tv.rank']):,}" if flat["tv.splices"] else "all"
         yield (
@@ -163,14 +169,49 @@ def _extractor(system: System) -> Iterator[str]:
             f"by {counted(flat['tv.iterations'], 'EM iteration')} on {sample} stretches of training speech."
         )
     yield (
-        f"An i-vector of {flat['tv.rank']} dimensions {cite(works.IVECTOR)} was extracted from each {_stretch(system)}, "
-        f"and was centred, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
+        f"An i-vector of {flat['tv.rank']} dimensions {cite(works.IVECTOR)} was extracted from each "
+        f"{_stretch(system)}, and was centred, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
     )
 
 
 def _ivectors(system: System) -> Iterator[str]:
     yield from _extractor(system)
     yield from _plda(system, "i-vector")
+
+
+def _embeddings(system: System) -> Iterator[str]:
+    if system.settings.frontend.name != "embedding":
+        yield "Each session's embedding was the mean of its frames."
+    yield (
+        f"The embeddings were standardised, reduced to at most {system.settings.as_flat()['embedding.pca']} principal "
+        f"components, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
+    )
+    yield from _plda(system, "embedding")
+
+
+def _embeddings(system: System) -> Iterator[str]:
+    settings = system.settings
+    if not settings.corpus.embeddings:
+        yield "A session's embedding was the mean of its frames."
+    yield (
+        f"The embeddings were standardised, reduced to at most {settings.as_flat()['embedding.pca']} principal "
+        f"components, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
+    )
+    yield from _plda(system, "embedding")
+
+
+def _adaptation(system: System) -> Iterator[str]:
+    adaptation = system.settings.adaptation
+    if adaptation.method == "none":
+        return
+    further = {
+        "mean": "",
+        "coral": f", and by correlation alignment {cite(works.CORAL)}",
+        "plda": f", and by Kaldi's unsupervised PLDA adaptation {cite(works.KALDI)}, with scales of "
+        f"{adaptation.within_scale:g} within and {adaptation.between_scale:g} between classes",
+    }[adaptation.method]
+    split = "development" if adaptation.split == "dev" else "test"
+    yield f"The back end was adapted to the {split} set, without its labels, by centring on its mean{further}."
 
 
 def _plda(system: System, vector: str) -> Iterator[str]:
@@ -187,16 +228,22 @@ def _plda(system: System, vector: str) -> Iterator[str]:
             yield f"Its between-speaker covariance was shrunk by {share:.0%} towards a multiple of the identity."
         return
     if settings.task == "regression":
-        yield f"A ridge regression estimated {score_phrase(system)} from a session's mean {vector}."
+        yield ridge_sentence(system)
     else:
         what = "log-likelihood in each class" if settings.target.is_multiclass else "log-likelihood ratio"
         yield f"{plda} gave each {vector} a {what} {cite(works.NASIR)}."
         if flat["plda.speaker_aware"]:
             yield f"A further level of the model, for the speaker, gave the session's score from its {vector}s."
-        elif settings.splice.seconds:
+        elif flat.get("splice.seconds"):
             yield "These were averaged over the session."
     if system.augmentable and settings.augment.enabled and flat["plda.copy_weight"] > 1:
-        yield f"Differences between the copies of a session counted {flat['plda.copy_weight']:g} times as nuisance variation."
+        weight = flat["plda.copy_weight"]
+        yield f"Differences between the copies of a session were weighted {weight:g} times as nuisance variation."
+
+
+def ridge_sentence(system: System) -> str:
+    vector = "mean i-vector" if system.embeds_ivectors else "embedding"
+    return f"A ridge regression estimated {score_phrase(system)} from the session's {vector}."
 
 
 def score_phrase(system: System) -> str:
@@ -235,8 +282,8 @@ def _window_svm(system: System) -> Iterator[str]:
     yield from _summaries(system)
     yield (
         f"A linear support vector machine {cite(works.SVM)} was trained on the standardised summaries"
-        f"{_one_against_rest(system)}, by stochastic gradient descent averaged over {counted(flat['svm.runs'], 'run')}. "
-        "Its margins were averaged over the session."
+        f"{_one_against_rest(system)}, by stochastic gradient descent averaged over "
+        f"{counted(flat['svm.runs'], 'run')}. Its margins were averaged over the session."
     )
     grids = {"loss": flat["svm.losses"], "penalty": flat["svm.penalties"], "penalty weight": flat["svm.alphas"]}
     yield from _tuning(system, flat["svm.folds"], grids)
@@ -246,8 +293,10 @@ def _session_svm(system: System) -> Iterator[str]:
     flat = system.settings.as_flat()
     yield from _summaries(system)
     if (cut := flat["svm.sub_sessions"]) != "none":
-        yield f"Training sessions{' of the smaller classes' if cut == 'smaller' else ''} that were long enough were cut into sub-sessions."
-    yield f"A support vector machine {cite(works.SVM)} was trained on the standardised summaries{_one_against_rest(system)}."
+        which = " of the smaller classes" if cut == "smaller" else ""
+        yield f"Training sessions{which} that were long enough were cut into sub-sessions."
+    classes = _one_against_rest(system)
+    yield f"A support vector machine {cite(works.SVM)} was trained on the standardised summaries{classes}."
     grids = {"kernel": flat["svm.kernels"], "cost": flat["svm.costs"]}
     if set(flat["svm.kernels"]) != {"linear"}:
         grids["gamma"] = flat["svm.gammas"]
@@ -270,7 +319,7 @@ def _multitask(system: System) -> Iterator[str]:
     flat, streams = system.settings.as_flat(), []
     for spec, pipeline in zip(flat["multitask.streams"], system.pipelines, strict=True):
         streams.append(f"i-vectors of {_features(pipeline)}" if spec == "ivectors" else _features(pipeline))
-    yield f"A multitask attention network {cite(works.QURESHI)} read {counted(len(streams), 'stream')}: {'; '.join(streams)}."
+    yield f"A multitask attention network {cite(works.QURESHI)} read these streams: {'; '.join(streams)}."
     yield from _face_tracker(system.pipelines)
     if system.trains_ivectors:
         yield from _extractor(system)
@@ -300,7 +349,9 @@ def _fusion(system: System) -> Iterator[str]:
 _MODELS: dict[str, Callable[[System], Iterator[str]]] = {
     "ivector": _ivectors,
     "face-ivector": _ivectors,
+    "embedding": _embeddings,
     "extractor": _extractor,
+    "embedding": _embeddings,
     "window-svm": _window_svm,
     "face-svm": _window_svm,
     "session-svm": _session_svm,

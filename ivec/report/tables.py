@@ -35,8 +35,8 @@ STRATA_NOTE = (
     "that column explains it."
 )
 RELIABILITY_NOTE = (
-    "The ICC (intraclass correlation) says how well the estimates at a person's first two visits agree. It says nothing "
-    "of accuracy: a system that only recognises the voice, or gives a constant answer, can be perfectly reliable."
+    "The ICC (intraclass correlation) says how well the estimates at a person's first two visits agree. It says "
+    "nothing of accuracy: a system that only recognises the voice can be perfectly reliable."
 )
 PEOPLE_NOTE = (
     "Results per person pool the evidence of a speaker's sessions that share one true class or value, so a speaker "
@@ -296,11 +296,15 @@ def attention_table(result: SplitResult) -> Table:
     return Table(["stream", "mean attention"], rows)
 
 
+_TRIAL_COSTS = {"cllr": "Cllr", "min_cllr": "minimum Cllr", "raw_cllr": "Cllr before calibration"}
+
+
 def trial_table(result: SplitResult) -> Table:
     """Tabulate the error rates of verification trials."""
     rows = [
         ["equal error rate", percent(result["eer"])],
         [f"minDCF (target prior {TARGET_PRIOR})", number(result["min_dcf"], digits=3)],
+        *([name, number(result[key], digits=3)] for key, name in _TRIAL_COSTS.items() if result.get(key) is not None),
     ]
     return Table(["metric", "value"], rows)
 

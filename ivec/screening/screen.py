@@ -99,6 +99,9 @@ def screen(
     trained_on : Fingerprints, optional
         The recordings that a model or a pretrained extractor was trained on.
     """
+    given = [session for members in splits.values() for session in members if session.speech_source == "embedding"]
+    if given:  # There is nothing to listen to.
+        return Screening(hashes={session.name: recording_hash(session) for session in given})
     from ivec.screening import conditions, peaks, spectrogram, voices  # numba is slow to import.
 
     sessions = [session for members in splits.values() for session in members]

@@ -243,5 +243,5 @@ def _weights(rows: Sequence[RawRow]) -> np.ndarray:
 
 def _fit_duration(usual: Sequence[RawRow], heard: Sequence[RawRow], loss: Any) -> DurationWeight:
     """Three quarters of the training sessions get their full weight."""
-    usual_seconds = max(float(np.percentile([row.seconds for row in usual], 25)), 0.01)
+    usual_seconds = max(float(np.percentile([row.seconds for row in usual], 25)), 1e-3)
     return DurationWeight.fit(usual_seconds, np.array([row.seconds for row in heard]), loss)

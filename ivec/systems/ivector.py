@@ -449,7 +449,9 @@ class IVectorTraining(Training):
             unlabelled = Splices(self._transformed(data.unlabelled), None, splicer)
             vectors = Step(store, "unlabelled", adapting.splice_ivectors, unlabelled, ivectors)
             self._before_adaptation = [*alignment, ivectors, vectors, self.normaliser, self.backend]
-            self.normaliser, self.backend = adaptation_steps(self.normaliser, self.backend, vectors, settings.adaptation)
+            self.normaliser, self.backend = adaptation_steps(
+                self.normaliser, self.backend, vectors, settings.adaptation
+            )
         self.last_step = self.backend or self.normaliser
 
     def _transformed(self, features: Features) -> Features:

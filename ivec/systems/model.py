@@ -287,6 +287,11 @@ class Model:
         clips = paths_of(interviewer, "interviewer")
         if clips and all_speech:
             raise IvecError("--all-speech says that no interviewer is heard. Leave it or --interviewer out.")
+        if self.settings.frontend.name == "embedding":
+            if clips or any(given is not None for given in (rate, turns, transcript, participant, channel)):
+                raise IvecError("This model scores embeddings, and reads no audio. Give it one vector alone.")
+            session, vector = lone_embedding(recording)
+            return _Heard(session, SessionFeatures(0.0, [Stream(vector[None], np.zeros(1))], []), ())
         if channel is not None and channel != "mix":
             channel = checked_count(channel, "The channel", 0, 2**16)
         notes: list[str] = []

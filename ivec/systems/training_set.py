@@ -50,6 +50,8 @@ class TrainingSet:
     """The hash of each session's recording. Speaker verification has none."""
     person_of: Mapping[str, str]
     """Speakers who share a recording or a voice are one person, and so share a fold."""
+    unlabelled: Features | None = None
+    """The sessions of another domain, to which the user asks that the back end be adapted. A fold has none."""
 
     @cached_property
     def key(self) -> str:
@@ -86,7 +88,7 @@ class TrainingSet:
             held_out: list[Session] = []
             for session, number in zip(self.sessions, fold_numbers, strict=True):
                 (held_out if number == fold else kept).append(session)
-            folds.append((replace(self, sessions=kept), replace(self, sessions=held_out)))
+            folds.append((replace(self, sessions=kept, unlabelled=None), replace(self, sessions=held_out)))
         return folds
 
     def split_for_tuning(self, count: int, seed: int) -> list[tuple[TrainingSet, TrainingSet]]:

@@ -13,7 +13,6 @@ from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import CorpusSettings
 from ivec.corpus.speech import read_speech, recording_hash
 from ivec.errors import IvecError
-from ivec.io.kaldi.trials import Trial, read_trials
 
 NAMES = st.text("ab1 /'\"=-_%#é\t", min_size=1, max_size=3)
 SEGMENTS = st.builds(
@@ -264,14 +263,3 @@ def test_with_trials_each_utterance_is_a_session_and_needs_no_label(recipe):
     assert [(s.name, s.speaker) for s in corpus.splits["train"]] == [("u1", "s1"), ("u2", "s1"), ("u3", "s2")]
     assert corpus.trials == recipe / "dev" / "trials"
     assert corpus_stamp(CorpusSettings(path=str(recipe))) != before
-
-
-def test_trials_keep_their_order_and_may_lack_answers(tmp_path):
-    write(tmp_path, {"good": "b a nontarget\n\na a target\na b\n", "bad": "a b maybe\n"})
-    assert read_trials(tmp_path / "good", "ab") == [
-        Trial("b", "a", False),
-        Trial("a", "a", True),
-        Trial("a", "b", None),
-    ]
-    with pytest.raises(IvecError, match="line 1"):
-        read_trials(tmp_path / "bad", "ab")

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import ivec
 from ivec.io.kaldi import models
+from ivec.io.kaldi.plda import read_plda
 
 KALDI = Path(__file__).parents[1] / "fixtures" / "kaldi"
 BOTH_FORMS = pytest.mark.parametrize("folder", [KALDI, KALDI / "text"], ids=["binary", "text"])
@@ -90,7 +91,7 @@ def test_what_cannot_be_converted_is_refused(tmp_path):
         ("final.dubm", models.read_diagonal_gmm),
         ("final.ubm", models.read_full_gmm),
         ("final.ie", models.read_extractor),
-        ("plda", models.read_plda),
+        ("plda", read_plda),
     ],
 )
 def test_damaged_models_are_refused_or_finite(tmp_path, folder, name, read):

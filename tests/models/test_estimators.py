@@ -43,6 +43,7 @@ def utterances():
         ivec.DiagonalGMM(1, n_iter=1),  # the checks have too few rows for more
         ivec.FullGMM(1, n_iter=1),
         ivec.Whitening(),
+        ivec.CORAL(),
         ivec.LDA(),
         ivec.WCCN(),
         ivec.LengthNormalisation(),

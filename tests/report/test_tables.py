@@ -77,7 +77,8 @@ def test_summary_leaves_out_metrics_that_the_system_lacks():
 
 def test_summary_of_trials():
     trials = evaluate_trials([True, True, False, False], [3, 1, 2, 0])
-    assert trials == {"eer": 50, "min_dcf": 0.5, "trials": 4, "targets": 2, "nontargets": 2}
+    expected = {"eer": 50, "min_dcf": 0.5, "min_cllr": 0.5, "cllr": None, "trials": 4, "targets": 2, "nontargets": 2}
+    assert trials.items() >= expected.items()
     assert "50.00%" in summary_text({"dev": trials}, Context())
     assert evaluate_trials([True], [1])["eer"] is None
 

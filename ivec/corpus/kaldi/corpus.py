@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ivec.audio.reading import open_recording
 from ivec.audio.source import AudioInfo, AudioSource
+from ivec.corpus.embeddings import find_embedding
 from ivec.corpus.kaldi.data_dir import FILES, DataDir, locate
 from ivec.corpus.labels import checked_score
 from ivec.corpus.loading import check_samples
@@ -35,7 +37,11 @@ def read_kaldi(root: Path, survey: Survey) -> None:
     for split, folder in data_dirs(root).items():
         with survey.attempt():
             directory = DataDir(
-                folder, survey.target, allow_pipes=survey.corpus.allow_pipes, per_utterance=survey.trials is not None
+                folder,
+                survey.target,
+                allow_pipes=survey.corpus.allow_pipes,
+                per_utterance=survey.trials is not None,
+                find_vector=partial(find_embedding, survey.embeddings) if survey.embeddings else None,
             )
             names = [name for name in sorted(directory.session_utterances) if survey.wants(name)]
             probed: dict[AudioSource, AudioInfo] = {}
@@ -45,7 +51,7 @@ def read_kaldi(root: Path, survey: Survey) -> None:
                 except IvecError as error:
                     survey.refuse(str(error), name)
             if survey.trials and split == "dev":
-                read_trials(trials, [*names, *(session.speaker for session in survey.splits[split])])
+                read_trials(trials, {*names, *(session.speaker for session in survey.splits[split])})
     survey.files = {"audio": len(survey.infos)}
 
 
@@ -72,6 +78,16 @@ def _is_data_dir(folder: Path) -> bool:
 
 def _session(directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo], survey: Survey) -> Session:
     """Return a session that was checked against its recording. `probed` has the recordings that were opened."""
+    session = directory.session(name) if survey.embeddings else _checked_against_audio(directory, name, probed, survey)
+    if session.score is None:
+        return session
+    score = checked_score(session.score, survey.target, str(directory.folder))
+    return replace(session, label=survey.target.label_of(score)) if session.label is None else session
+
+
+def _checked_against_audio(
+    directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo], survey: Survey
+) -> Session:
     source = directory.audio(name)
     if source in probed:
         session = directory.session(name, probed[source])
@@ -84,7 +100,4 @@ def _session(directory: DataDir, name: str, probed: dict[AudioSource, AudioInfo]
             check_samples(recording, session.segments)
     check_within(session, session.duration)
     survey.infos[name] = probed[source]
-    if session.score is None:
-        return session
-    score = checked_score(session.score, survey.target, str(directory.folder))
-    return replace(session, label=survey.target.label_of(score)) if session.label is None else session
+    return session

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from ivec.audio.reading import probe
 from ivec.audio.source import AudioInfo, AudioSource
 from ivec.corpus.labels import parse_gender, parse_label
-from ivec.corpus.session import Segment, Session, SpeechSource
+from ivec.corpus.session import NOMINAL_SECONDS, Segment, Session, SpeechSource
 from ivec.corpus.target import Target
 from ivec.errors import IvecError, listed
 from ivec.io.kaldi.records import read_records
@@ -27,6 +27,7 @@ FILES = (
 )
 """The files of a data directory that are read."""
 
+_ABOUT_AUDIO = ("segments", "reco2dur", "reco2file_and_channel", "reco2speech", "reco2channel")
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 _SPEECH: dict[str, tuple[SpeechSource, bool]] = {
     "turns": ("turns", False),
@@ -35,6 +36,7 @@ _SPEECH: dict[str, tuple[SpeechSource, bool]] = {
     "diarized vad": ("diarized", True),
     "unattributed": ("unattributed", False),
     "unattributed vad": ("unattributed", True),
+    "embedding": ("embedding", False),
 }
 """For each value of `reco2speech`, the source of the segments and whether they need a VAD."""
 _TO_THE_END = -1
@@ -76,6 +78,8 @@ class DataDir:
     per_utterance
         Whether each utterance is a session, as in speaker verification. Otherwise a session is all of one speaker's
         utterances in one recording.
+    find_vector
+        For a corpus of embeddings, it returns the place of an utterance's vector. No `wav.scp` is then needed.
 
     Attributes
     ----------
@@ -83,12 +87,24 @@ class DataDir:
         Each session's recording and utterances, by the session's name.
     """
 
-    def __init__(self, folder: Path, target: Target, *, allow_pipes: bool, per_utterance: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        target: Target,
+        *,
+        allow_pipes: bool,
+        per_utterance: bool = False,
+        find_vector: Callable[[str], AudioSource] | None = None,
+    ) -> None:
         self.folder, self._target, self._per_utterance = folder, target, per_utterance
-        self._files = {name: read_records(folder / name, required=name in ("wav.scp", "utt2spk")) for name in FILES}
+        required = ("utt2spk",) if find_vector else ("wav.scp", "utt2spk")
+        self._files = {name: read_records(folder / name, required=name in required) for name in FILES}
+        self._find_vector = find_vector
+        if find_vector:  # Each utterance is a recording of its own, and what is said of the audio does not apply.
+            self._files |= {name: {} for name in _ABOUT_AUDIO} | {"wav.scp": dict.fromkeys(self._files["utt2spk"], "")}
         self._folder_name = str(folder)
         self._written_by_ivec = bool(self._files["reco2speech"])
-        self._segmented = (folder / "segments").exists()
+        self._segmented = (folder / "segments").exists() and not find_vector
         self._speakers = self._files["utt2spk"]
         self._segments = {utterance: line.split() for utterance, line in self._files["segments"].items()}
         if not allow_pipes:
@@ -102,6 +118,8 @@ class DataDir:
     def audio(self, name: str) -> AudioSource:
         """Return a session's recording, with the channel that `segments` or `reco2channel` gives it."""
         recording, utterances = self.session_utterances[name]
+        if self._find_vector:
+            return self._find_vector(recording)
         entry = self._files["wav.scp"][recording]
         if not entry:
             raise IvecError(f"{self.folder / 'wav.scp'} gives no path for {recording}. Add it.")
@@ -139,7 +157,9 @@ class DataDir:
             info = info or probe(audio, side)
             if info.channels > 1:  # Otherwise wav.scp has picked the side already, as `sph2pipe -c` does.
                 audio = audio._replace(channel=side)
-        if info is None and recording in self._files["reco2dur"]:
+        if self._find_vector:
+            duration = NOMINAL_SECONDS
+        elif info is None and recording in self._files["reco2dur"]:
             duration = self._seconds(self._files["reco2dur"][recording], "reco2dur", recording)
         else:
             duration = (info or probe(audio)).duration
@@ -258,7 +278,7 @@ class DataDir:
         return Segment(start, stop, self._unescaped(self._files["text"].get(utterance, "")))
 
     def _speech(self, recording: str) -> tuple[SpeechSource, bool]:
-        written = self._files["reco2speech"].get(recording)
+        written = "embedding" if self._find_vector else self._files["reco2speech"].get(recording)
         if written is None:
             return ("turns", self._per_utterance) if self._segmented else ("unattributed", True)
         if written not in _SPEECH:

@@ -13,6 +13,7 @@ from ivec.io import hdf5
 from ivec.io.digests import content_digest
 from ivec.io.files import StoredFile
 from ivec.io.kaldi.archives import Archive
+from ivec.io.npy import read_npy
 
 
 class StoredMatrix(NamedTuple):
@@ -28,7 +29,7 @@ def list_matrices(path: Path) -> Iterator[tuple[str, StoredMatrix]]:
     for file in _feature_files(path):
         file_digest = partial(content_digest, StoredFile(str(file)))
         if file.suffix == ".npy":
-            yield file.stem, StoredMatrix(file, partial(_read_npy, file), file_digest)
+            yield file.stem, StoredMatrix(file, partial(read_npy, file), file_digest)
         elif file.suffix in (".h5", ".hdf5"):
             for name in _dataset_names(file):
                 yield name, StoredMatrix(file, partial(_read_hdf5, file, name), file_digest)
@@ -47,13 +48,6 @@ def _feature_files(path: Path) -> list[Path]:
         if files := sorted(path.glob(pattern)):
             return files
     return []
-
-
-def _read_npy(file: Path) -> np.ndarray:
-    try:
-        return np.lib.format.open_memmap(file, "r")
-    except (ValueError, EOFError) as error:
-        raise IvecError(f"{file} is not a whole array of numbers ({error}). Write it with numpy.save.") from None
 
 
 def _dataset_names(file: Path) -> list[str]:

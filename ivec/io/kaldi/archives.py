@@ -1,9 +1,11 @@
 """Kaldi's ark and scp files of matrices and vectors."""
 
+import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from ivec.io.kaldi.objects import ALL, Malformed, encoded, opened, refuse_stream
 
 _LOCATION = re.compile(r"(?P<file>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^][]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
+_FLOAT_VECTOR = re.compile(rb"([^\s\0]{1,4096}) \0BFV \x04(....)", re.DOTALL)
 _OVERSHOOT_ROWS = 3  # Kaldi allows this, since it works out ranges from times.
 
 
@@ -132,6 +135,48 @@ class Archive(Mapping[str, np.ndarray]):
         """Return a string that changes when the entry's file does, or its place in that file."""
         file, *place = self._entry(key)
         return f"{file_stamp(str(file))}|{place}"
+
+
+def array_at(file: Path, offset: int) -> np.ndarray:
+    """Read the vector or matrix that begins at a byte of an archive."""
+    with opened(file, "a Kaldi archive") as reader:
+        reader.start(offset)
+        return reader.array()
+
+
+def read_entries(path: Path) -> Iterator[tuple[str, np.ndarray, str, int]]:
+    """Yield the key, the array, the archive and the offset of every entry of an ark or scp file.
+
+    An archive is opened once for each run of its entries, so many short vectors are read faster than by `Archive`.
+    """
+    if path.suffix.lower() != ".scp":
+        yield from _read_ark(path)
+        return
+    for file, entries in groupby(_scp_entries(path), key=lambda pair: pair[1].file):
+        with opened(file, "a Kaldi archive") as reader:
+            name = str(file)
+            for key, entry in entries:
+                if (entry.rows, entry.columns) != (ALL, ALL):
+                    raise IvecError(f"{path} gives {key} a range. List whole vectors.")
+                reader.start(entry.offset)
+                yield key, reader.array(), name, entry.offset
+
+
+def _read_ark(ark: Path) -> Iterator[tuple[str, np.ndarray, str, int]]:
+    name = str(ark)
+    with opened(ark, "a Kaldi archive of matrices or vectors") as reader:
+        content = mmap.mmap(reader.file.fileno(), 0, access=mmap.ACCESS_READ) if reader.size else b""
+        position = 0
+        while match := _FLOAT_VECTOR.match(content, position):  # Nearly all archives of vectors hold nothing else.
+            if (end := match.end() + 4 * int.from_bytes(match[2], "little")) > reader.size:
+                break
+            vector = np.frombuffer(content[match.end() : end], "<f4")
+            yield match[1].decode(errors="replace"), vector, name, match.end(1) + 1
+            position = end
+        reader.file.seek(position)
+        while key := reader.word():
+            reader.start(offset := reader.file.tell())
+            yield key, reader.array(), name, offset
 
 
 class MissingKey(IvecError, KeyError):

@@ -6,6 +6,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ivec.io.kaldi import models
 from ivec.io.kaldi.objects import opened
+from ivec.io.kaldi.plda import read_plda
 from ivec.models import defaults
 from ivec.models.estimators import LDA, PLDA, DiagonalGMM, FullGMM, IVectorExtractor
 
@@ -43,7 +44,7 @@ def load_kaldi(path: Path | str) -> DiagonalGMM | FullGMM | IVectorExtractor | P
             ubm = FullGMM.of(aligner.full_ubm) if aligner.full_ubm else DiagonalGMM.of(aligner.ubm)
             return IVectorExtractor.of(ubm, extractor)
         case "<Plda>":
-            return PLDA.of(models.read_plda(path), rescale=True)
+            return PLDA.of(read_plda(path), rescale=True)
     array = models.read_array(path)
     return LDA.of(array) if array.ndim == 2 else StandardScaler(with_std=False).fit(array[None])
 

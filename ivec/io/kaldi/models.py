@@ -1,57 +1,23 @@
 """Readers of Kaldi's trained models, binary or text, into the classes of `ivec.models`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from ivec.errors import IvecError
+from ivec.io.kaldi.model_parts import finite, opened_model, shaped_array
 from ivec.io.kaldi.objects import KaldiReader, Malformed, opened
 from ivec.models.aligner import Aligner
 from ivec.models.extractor import Extractor
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm
-from ivec.models.plda import TwoCovariancePlda
 from ivec.models.sizes import MAX_GAUSSIANS
-from ivec.parallel import serial_blas
 
 _MIN_WEIGHT = 1e-30  # Kaldi allows a weight of zero, which has no logarithm.
 
 
-@contextmanager
-def _model(path: Path, name: str, expected: str) -> Iterator[KaldiReader]:
-    """Open a file whose content lies between the tokens <name> and </name>."""
-    with opened(Path(path), expected) as reader, serial_blas, np.errstate(all="ignore"):
-        reader.start(0)
-        reader.expect(f"<{name}>")
-        try:
-            yield reader
-        except np.linalg.LinAlgError:
-            raise Malformed("a covariance is not positive definite") from None
-        reader.expect(f"</{name}>")
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    if not np.all(np.abs(values) <= np.finfo(np.float32).max):
-        raise Malformed("it holds numbers that are not finite")
-    return values.astype(np.float64)
-
-
-def _array(reader: KaldiReader, *shape: int | None) -> np.ndarray:
-    """Read an array of the given shape, in which None stands for any size but zero."""
-    array = reader.array()
-    if (
-        array.ndim != len(shape)
-        or not array.size
-        or any(expected not in (None, size) for expected, size in zip(shape, array.shape, strict=True))
-    ):
-        raise Malformed(f"an array of shape {array.shape} does not fit the rest")
-    return _finite(array)
-
-
 def _precisions(reader: KaldiReader, count: int, dims: int) -> np.ndarray:
-    precisions = _finite(np.array([reader.symmetric(dims) for _ in range(count)]))
+    precisions = finite(np.array([reader.symmetric(dims) for _ in range(count)]))
     np.linalg.cholesky(precisions)  # This raises unless every matrix is positive definite.
     return precisions
 
@@ -62,7 +28,7 @@ def _weights(reader: KaldiReader) -> np.ndarray:
         token = reader.word()
     if token != "<WEIGHTS>":
         raise Malformed("it has no <WEIGHTS>")
-    weights = _array(reader, None)
+    weights = shaped_array(reader, None)
     if weights.min() < 0 or not weights.any():
         raise Malformed("its weights are not positive")
     if len(weights) > MAX_GAUSSIANS:
@@ -72,26 +38,26 @@ def _weights(reader: KaldiReader) -> np.ndarray:
 
 def read_diagonal_gmm(path: Path) -> Gmm:
     """Read a file such as final.dubm. The GMM prunes its posteriors as Kaldi's gmm-global-get-post does."""
-    with _model(path, "DiagGMM", "a Kaldi diagonal GMM, such as final.dubm") as reader:
+    with opened_model(path, "DiagGMM", "a Kaldi diagonal GMM, such as final.dubm") as reader:
         weights = _weights(reader)
         reader.expect("<MEANS_INVVARS>")
-        scaled_means = _array(reader, len(weights), None)
+        scaled_means = shaped_array(reader, len(weights), None)
         reader.expect("<INV_VARS>")
-        precisions = _array(reader, *scaled_means.shape)
+        precisions = shaped_array(reader, *scaled_means.shape)
         if precisions.min() <= 0:
             raise Malformed("a variance is not positive")
-        return Gmm(weights, _finite(scaled_means / precisions), _finite(1 / precisions), kaldi_pruning=True)
+        return Gmm(weights, finite(scaled_means / precisions), finite(1 / precisions), kaldi_pruning=True)
 
 
 def read_full_gmm(path: Path) -> FullGmm:
     """Read a file such as final.ubm."""
-    with _model(path, "FullGMM", "a Kaldi full-covariance GMM, such as final.ubm") as reader:
+    with opened_model(path, "FullGMM", "a Kaldi full-covariance GMM, such as final.ubm") as reader:
         weights = _weights(reader)
         reader.expect("<MEANS_INVCOVARS>")
-        scaled_means = _array(reader, len(weights), None)
+        scaled_means = shaped_array(reader, len(weights), None)
         reader.expect("<INV_COVARS>")
         precisions = _precisions(reader, *scaled_means.shape)
-        return FullGmm(weights, _finite(np.linalg.solve(precisions, scaled_means[:, :, None])[:, :, 0]), precisions)
+        return FullGmm(weights, finite(np.linalg.solve(precisions, scaled_means[:, :, None])[:, :, 0]), precisions)
 
 
 def read_extractor(path: Path) -> Extractor:
@@ -100,7 +66,7 @@ def read_extractor(path: Path) -> Extractor:
     Kaldi stores no means. Its prior is centred on (offset, 0, ..., 0), which it subtracts from its i-vectors. That is
     our model, with means of the offset times the first column of T.
     """
-    with _model(path, "IvectorExtractor", "a Kaldi i-vector extractor, such as final.ie") as reader:
+    with opened_model(path, "IvectorExtractor", "a Kaldi i-vector extractor, such as final.ie") as reader:
         reader.expect("<w>")
         if reader.array().size:
             raise IvecError(
@@ -108,32 +74,22 @@ def read_extractor(path: Path) -> Extractor:
                 "be converted. Train it with --use-weights false, the default of Kaldi's sid recipes."
             )
         reader.expect("<w_vec>")
-        components = len(_array(reader, None))
+        components = len(shaped_array(reader, None))
         reader.expect("<M>")
         if reader.count() != components:
             raise Malformed("its matrices are not as many as its weights")
-        first = _array(reader, None, None)
+        first = shaped_array(reader, None, None)
         if components * first.size > reader.size:
             raise Malformed("it ends too soon")
         loadings = np.empty((components, *first.shape), np.float32)
         first_columns = np.empty((components, len(first)))
         for component in range(components):
-            matrix = _array(reader, *first.shape) if component else first
+            matrix = shaped_array(reader, *first.shape) if component else first
             loadings[component], first_columns[component] = matrix, matrix[:, 0]
         reader.expect("<SigmaInv>")
         precisions = _precisions(reader, components, len(first)).astype(np.float32)
         reader.expect("<IvectorOffset>")
-        return Extractor(_finite(first_columns * reader.number()), loadings, precisions)
-
-
-def read_plda(path: Path) -> TwoCovariancePlda:
-    """Read a PLDA. For the scores of ivector-plda-scoring, pass both sides of a trial through its `rescaled`."""
-    with _model(path, "Plda", "a Kaldi PLDA") as reader:
-        mean = _array(reader, None)
-        transform, between = _array(reader, len(mean), len(mean)), _array(reader, len(mean))
-        if between.min() < 0 or not np.linalg.slogdet(transform)[0]:
-            raise np.linalg.LinAlgError
-        return TwoCovariancePlda(mean, transform, between)
+        return Extractor(finite(first_columns * reader.number()), loadings, precisions)
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -142,7 +98,7 @@ def read_array(path: Path) -> np.ndarray:
         reader.start(0)
         if not (array := reader.array()).size:
             raise Malformed("it is empty")
-        return _finite(array)
+        return finite(array)
 
 
 def read_ubm_and_extractor(path: Path) -> tuple[Gmm | FullGmm, Extractor]:

@@ -31,6 +31,12 @@ def check_share(name: str, value: object, *, allow_zero: bool = True, allow_one:
     raise IvecError(f"{name} = {value!r} is not allowed. Give a number that is {lower} 0 and {upper} 1.")
 
 
+def check_not_negative(name: str, value: object) -> None:
+    """Refuse a parameter that is not a finite number of at least 0."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise IvecError(f"{name} = {value!r} is not allowed. Give a number, 0 or more.")
+
+
 def seed_of(random_state: int | np.random.RandomState | None) -> int:
     """Turn any of scikit-learn's forms of `random_state` into a seed."""
     if random_state is None or isinstance(random_state, np.random.RandomState):

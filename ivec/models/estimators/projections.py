@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_array, validate_data
 
 from ivec.errors import IvecError
 from ivec.models import defaults
-from ivec.models.estimators.inputs import check_share, check_whole, checked, class_stats
+from ivec.models.domain_adaptation import CORAL_REGULARISATION, coral_matrix, covariance_of
+from ivec.models.estimators.inputs import check_not_negative, check_share, check_whole, checked, class_stats
 from ivec.models.plda import TwoCovariancePlda, check_directions
 from ivec.models.vectors import ClassStats, Normaliser, inverse_root, length_normalise, shrunk
 
@@ -83,6 +84,57 @@ class Whitening(_Affine):
         # The floor lies above rounding, so that a constant or repeated column stays finite.
         normaliser = Normaliser.fit(ClassStats.of(matrix, np.zeros(len(matrix), int)), max(self.shrinkage, 1e-10))
         return self._set_map(normaliser.whitening, normaliser.mean)
+
+
+class CORAL(_Affine):
+    """Correlation alignment: gives the vectors of one domain the mean and the covariance of another. It needs no labels.
+
+    Transform the training vectors with it, train the back end on the result, and score the target domain as it is.
+
+    Parameters
+    ----------
+    regularisation : float, default=1
+        This many times the training vectors' mean variance is added to the diagonal of both covariances. The default
+        is the paper's for vectors of unit variance. Lower it if the target has many more vectors than dimensions.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (dims, dims)
+    offset_ : ndarray of shape (dims,)
+        The transform is `vectors @ components_.T + offset_`.
+
+    References
+    ----------
+    B. Sun, J. Feng and K. Saenko, "Return of frustratingly easy domain adaptation", AAAI 2016.
+
+    Examples
+    --------
+    >>> import numpy as np, ivec
+    >>> rng = np.random.default_rng(0)
+    >>> training, unlabelled = rng.normal(size=(500, 2)), rng.normal(5, [1, 3], size=(500, 2))
+    >>> aligned = ivec.CORAL(regularisation=0).fit(training, target=unlabelled).transform(training)
+    >>> np.allclose(np.cov(aligned.T), np.cov(unlabelled.T))
+    True
+    """
+
+    def __init__(self, *, regularisation: float = CORAL_REGULARISATION) -> None:
+        self.regularisation = regularisation
+
+    def fit(self, vectors: ArrayLike, y: object = None, *, target: ArrayLike | None = None) -> Self:
+        """Learn the map from the domain of `vectors` to that of `target`. Without one, the map changes nothing."""
+        check_not_negative("regularisation", self.regularisation)
+        source = validate_data(self, vectors, dtype=np.float64, ensure_min_samples=2)
+        wanted = source if target is None else check_array(target, dtype=np.float64)
+        if wanted.shape[1] != source.shape[1]:
+            raise IvecError(
+                f"The vectors have {source.shape[1]} dimensions, and target {wanted.shape[1]}. Give one kind."
+            )
+        covariance = covariance_of(source)
+        # The floor lies above rounding, so that a constant or repeated column stays finite.
+        added = max(self.regularisation, 1e-10) * (covariance.diagonal().mean() or 1)
+        self._set_map(coral_matrix(covariance, covariance_of(wanted), added).T, source.mean(axis=0))
+        self.offset_ += wanted.mean(axis=0)
+        return self
 
 
 class LDA(_Supervised):

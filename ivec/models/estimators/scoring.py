@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +16,11 @@ from sklearn.utils.validation import validate_data
 from ivec import metrics
 from ivec.errors import IvecError
 from ivec.models import defaults
-from ivec.models.estimators.inputs import check_share, check_whole, checked, if_fitted, labelled
+from ivec.models.domain_adaptation import BETWEEN_SCALE, WITHIN_SCALE, adapt_plda
+from ivec.models.estimators.inputs import check_not_negative, check_share, check_whole, checked, if_fitted, labelled
 from ivec.models.plda import TwoCovariancePlda, train_plda
-from ivec.models.vectors import ClassStats, length_normalise, paired_products
+from ivec.models.vectors import ClassStats, paired_products
+from ivec.models.verification import trial_factors
 
 Enrolments = ArrayLike | Sequence[ArrayLike]
 
@@ -165,6 +168,33 @@ class PLDA(ClassifierMixin, _Verifier):
         """Return an estimator with the parameters of `model`. It scores trials, but knows no classes."""
         return cls(rescale=rescale)._set_model(model)
 
+    def adapt(
+        self,
+        vectors: ArrayLike,
+        *,
+        within_scale: float = WITHIN_SCALE,
+        between_scale: float = BETWEEN_SCALE,
+        mean_scale: float = 1.0,
+    ) -> Self:
+        """Return a copy that is adapted to the unlabelled vectors of another domain, as by Kaldi's ivector-adapt-plda.
+
+        The copy has the mean of `vectors`. Where they vary more than the model expects, its covariances grow.
+
+        Parameters
+        ----------
+        vectors : array-like of shape (vectors, dims)
+            They need the same transforms as the training vectors had.
+        within_scale, between_scale : float, default=0.3 and 0.7
+            The shares of the unexplained variance that go to the within-class and the between-class covariance.
+        mean_scale : float, default=1
+            How many times the shift of the mean counts as variance.
+        """
+        scales = {"within_scale": within_scale, "between_scale": between_scale, "mean_scale": mean_scale}
+        for name, scale in scales.items():
+            check_not_negative(name, scale)
+        matrix = checked(self, vectors)
+        return copy(self)._set_model(adapt_plda(self.model_, matrix, **scales))
+
     def _set_model(self, model: TwoCovariancePlda) -> Self:
         self.model_, self.n_features_in_ = model, len(model.mean)
         self.mean_ = model.mean
@@ -172,9 +202,7 @@ class PLDA(ClassifierMixin, _Verifier):
         return self
 
     def _factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.rescale:
-            means, tests = self.model_.rescaled(means, counts), self.model_.rescaled(tests, np.ones(len(tests)))
-        return self.model_.factors(means, counts, tests)
+        return self.model_.factors(means, counts, tests, rescale=self.rescale)
 
     def log_likelihoods(self, vectors: ArrayLike) -> np.ndarray:
         """Return the log-density of each vector under each training class, with the shape (vectors, classes)."""
@@ -260,9 +288,7 @@ class AdaptiveSNorm(_Verifier):
         return self
 
     def _raw_factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.plda_ is not None:
-            return self.plda_._factors(means, counts, tests)
-        return length_normalise(means), length_normalise(tests) / tests.shape[1]
+        return self.plda_._factors(means, counts, tests) if self.plda_ else trial_factors(None, means, counts, tests)
 
     def _standardised(self, rows: np.ndarray, cohort: np.ndarray) -> np.ndarray:
         """Return rows whose dot product with [a factor of the other side, 1] is the standardised score."""
@@ -277,8 +303,15 @@ class AdaptiveSNorm(_Verifier):
         return np.concatenate(parts)
 
     def _factors(self, means: np.ndarray, counts: np.ndarray, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        enrolled, tested = self._raw_factors(means, counts, tests)
-        cohort_enrolled, cohort_tested = self._raw_factors(self.cohort_, np.ones(len(self.cohort_)), self.cohort_)
+        # Factors fit each other only if one call made them.
+        cohort = self.cohort_
+        all_enrolled, all_tested = self._raw_factors(
+            np.concatenate([means, cohort]),
+            np.concatenate([counts, np.ones(len(cohort))]),
+            np.concatenate([tests, cohort]),
+        )
+        enrolled, cohort_enrolled = np.split(all_enrolled, [len(means)])
+        tested, cohort_tested = np.split(all_tested, [len(tests)])
         return (
             np.column_stack([self._standardised(enrolled, cohort_tested), enrolled, np.ones(len(enrolled))]) / 2,
             np.column_stack([tested, np.ones(len(tested)), self._standardised(tested, cohort_enrolled)]),

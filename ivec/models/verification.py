@@ -1,0 +1,92 @@
+"""Scoring speaker-verification trials, and calibrating the scores on training speakers who are held out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ivec.models.calibration import LinearModel, class_balanced, fit_calibration
+from ivec.models.plda import TwoCovariancePlda, train_plda
+from ivec.models.vectors import ClassStats, length_normalise, paired_products
+
+FEWEST_SPEAKERS = 6
+"""Calibration needs so many training speakers who have two utterances or more."""
+_FOLD_ITERATIONS = 2
+_FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 10, 2500
+_DIMS_CUBED_IN_ALL_FOLDS = 5 * 160**3
+
+
+def trial_factors(
+    plda: TwoCovariancePlda | None, means: np.ndarray, counts: np.ndarray, tests: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row for each enrolment and one for each test vector, whose dot product is that trial's score.
+
+    An enrolment is the mean of `counts` vectors. The score is PLDA's log-likelihood ratio or, without `plda`, a cosine.
+    """
+    if plda is None:
+        return length_normalise(means), length_normalise(tests) / tests.shape[1]
+    return plda.factors(means, counts, tests)
+
+
+def calibrate_trials(
+    utterances: ClassStats, speakers: np.ndarray, *, folds: int, cosine: bool, rank: int, smoothing: float
+) -> LinearModel | None:
+    """Learn the line from scores to log-likelihood ratios, or return None if there are too few speakers.
+
+    Each fold of speakers is left out of a PLDA, which then scores pairs of their utterances. Two numbers need little
+    data, so a fold has few iterations and a sample of trials, and a model of many dimensions leaves some folds out.
+
+    Parameters
+    ----------
+    utterances : ClassStats
+        The normalised training vectors, with a class for each utterance.
+    speakers : ndarray of shape (utterances,)
+        Each one's speaker, numbered from 0.
+    folds : int
+    cosine : bool
+        Whether the scores are cosines, and not those of PLDA.
+    rank, smoothing
+        The PLDA's settings. A rank of 0 is no limit.
+    """
+    rng, dims = np.random.default_rng(0), utterances.means.shape[1]
+    usable = rng.permutation(np.flatnonzero(np.bincount(speakers) > 1))
+    if len(usable) < FEWEST_SPEAKERS:
+        return None
+    vectors, scores, labels = length_normalise(utterances.means), [], []
+    affordable = folds if cosine else max(_DIMS_CUBED_IN_ALL_FOLDS // dims**3, 1)
+    for fold in np.array_split(usable, min(folds, len(usable) // 2))[:affordable]:
+        held_out, plda = fold[:_FOLD_SPEAKERS], None
+        if not cosine:
+            classes = _without(utterances, speakers, held_out)
+            limit = min(rank, len(classes.counts) - 1) or None
+            plda = train_plda(classes, iterations=_FOLD_ITERATIONS, rank=limit)[0].smoothed(smoothing)
+        rows = np.concatenate(
+            [rng.permutation(np.flatnonzero(speakers == one))[:_SPEAKER_UTTERANCES] for one in held_out]
+        )
+        pairs, is_target = _sampled_pairs(speakers[rows], rng)
+        scores.append(paired_products(*trial_factors(plda, vectors[rows], np.ones(len(rows)), vectors[rows]), pairs))
+        labels.append(is_target.astype(int))
+        if len(scores) * len(held_out) >= 2 * _FOLD_SPEAKERS:
+            break
+    targets = np.concatenate(labels)
+    return fit_calibration(np.concatenate(scores)[:, None], targets, class_balanced(targets, np.ones(len(targets))))
+
+
+def _without(utterances: ClassStats, speakers: np.ndarray, held_out: np.ndarray) -> ClassStats:
+    """Return the statistics of the other speakers. The scatter within utterances is that of augmented copies."""
+    kept = ~np.isin(speakers, held_out)
+    rest = replace(
+        utterances,
+        counts=utterances.counts[kept],
+        means=utterances.means[kept],
+        scatter=kept.mean() * utterances.scatter,
+    )
+    return rest.merged(np.unique(speakers[kept], return_inverse=True)[1])
+
+
+def _sampled_pairs(speakers: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sample of the pairs of one speaker and of two, and whether each is of one speaker."""
+    first, second = np.triu_indices(len(speakers), 1)
+    is_target = speakers[first] == speakers[second]
+    kinds = np.flatnonzero(is_target), np.flatnonzero(~is_target)
+    chosen = np.concatenate([rng.choice(kind, min(len(kind), _FOLD_TRIALS), replace=False) for kind in kinds])
+    return np.column_stack([first[chosen], second[chosen]]), is_target[chosen]
