@@ -17,7 +17,7 @@ from ivec.io.embeddings import Embedding, as_vector, read_embeddings, read_vecto
 
 EMBEDDINGS_NOTE = (
     "The sessions are given as embeddings, so no audio was heard. Only identical vectors are recognised as copies; "
-    "nothing checks for a voice under two names, for the recording conditions, or for what the extractor was trained on."
+    "nothing checks for a voice under two names, for the recording conditions, or for the extractor's training data."
 )
 
 

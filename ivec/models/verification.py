@@ -10,9 +10,9 @@ from ivec.models.vectors import ClassStats, length_normalise, paired_products
 
 FEWEST_SPEAKERS = 6
 """Calibration needs so many training speakers who have two utterances or more."""
-_FOLD_ITERATIONS = 2
-_FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 10, 2500
-_DIMS_CUBED_IN_ALL_FOLDS = 5 * 160**3
+_FOLD_ITERATIONS = 1
+_FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 10, 1500
+_DIMS_CUBED_IN_ALL_FOLDS = 5 * 128**3
 
 
 def trial_factors(
@@ -33,7 +33,7 @@ def calibrate_trials(
     """Learn the line from scores to log-likelihood ratios, or return None if there are too few speakers.
 
     Each fold of speakers is left out of a PLDA, which then scores pairs of their utterances. Two numbers need little
-    data, so a fold has few iterations and a sample of trials, and a model of many dimensions leaves some folds out.
+    data, so a fold has one iteration and a sample of trials, and a model of many dimensions leaves some folds out.
 
     Parameters
     ----------

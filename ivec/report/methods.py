@@ -235,7 +235,6 @@ def _trials(result: Mapping[str, Any]) -> Iterator[str]:
     metrics = ["the equal error rate", f"the minimum detection cost at a target prior of {TARGET_PRIOR:g}"]
     if result.get("cllr") is not None:
         metrics += [_METRICS["cllr"], "its minimum"]
-        yield "Scores were calibrated by logistic regression on trials of training speakers who were held out of the back end."
     trials = f"{counted(result['trials'], 'trial')} ({result['targets']:,} of them target trials)"
     yield f"We report {in_prose(metrics, 'and')}, on {trials}."
 

@@ -18,7 +18,6 @@ _FEATURES = {
     "embedding": "a precomputed embedding",
     "phones": "17 statistics of phone rate and duration, from a forced alignment with PocketSphinx",
     "covarep": f"the corpus's 74 COVAREP descriptors {cite(works.COVAREP)}",
-    "embedding": "one precomputed embedding per recording",
     "formant": "the corpus's first five formants",
     "landmarks3d": "68 facial landmarks in three dimensions",
     "gaze": "gaze directions",
@@ -52,7 +51,6 @@ def system_sentences(system: System) -> Iterator[str]:
         yield from _augmentation(system)
     if describe := _MODELS.get(settings.system):
         yield from describe(system)
-        yield from _adaptation(system)
     else:
         yield f"Sessions were scored with the system {settings.system}."
 
@@ -187,31 +185,6 @@ def _embeddings(system: System) -> Iterator[str]:
         f"components, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
     )
     yield from _plda(system, "embedding")
-
-
-def _embeddings(system: System) -> Iterator[str]:
-    settings = system.settings
-    if not settings.corpus.embeddings:
-        yield "A session's embedding was the mean of its frames."
-    yield (
-        f"The embeddings were standardised, reduced to at most {settings.as_flat()['embedding.pca']} principal "
-        f"components, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
-    )
-    yield from _plda(system, "embedding")
-
-
-def _adaptation(system: System) -> Iterator[str]:
-    adaptation = system.settings.adaptation
-    if adaptation.method == "none":
-        return
-    further = {
-        "mean": "",
-        "coral": f", and by correlation alignment {cite(works.CORAL)}",
-        "plda": f", and by Kaldi's unsupervised PLDA adaptation {cite(works.KALDI)}, with scales of "
-        f"{adaptation.within_scale:g} within and {adaptation.between_scale:g} between classes",
-    }[adaptation.method]
-    split = "development" if adaptation.split == "dev" else "test"
-    yield f"The back end was adapted to the {split} set, without its labels, by centring on its mean{further}."
 
 
 def _plda(system: System, vector: str) -> Iterator[str]:
@@ -351,7 +324,6 @@ _MODELS: dict[str, Callable[[System], Iterator[str]]] = {
     "face-ivector": _ivectors,
     "embedding": _embeddings,
     "extractor": _extractor,
-    "embedding": _embeddings,
     "window-svm": _window_svm,
     "face-svm": _window_svm,
     "session-svm": _session_svm,

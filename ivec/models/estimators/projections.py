@@ -87,7 +87,7 @@ class Whitening(_Affine):
 
 
 class CORAL(_Affine):
-    """Correlation alignment: gives the vectors of one domain the mean and the covariance of another. It needs no labels.
+    """Correlation alignment: gives the vectors of one domain the mean and the covariance of another, without labels.
 
     Transform the training vectors with it, train the back end on the result, and score the target domain as it is.
 
