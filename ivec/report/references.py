@@ -69,10 +69,6 @@ CONFORMAL = Reference(
 )
 CORAL = Reference(
     "Sun, B.; Feng, J.; Saenko, K.", 2016, "Return of frustratingly easy domain adaptation",
-    "inproceedings", "Proceedings of the AAAI Conference on Artificial Intelligence",
-)
-CORAL = Reference(
-    "Sun, B.; Feng, J.; Saenko, K.", 2016, "Return of frustratingly easy domain adaptation",
     "inproceedings", "AAAI Conference on Artificial Intelligence", pages="2058-2065",
 )
 COVAREP = Reference(
