@@ -96,17 +96,3 @@ class Kaldi:
             f"plda && ivector-plda-scoring plda {dev} {dev} 'cut -d\\  -f1,2 {self.corpus}/dev/trials |' scores",
         )
         return [float(line.split()[2]) for line in (self.work / "scores").read_text().splitlines()]
-
-    def score_interview(self, speech: Path, seconds: float) -> Cost:
-        """The i-vectors of one interview's splices. Kaldi is given the participant's speech already cut out."""
-        (self.work / "one.scp").write_text(f"one {speech}\n")
-        starts = range(0, int(seconds) - 10, 5)
-        (self.work / "one.splices").write_text("".join(f"p{at:05d} one {at} {at + 10}\n" for at in starts))
-        self.run(
-            "interview",
-            f"{MFCC} scp:one.scp ark:- | add-deltas ark:- ark:- | "
-            f"{NORMALISE[self.cmn]} extract-feature-segments ark:- one.splices ark:one.feats && "
-            f"{POSTERIORS} ark:one.feats ark:- | ivector-extract --compute-objf-change=false "
-            f"--num-threads={self.jobs} final.ie ark:one.feats ark:- ark:one.ark",
-        )
-        return self.costs["interview"][-1]
