@@ -83,7 +83,7 @@ if [ "$stage" -le 7 ] && [ "$stop_stage" -ge 7 ]; then
   # Calibrator.apply in ivec/systems/calibrator.py turns the ratios' mean into the probability and the decision.
   # A study without a dev split is cross-validated here.
   # Reads:  store/ivectors of dev, the trained steps, the labels in data/dev/, and store/screening for the controls
-  # Writes: results/, report.html
+  # Writes: results/, figures/, report.html
   # Code:   score_session in ivec/systems/ivector.py, and write_results in ivec/experiment/results.py
   ivec score "${options[@]}"
 fi

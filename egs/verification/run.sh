@@ -4,6 +4,7 @@
 #   egs/verification/run.sh --corpus DIR --exp exp/verification
 #
 # DIR holds the Kaldi data directories train/ and dev/, and dev/trials. --help lists the options.
+# With --embeddings, x-vectors or the like take the place of the i-vectors.
 # `ivec` below is a function of utils/recipe.sh, which hands every stage to one Python process.
 #
 # Paths under Reads and Writes are in the experiment's folder, and store/NAME stands for store/NAME-DIGEST/.
@@ -62,7 +63,7 @@ if [ "$stage" -le 5 ] && [ "$stop_stage" -ge 5 ]; then
 fi
 
 if [ "$stage" -le 6 ] && [ "$stop_stage" -ge 6 ]; then
-  # Train G-PLDA, with the training speakers as its classes (section 6.3).
+  # Train G-PLDA, with the training speakers as its classes (section 6.3). Calibrate its scores on held-out speakers.
   # Reads:  store/{ivectors,normaliser}, data/train/utt2spk
   # Writes: store/backend, model.h5. The model and results that it replaces move to previous/
   # Code:   train_backend in ivec/systems/ivector.py
@@ -72,7 +73,8 @@ fi
 if [ "$stage" -le 7 ] && [ "$stop_stage" -ge 7 ]; then
   # Score each trial by PLDA's log-likelihood ratio of one speaker against two. This takes the place of section 7.2.
   # Reads:  store/ivectors of dev, store/{normaliser,backend}, data/dev/trials
-  # Writes: results/scores, the equal error rate and minDCF in results/metrics.json, results/det.png, report.html
+  # Writes: results/{scores,calibrated_scores}, the equal error rate, minDCF and Cllr in results/metrics.json,
+  #         figures/, report.html
   # Code:   score_trials in ivec/systems/ivector_support/trials.py
   ivec score "${options[@]}"
 fi

@@ -19,8 +19,8 @@ from ivec.corpus.demo import study as demo
 
 DOCS = ROOT / "docs"
 QUICK = {"ubm.num_gauss": 8, "tv.rank": 8, "augment.enabled": False, "calibration.folds": 2}
-QUICK |= {"cv.folds": 2, "cv.repeats": 1}
-write_small_study = partial(demo.write_demo_study, people=18, seconds=12)
+QUICK |= {"cv.folds": 2, "cv.repeats": 1, "splice.seconds": 3, "splice.shift": 1}
+write_small_study = partial(demo.write_demo_study, people=18, seconds=10)
 
 
 def blocks(page, language):
@@ -94,10 +94,10 @@ def test_the_notebook_runs():
     assert (names["estimates"]["severity_low"] <= names["estimates"]["severity_high"]).all()
     assert {row["fold"] for row in names["by_site"].results()} == {"north", "south", "west"}
     assert names["score"].speech_source == "diarized"
-    assert Path("exp/roc.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("exp/roc.png").exists() and names["experiment"].report.exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.usefixtures("reader")
 def test_the_examples_of_each_kind_of_study_run():
     printed = run_commands(DOCS / "studies.md")
@@ -105,6 +105,16 @@ def test_the_examples_of_each_kind_of_study_run():
     names = {}
     exec("".join(blocks(DOCS / "studies.md", "python")), names)
     assert names["ivectors"].shape == (18, 8) and len(names["estimates"]) == 18
+
+
+def test_the_examples_of_embeddings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(next(block for block in blocks(DOCS / "toolkit.md", "python") if "vectors.csv" in block), {})
+    for program, *arguments in commands(DOCS / "toolkit.md"):
+        if any("vectors" in argument for argument in arguments):
+            {"ivec": ivec, "score-session": score}[program](*arguments)
+    assert metrics(Path("exp/vectors"))["dev"]["auc"] > 0.8
+    assert 'method = "coral"' in Path("exp/vectors/config.toml").read_text()
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)

@@ -19,6 +19,7 @@ from ivec.systems.registry import SYSTEMS
 def example(tmp_path, monkeypatch):
     """Add the page's file and its registry line, as a reader would, and give the system's name."""
     section = (ROOT / "docs/development.md").read_text(encoding="utf-8").partition("## Adding a system")[2]
+    section = section.partition("\n## ")[0]
     source, registry_line = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)
     ((name, target),) = ast.literal_eval(f"{{{registry_line}}}").items()
     module_name = target.partition(":")[0]

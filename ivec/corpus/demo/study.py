@@ -1,26 +1,28 @@
 """Writes the synthetic study of the tutorial: a folder of recordings, and a spreadsheet that lists them."""
 
 import csv
-import shutil
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
-from scipy.signal import lfilter
 
-from ivec.audio.synthesis import RATE
-from ivec.corpus.daic.layout import SYNTHETIC_MARKER, table_name
-from ivec.corpus.demo.corpus import write_demo_corpus
+from ivec.audio.synthesis import RATE, Voice
+from ivec.corpus.daic.layout import SYNTHETIC_MARKER
 from ivec.corpus.study import TABLE_NAME
 from ivec.errors import IvecError
 
 _HEADER = ("session", "audio", "transcript", "speaker", "gender", "site", "diagnosis", "grade", "rating")
 _SITES = ("north", "south", "west")
 _GRADES = ("mild", "moderate", "severe")
-_SNR_RANGE = (12, 26)
-_NEW_RECORDING = "new-interview.m4a"
+_HIGHEST_RATING, _CUTOFF, _RATING_ERROR = 20, 12, 4
+_QUESTION_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS = 2.5, 5, 0.5
+_SNR_RANGE = (18, 28)
+_NEW_RECORDING, _NEW_SECONDS = "new-interview.m4a", 30
+
+Turn = tuple[float, float, str]
 
 
 def write_demo_study(folder: str | PathLike[str], *, people: int = 48, seconds: float = 25) -> Path:
@@ -46,54 +48,60 @@ def write_demo_study(folder: str | PathLike[str], *, people: int = 48, seconds: 
     folder = Path(folder)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / SYNTHETIC_MARKER).exists():
         raise IvecError(f"{folder} already holds other files. Name a new folder for the synthetic study.")
-    with TemporaryDirectory() as temporary:
-        corpus = Path(temporary)
-        write_demo_corpus(corpus, train=people, dev=1, test=0, seconds=seconds, overlap=3)
-        for subfolder in ("audio", "turns"):
-            (folder / subfolder).mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(corpus / SYNTHETIC_MARKER, folder / SYNTHETIC_MARKER)
-        participants, rows = _participants(corpus, "train"), []
-        ranks = np.argsort(np.argsort([int(rating) for _, _, rating, _ in participants], kind="stable"))
-        for number, ((source, is_patient, rating, is_male), rank) in enumerate(
-            zip(participants, ranks, strict=True), 1
-        ):
-            audio, turns = f"audio/s{number:02}.wav", f"turns/s{number:02}.tsv"
-            soundfile.write(folder / audio, _in_a_room(corpus, source), RATE)
-            transcript = _file_of(corpus, source, "transcript").read_text(encoding="utf-8")
-            (folder / turns).write_text(transcript.replace("\tEllie\t", "\tInterviewer\t"), encoding="utf-8")
-            person = f"p{number:02}", "fm"[int(is_male)], _SITES[rank % len(_SITES)]
-            outcomes = ("control", "patient")[int(is_patient)], _GRADES[len(_GRADES) * rank // people], rating
-            rows.append((f"s{number:02}", audio, turns, *person, *outcomes))
-        _write_m4a(_in_a_room(corpus, _participants(corpus, "dev")[0][0]), folder / _NEW_RECORDING)
-    with (folder / TABLE_NAME).open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([_HEADER, *rows])
+    for subfolder in ("audio", "turns"):
+        (folder / subfolder).mkdir(parents=True, exist_ok=True)
+    (folder / SYNTHETIC_MARKER).write_text("These voices and ratings are synthetic.\n", encoding="utf-8")
+
+    rng = np.random.default_rng(0)
+    interviewer = Voice.draw(rng, female=True)
+    # The synthesiser has few voices, so the newcomer is a man, who cannot sound like the interviewer.
+    newcomer = Voice.draw(rng, female=False, flatness=0.8)
+    _write_m4a(folder / _NEW_RECORDING, _interview(interviewer, newcomer, _NEW_SECONDS, rng)[0])
+
+    rows = []
+    for number, rank in enumerate(rng.permutation(people).tolist(), 1):
+        # Genders and sites take turns along the ratings, so that neither is a confound.
+        rating, gender, site = rank * (_HIGHEST_RATING + 1) // people, "fm"[rank % 2], _SITES[rank % len(_SITES)]
+        flatness = float(np.clip(rng.normal(rating, _RATING_ERROR) / _HIGHEST_RATING, 0, 1))
+        voice = Voice.draw(rng, female=gender == "f", flatness=flatness)
+        samples, turns = _interview(interviewer, voice, seconds, rng)
+        session = f"s{number:02}"
+        audio, transcript = f"audio/{session}.wav", f"turns/{session}.csv"
+        soundfile.write(folder / audio, samples, RATE)
+        _write_table(folder / transcript, ("start", "end", "speaker"), turns)
+        diagnosis, grade = "patient" if rating >= _CUTOFF else "control", _GRADES[rank * len(_GRADES) // people]
+        rows.append((session, audio, transcript, f"p{number:02}", gender, site, diagnosis, grade, rating))
+    _write_table(folder / TABLE_NAME, _HEADER, rows)
     return folder / TABLE_NAME
 
 
-def _participants(corpus: Path, split: str) -> list[list[str]]:
-    """Return the number, label, score and gender code of each participant in a split of the demo corpus."""
-    _, *lines = next(corpus.glob(f"{split}_split*")).read_text(encoding="utf-8").split()
-    return [line.split(",") for line in lines]
+def _interview(
+    interviewer: Voice, participant: Voice, seconds: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Turn]]:
+    """Return questions and answers over noise, whose level says nothing about the participant."""
+    roles = cycle([("Interviewer", interviewer, _QUESTION_SECONDS), ("Participant", participant, _ANSWER_SECONDS)])
+    pause = np.zeros(round(_PAUSE_SECONDS * RATE), np.float32)
+    parts, turns = [pause], []
+    for _ in range(2 * max(round(seconds / _ANSWER_SECONDS), 1)):
+        name, voice, length = next(roles)
+        speech, start = 0.4 * voice.speak(length * rng.uniform(0.8, 1.2), rng), sum(map(len, parts))
+        turns.append((round(start / RATE, 3), round((start + len(speech)) / RATE, 3), name))
+        parts += [speech, pause]
+    samples = np.concatenate(parts)
+    noise = rng.normal(0, samples.std() * 10 ** (-rng.uniform(*_SNR_RANGE) / 20), len(samples))
+    return (samples + noise).astype(np.float32), turns
 
 
-def _file_of(corpus: Path, session: str, kind: str) -> Path:
-    return corpus / f"{session}_P" / table_name(kind, session)
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
 
 
-def _in_a_room(corpus: Path, session: str) -> np.ndarray:
-    """Return a session's samples over noise of its own level and colour, which say nothing about its rating."""
-    samples, _ = soundfile.read(_file_of(corpus, session, "audio"), dtype="float32")
-    rng = np.random.default_rng(int(session))
-    noise = lfilter([1], [1, -rng.uniform(0, 0.7)], rng.standard_normal(len(samples)))
-    noise *= samples.std() / noise.std() * 10 ** (-rng.uniform(*_SNR_RANGE) / 20)
-    return (samples + noise).astype(np.float32)
-
-
-def _write_m4a(samples: np.ndarray, destination: Path) -> None:
+def _write_m4a(path: Path, samples: np.ndarray) -> None:
     import av  # This import is slow.
 
     frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
     frame.sample_rate, frame.pts = RATE, 0
-    with av.open(str(destination), "w") as output:
+    with av.open(str(path), "w") as output:
         stream = output.add_stream("aac", rate=RATE, layout="mono")
         output.mux([*stream.encode(frame), *stream.encode(None)])
