@@ -68,7 +68,7 @@ def compare_with_controls(
 
 
 def _adds_to(system: Sequence[Predictions], control: Sequence[Predictions], bootstrap: SpeakerBootstrap) -> bool:
-    """Tell whether the system still correlates with the truth once the control's prediction is regressed out of both."""
+    """Tell whether the system still correlates with the truth once the control is regressed out of both."""
     correlations = []
     for own, other in zip(system, control, strict=True):
         (truths, outputs), (_, confounds) = own.truth_and_output(), other.truth_and_output()

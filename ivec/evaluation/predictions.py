@@ -161,7 +161,7 @@ class Predictions:
         return 0 if self.ranking is None else 2 if self.ranking.ndim == 1 else self.ranking.shape[1]
 
     def truth_and_output(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return what is predicted and the prediction, as columns: one for the score or for two classes, else one each."""
+        """Return the truth and the prediction, as columns: one for the score or for two classes, else one each."""
         if self.ranking is None:
             assert self.severities is not None
             return self.true_scores[:, None], self.severities[:, None]

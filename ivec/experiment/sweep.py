@@ -112,7 +112,8 @@ def run_sweep(request: Request, points: Sequence[FlatSettings], metric: str | No
         with atomic.staging(folder.path) as staged:
             atomic.write(staged / "config.toml", context.settings_toml)
             atomic.write(staged / "sweep.csv", sweep_csv(ranked, context))
-            atomic.write(staged / "sweep.png", sweep_plot(ranked, metric, context))
+            for format, figure in sweep_plot(ranked, metric, context).items():
+                atomic.write(staged / f"sweep.{format}", figure)
             atomic.write(staged / "summary.txt", text)
             atomic.write_json(
                 staged / "metrics.json",

@@ -1,9 +1,12 @@
 """The style and the parts that plots share, and the rendering of a figure to a file's bytes."""
 
 import io
+import struct
 import textwrap
 import warnings
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import matplotlib
@@ -23,6 +26,7 @@ INK, MUTED, FAINT, ACCENT = "#1c2530", "#5d6977", "#c5ccd4", "#1f5673"
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A $ in a name that the user chose is not the start of a formula.
     "text.usetex": False,
+    "text.hinting": "no_hinting",  # Hinting is slow, and shows nothing at these resolutions.
     "axes.formatter.use_mathtext": False,
     "axes.formatter.useoffset": False,
     "font.size": 10,
@@ -44,10 +48,9 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "ivec",
 }
 # Without a date in its metadata, a file is the same on every run.
-SAVING: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 1}},
-    "svg": {"metadata": dict.fromkeys(("Date", "Creator", "Type", "Format"))},
-    "pdf": {"metadata": {"CreationDate": None}},
+UNDATED: dict[str, dict[str, None]] = {
+    "svg": dict.fromkeys(("Date", "Creator", "Type", "Format")),
+    "pdf": {"CreationDate": None},
 }
 
 
@@ -75,7 +78,7 @@ def render_all(
         The resolution of a PNG.
     """
     files = {}
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(), ThreadPoolExecutor(1) as pool:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=size, dpi=dpi)
         canvas = FigureCanvasAgg(figure)
@@ -83,11 +86,33 @@ def render_all(
         if context.synthetic:
             figure.text(0.995, 0.005, "synthetic speech", ha="right", va="bottom", size=8, color=MUTED, style="italic")
         box = _box_around_labels(figure, canvas)
-        for format in formats:
+        if "png" in formats:
+            figure.savefig(io.BytesIO(), format="rgba", dpi=dpi, bbox_inches=box)
+            png = pool.submit(_png, np.asarray(canvas.buffer_rgba()), dpi)
+        for format in UNDATED.keys() & formats:
             output = io.BytesIO()
-            figure.savefig(output, format=format, dpi=dpi, bbox_inches=box, **SAVING[format])
+            figure.savefig(output, format=format, bbox_inches=box, metadata=UNDATED[format])
             files[format] = output.getvalue()
-    return files
+    return {format: png.result() if format == "png" else files[format] for format in formats}
+
+
+def _png(pixels: np.ndarray, dpi: int) -> bytes:
+    """Encode RGBA pixels. Unlike Pillow, zlib lets the other formats be drawn meanwhile."""
+
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    height, width, _ = pixels.shape
+    lines = np.zeros((height, 1 + 4 * width), np.uint8)  # A line's first byte says that it has no filter.
+    lines[:, 1:] = pixels.reshape(height, -1)
+    per_metre = round(dpi / 0.0254)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0),
+        b"pHYs": struct.pack(">IIB", per_metre, per_metre, 1),
+        b"IDAT": zlib.compress(lines.data, 2),
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in chunks.items())
 
 
 def _box_around_labels(figure: Figure, canvas: FigureCanvasAgg) -> Bbox | None:

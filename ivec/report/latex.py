@@ -11,12 +11,13 @@ WIDEST_ROW = 78
 """About this many characters fit between an article's margins."""
 _GREEK = "αalpha βbeta γgamma δdelta εepsilon ηeta θtheta κkappa λlambda μmu πpi ρrho σsigma τtau φphi χchi ωomega"
 _SYMBOLS = "ΔDelta ±pm ×times ≤leq ≥geq ≈approx →rightarrow"
+_LETTERS = "ßss æae ÆAE øo ØO łl ŁL œoe ŒOE ıi"
 _ESCAPES = {
     **{character: "\\" + character for character in "&%$#_{}"},
     # After the \\ that ends a row, these would be read as its options.
     **{character: "{" + character + "}" for character in "[]*"},
     **{pair[0]: f"$\\{pair[1:]}$" for pair in f"{_GREEK} {_SYMBOLS}".split()},
-    **{letter: f"{{\\{name}}}" for letter, name in zip("ßæÆøØłŁœŒı", "ss ae AE o O l L oe OE i".split(), strict=True)},  # noqa: SIM905
+    **{pair[0]: f"{{\\{pair[1:]}}}" for pair in _LETTERS.split()},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -91,7 +92,7 @@ def floating_table(table: Table, caption: str, label: str) -> str:
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering",
+            r"\centering\setlength{\belowcaptionskip}{4pt}",
             rf"\caption{{{latex_text(caption)}}}\label{{tab:{label}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             tabular(table) + "}",

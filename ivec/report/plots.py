@@ -36,6 +36,7 @@ from ivec.report.tables import MOST_CLASSES_IN_TABLE, held_out_groups
 MAX_CALIBRATION_BINS = 10
 SESSIONS_PER_BIN = 8
 MOST_INTERVALS = 60
+LEAST_RISE = 0.001
 Z_95 = 1.96
 
 
@@ -107,8 +108,8 @@ def embedding_plots(name: str, title: str, rows: Sequence[Scored], context: Cont
 
 
 def training_plots(context: Context) -> Iterator[Plot]:
-    """Yield one plot with each model's objective. A single value makes no curve, and stands only in the table."""
-    curves = {model: objectives for model, objectives in context.curves.items() if len(objectives) > 1}
+    """Yield one plot with each model's objective. One that has a single value, or stays level, is only tabulated."""
+    curves = {model: curve for model, curve in context.curves.items() if len(curve) and np.ptp(curve) >= LEAST_RISE}
     if not curves:
         return
     columns = 1 if len(curves) < 3 else 2

@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ivec.corpus.columns import categories_of, cell_of, further_columns, natural_order, number_in
@@ -48,7 +49,14 @@ class Study:
     earlier_sessions: int = 0
     adapted: bool = False
 
+    @cached_property
+    def is_of_embeddings(self) -> bool:
+        return any(part.speech_source == "embedding" for sessions in self.splits.values() for part in sessions)
+
     def speech_of(self, sessions: Iterable[Session]) -> list[float]:
+        """Return the seconds of each session for which they are known. Those of an embedding are not."""
+        if self.is_of_embeddings:
+            return []
         return [seconds for session in sessions if (seconds := self.seconds.get(session.name))]
 
     def size_of(self, split: str) -> str:
@@ -119,7 +127,7 @@ def _people_rows(sessions: Sequence[Session], age: str, sites: Mapping[str, Sequ
     for column, values in sites.items():
         for value in values:
             count = _people(part for part in sessions if cell_of(part, column).casefold() == value.casefold())
-            yield f"  {column} {value}", _share(count, people)
+            yield f"  {column}: {value}", _share(count, people)
     ages = defaultdict(list)
     for session in sessions if age else ():
         if (years := number_in(cell_of(session, age))) is not None:
@@ -133,7 +141,7 @@ def _session_rows(sessions: Sequence[Session], target: Target) -> Iterator[Row]:
     has_repeats = _people(sessions) < len(sessions)
     for label, name in enumerate(target.class_names):
         members = [session for session in sessions if session.label == label]
-        speakers = f" of {counted(_people(members), 'speaker')}" if has_repeats else ""
+        speakers = f", from {counted(_people(members), 'speaker')}" if has_repeats else ""
         yield f"  {name}", _share(len(members), len(sessions)) + speakers if labelled else ABSENT
     lacking = len(sessions) - labelled
     yield "  no label", _share(lacking, len(sessions)) if labelled and lacking else ABSENT

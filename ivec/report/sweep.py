@@ -17,6 +17,7 @@ from ivec.evaluation.labels import (
 from ivec.evaluation.measures import metric_keys
 from ivec.evaluation.predictions import LOWER_IS_BETTER
 from ivec.report.context import Context
+from ivec.report.files import FIGURE_FORMATS
 from ivec.report.table import Table, csv_text, prose, terminal_text
 
 GridPoint = tuple[Mapping[str, object], Mapping[str, Any]]
@@ -79,8 +80,8 @@ def sweep_csv(points: Sequence[GridPoint], context: Context) -> str:
     return csv_text([*header, "optimistic", "synthetic"], rows)
 
 
-def sweep_plot(points: Sequence[GridPoint], ranked_by: str, context: Context) -> bytes:
-    """Return a PNG of each point's metric and interval, with the best on top."""
+def sweep_plot(points: Sequence[GridPoint], ranked_by: str, context: Context) -> dict[str, bytes]:
+    """Return a plot of each point's metric and interval, with the best on top, as a file in each format."""
     from matplotlib.figure import Figure  # The tables should not wait for matplotlib.
 
     from ivec.report import drawing
@@ -99,7 +100,7 @@ def sweep_plot(points: Sequence[GridPoint], ranked_by: str, context: Context) ->
 
     width = 5.5 + 0.085 * max(len(name) for name in names)
     height = 1.4 + 0.28 * len(shown)
-    return drawing.render(draw, context, "png", (width, height))
+    return drawing.render_all(draw, context, FIGURE_FORMATS, (width, height), dpi=200)
 
 
 def _setting_names(points: Sequence[GridPoint]) -> list[str]:

@@ -30,6 +30,7 @@ SplitResult = Mapping[str, Any]
 
 RULE_NAMES = {"summed_llr": "llr > 0, uncalibrated", "majority_vote": "majority vote of splices"}
 MOST_SUBGROUPS_IN_TERMINAL, MOST_CLASSES_IN_TABLE = 24, 12
+LONGEST_HEADINGS = 70
 STRATA_NOTE = (
     "Within strata, sessions are compared only with others of the same subgroup. If the result falls to chance there, "
     "that column explains it."
@@ -167,9 +168,13 @@ def class_table(result: SplitResult, context: Context) -> Table:
 
 
 def confusion_table(result: SplitResult) -> Table:
-    """Tabulate how often the sessions of each class were given each class."""
-    rows = [[name, *map(str, counts)] for name, counts in zip(result["classes"], result["confusion"], strict=True)]
-    return Table(["true \\ predicted", *result["classes"]], rows)
+    """Tabulate how often the sessions of each class were given each class. Long names are numbered."""
+    names = headings = result["classes"]
+    if sum(map(len, names)) > LONGEST_HEADINGS:
+        headings = [str(place) for place in range(1, len(names) + 1)]
+        names = [f"{place}: {name}" for place, name in zip(headings, names, strict=True)]
+    rows = [[name, *map(str, counts)] for name, counts in zip(names, result["confusion"], strict=True)]
+    return Table(["true \\ predicted", *headings], rows)
 
 
 def subgroup_table(result: SplitResult, context: Context, columns: Sequence[str] | None = None) -> Table:

@@ -73,7 +73,9 @@ def _title(score: SessionScore, context: Context) -> str:
         prior = "" if score.prior is None else f" (prior {score.prior:.2f})"
         facts.append(f"probability {score.probability:.2f}{prior}")
     if score.severity is not None:
-        facts.append(f"{context.target.column or 'severity'} {score.severity:.1f}")
+        name = context.target.column or ("severity" if context.target.cutoff is not None else "score")
+        bounds = "" if score.severity_low is None else f" (90%: {score.severity_low:.1f} to {score.severity_high:.1f})"
+        facts.append(f"{name} {score.severity:.1f}{bounds}")
     return printable(f"{score.session}   {', '.join(facts)}")
 
 

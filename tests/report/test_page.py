@@ -1,12 +1,21 @@
+import io
 import re
 from base64 import b64decode
+from dataclasses import replace
+from itertools import permutations
 
+import numpy as np
 import pytest
+from PIL import Image
 from report.made_up_scores import bare, held_out, in_folds, made_up, with_scores, with_sessions
 
 from ivec.corpus.target import Target
+from ivec.evaluation.change import score_changes
 from ivec.evaluation.evaluate import evaluate
+from ivec.evaluation.predictions import Round
+from ivec.experiment.publishing import RESULT_FILES
 from ivec.report.context import SYNTHETIC, Context
+from ivec.report.drawing import render
 from ivec.report.page import report_files, verification_files
 from ivec.report.sweep import sweep_plot
 from ivec.report.timeline import timeline_plot
@@ -34,13 +43,87 @@ def plots_of(page):
 
 
 @pytest.fixture(scope="module")
-def page():
-    return report_files({"dev": evaluate(held_out(ROWS))}, {"dev": ROWS}, CONTEXT)["report.html"]
+def files():
+    return report_files({"dev": evaluate(held_out(ROWS))}, {"dev": ROWS}, CONTEXT)
+
+
+@pytest.fixture(scope="module")
+def page(files):
+    return files["report.html"]
+
+
+def pixels_of(png):
+    return np.asarray(Image.open(io.BytesIO(png)).convert("L"))
+
+
+def test_each_figure_is_a_png_and_the_svg_of_the_page(files, page):
+    kinds = ("roc", "calibration", "confusion", "estimates", "evidence", "map")
+    names = [*(f"dev_{kind}" for kind in kinds), "training"]
+    assert set(files) == {"report.html", *(f"figures/{name}.{form}" for name in names for form in ("png", "svg"))}
+    assert set(files) <= set(RESULT_FILES)
+    assert plots_of(page)["ROC"] == files["figures/dev_roc.svg"].decode()
+    image = Image.open(io.BytesIO(files["figures/dev_roc.png"]))
+    assert image.size == (1140, 990)
+    assert image.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+
+
+def test_a_png_has_the_pixels_that_matplotlib_would_write():
+    drawn = []
+
+    def draw(figure):
+        figure.add_axes((0.2, 0.2, 0.6, 0.6), xticks=[], yticks=[]).plot([0, 2, 1], color="red")
+        drawn.append(figure)
+
+    ours, theirs = render(draw, Context(), "png", (2, 1)), io.BytesIO()
+    drawn[0].savefig(theirs, format="png", dpi=150)
+    np.testing.assert_array_equal(Image.open(io.BytesIO(ours)), Image.open(theirs))
+
+
+def test_no_label_is_cut_off():
+    target = Target(class_names=("without any sign of the condition " * 2, "W" * 50), column="a long name " * 5)
+    rows = with_scores(with_sessions(ROWS, score=lambda row: 1e5 * row.session.score), embedding=(), probability=0.5)
+    context = Context(target=target, curves={"PLDA": [-12345.678, -12345.671]})
+    files = report_files({"dev": evaluate(held_out(rows), target)}, {"dev": rows}, context)
+    figures = {name: pixels_of(content) for name, content in files.items() if name.endswith(".png")}
+    assert len(figures) == 6
+    for name, pixels in figures.items():
+        assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) == 255, name
+
+
+def test_a_single_pass_is_tabulated_and_not_drawn_as_a_dot():
+    files = report_files({}, {}, Context(curves={"UBM": [-93.25]}))
+    assert list(files) == ["report.html"]
+    assert "-93.250" in files["report.html"]
+
+
+def test_sites_and_visits_get_their_own_figures():
+    rows = [
+        row._replace(
+            session=replace(row.session, speaker=f"p{at // 2}", extras={"site": "AB"[at < 20], "visit": str(at % 2)})
+        )
+        for at, row in enumerate(bare(ROWS))
+    ]
+    rows = with_scores(rows, severity=lambda row: row.session.score + 1)
+    folds = [Round([row.session for row in rest], part) for part, rest in permutations([rows[:20], rows[20:]])]
+    files = report_files({"cv": evaluate([folds])}, {"cv": rows}, Context(group_by="site"))
+    assert {"figures/cv_folds.png", "figures/cv_change.png"} <= set(files) <= set(RESULT_FILES)
+    true, estimated = score_changes(rows, "visit")
+    assert true.tolist() == [rows[at + 1].session.score - rows[at].session.score for at in range(0, 40, 2)]
+    np.testing.assert_allclose(estimated, true)
 
 
 def test_the_page_leads_with_the_result_and_holds_every_part(page):
     parts = ["no diagnosis", ">AUC<", "beats chance", ">Controls", ">ROC<", ">Calibration<", ">Confusion matrix"]
-    parts += [">Severity<", ">Evidence by gender<", ">Map of", ">UBM<", "2.5 s", ">Notes", "name = ", "2.0.1"]
+    parts += [
+        ">True and estimated score<",
+        ">Evidence by gender<",
+        ">Map of",
+        ">Training curves<",
+        "2.5 s",
+        ">Notes",
+        "name = ",
+        "2.0.1",
+    ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
     assert "Nasir" not in page
@@ -59,7 +142,7 @@ def test_the_page_is_offline_and_private(page):
 
 def test_users_text_is_shown_as_typed(page):
     assert "<i>" not in page
-    assert all(name in plots_of(page)["Severity"] for name in ("_calm", r"&lt;i&gt;$\nosuch$"))
+    assert all(name in plots_of(page)["True and estimated score"] for name in ("_calm", r"&lt;i&gt;$\nosuch$"))
 
 
 def test_every_plot_says_synthetic(page):
@@ -91,7 +174,7 @@ def test_verification_page_and_plot():
     targets, scores = [1, 1, 0, 0], [3, 1, 2, 0]
     page = verification_files({"dev": evaluate_trials(targets, scores)}, targets, scores, Context())["report.html"]
     assert "Equal error rate 50.00%" in plots_of(page)["DET curve"]
-    assert det_plot([1, 1], [0, 1], CONTEXT).startswith(b"\x89PNG")
+    assert det_plot([1, 1], [0, 1], CONTEXT)["png"].startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(("format", "opening"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
@@ -101,4 +184,4 @@ def test_timeline_formats(format, opening):
 
 
 def test_sweep_plot_takes_any_setting():
-    assert sweep_plot([({"frontend": ODD}, evaluate(held_out(ROWS)))], "cllr", CONTEXT).startswith(b"\x89PNG")
+    assert sweep_plot([({"frontend": ODD}, evaluate(held_out(ROWS)))], "cllr", CONTEXT)["png"].startswith(b"\x89PNG")
