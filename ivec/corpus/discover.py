@@ -80,6 +80,11 @@ def survey_corpus(
     survey = Survey(corpus, audio, corpus.target_of(task), labelled)
     root = _root(corpus)
     with survey.attempt():
+        if root.is_file() and str(root.resolve()) in corpus.embeddings:
+            raise IvecError(
+                f"{root} is given as the study's table and as its embeddings, so the outcome would be part of each "
+                "vector. Put the vectors in a file of their own."
+            )
         survey.embeddings = read_embeddings(corpus.embeddings) if corpus.embeddings else {}
         match _recognise(root):
             case Layout() as layout:
@@ -88,6 +93,8 @@ def survey_corpus(
                 read_study(table, survey)
             case _:
                 read_kaldi(root, survey)
+    if survey.embeddings:
+        survey.files = {"embedding": len(survey.sessions)}
     survey.splits = {
         split: sorted(survey.splits[split], key=lambda session: session.name)
         for split in SPLITS

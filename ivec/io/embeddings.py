@@ -15,6 +15,7 @@ from ivec.io.kaldi.archives import array_at, read_entries
 from ivec.io.npy import read_npy
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
+_NOT_VALUES = {"label", "class", "target", "score", "split", "fold", "speaker", "gender", "sex", "age", "site"}
 _PATTERNS = ("[xi]vector.scp", "*/[xi]vector.scp", "**/[!.]*.npy", "**/[!.]*.[ct]sv", "[!.]*.ark")
 """A folder stands for the files of the first of these patterns that it has."""
 
@@ -118,7 +119,12 @@ def _read_table(file: str, _stamp: str) -> list[Embedding]:
             vector = _numbers([cell for _, cells in rows for cell in cells])
             return [Embedding(Path(file).stem, as_vector(vector, file), file)]
     if len(rows) > 1 and _is_header(rows[0][1]):
-        del rows[0]
+        _, (_, *headings) = rows.pop(0)
+        if others := [heading for heading in headings if heading.casefold() in _NOT_VALUES]:
+            raise IvecError(
+                f"{file} has a column {others[0]!r}, which would be taken for a value of the vectors. "
+                "Keep only the names and the vectors there, and the rest in the study's table."
+            )
     embeddings = []
     for number, (line, (name, *cells)) in enumerate(rows, 1):
         try:

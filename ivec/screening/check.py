@@ -115,12 +115,13 @@ def _counted(counts: dict[str, int]) -> str:
 def _summary(sessions: Sequence[Session], target: Target) -> dict[str, Any]:
     labels = [] if target.is_regression else [session.label for session in sessions]
     classes = Counter("unlabelled" if label is None else target.class_names[label] for label in labels)
+    heard = [session for session in sessions if session.speech_source != "embedding"]
     genders = Counter(_GENDER_NAMES[session.gender] for session in sessions)
     return {
         "sessions": len(sessions),
         "speakers": len({session.speaker for session in sessions}),
-        "hours": sum(session.duration for session in sessions) / 3600,
-        "segment_hours": sum(session.seconds for session in sessions) / 3600,
+        "hours": sum(session.duration for session in heard) / 3600,
+        "segment_hours": sum(session.seconds for session in heard) / 3600,
         "classes": dict(sorted(classes.items())),
         "genders": dict(sorted(genders.items())),
     }

@@ -30,7 +30,7 @@ from ivec.systems.scores import RawScore
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
-SESSIONS_PER_DIMENSION, MOST_DIMS = 4, 200
+SESSIONS_PER_DIMENSION, MOST_DIMS = 4, 512
 _NO_TIMES = np.zeros(0)
 
 

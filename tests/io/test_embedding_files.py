@@ -54,6 +54,7 @@ def test_a_file_for_each_vector(tmp_path, suffix):
         ("a,1,5\nb,nan,4\n", "not finite"),
         ("a,1,5,3\nb,1,,3\n", "line 2"),
         ("a,f,1,5\nb,m,2,4\n", "line 1"),
+        ("id,x,y,Label\na,1,5,0\n", "column 'Label'"),
         ("", "no embeddings"),
     ],
 )

@@ -70,6 +70,7 @@ def test_a_regression(study):
 
 def test_missing_and_copied_vectors_and_other_systems_are_refused(study):
     assert "straight into the back end" in run(study, "--system=window-svm", command=refused)
+    assert "of their own" in run(study, "--embeddings", study, command=refused)
     assert "--embeddings" in refused("run", "--corpus", study, "--exp", study.parent / "other")
     np.save(study.parent / "vectors/s70.npy", np.load(study.parent / "vectors/s1.npy"))
     assert "in two splits" in run(study, command=refused)
