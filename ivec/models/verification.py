@@ -1,12 +1,12 @@
 """Scoring speaker-verification trials, and calibrating the scores on training speakers who are held out."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ivec.models.calibration import LinearModel, class_balanced, fit_calibration
+from ivec.models.defaults import WHITENING_SHRINKAGE
+from ivec.models.domain_adaptation import covariance_of
 from ivec.models.plda import TwoCovariancePlda, train_plda
-from ivec.models.vectors import ClassStats, length_normalise, paired_products
+from ivec.models.vectors import ClassStats, Normaliser, inverse_root, length_normalise, paired_products, shrunk
 
 FEWEST_SPEAKERS = 6
 """Calibration needs so many training speakers who have two utterances or more."""
@@ -28,7 +28,14 @@ def trial_factors(
 
 
 def calibrate_trials(
-    utterances: ClassStats, speakers: np.ndarray, *, folds: int, cosine: bool, rank: int, smoothing: float
+    utterances: ClassStats,
+    speakers: np.ndarray,
+    *,
+    folds: int,
+    cosine: bool,
+    rank: int,
+    smoothing: float,
+    rewhiten: bool = False,
 ) -> LinearModel | None:
     """Learn the line from scores to log-likelihood ratios, or return None if there are too few speakers.
 
@@ -46,24 +53,25 @@ def calibrate_trials(
         Whether the scores are cosines, and not those of PLDA.
     rank, smoothing
         The PLDA's settings. A rank of 0 is no limit.
+    rewhiten : bool
+        Whether each fold is left out of the whitening too. That suits an extractor which has heard none of these
+        speakers. T has heard them, and without their share of the whitening they would stand out as no new speaker does.
     """
     rng, dims = np.random.default_rng(0), utterances.means.shape[1]
     usable = rng.permutation(np.flatnonzero(np.bincount(speakers) > 1))
     if len(usable) < FEWEST_SPEAKERS:
         return None
-    vectors, scores, labels = length_normalise(utterances.means), [], []
-    affordable = folds if cosine else max(_DIMS_CUBED_IN_ALL_FOLDS // dims**3, 1)
-    for fold in np.array_split(usable, min(folds, len(usable) // 2))[:affordable]:
+    scores, labels = [], []
+    for fold in np.array_split(usable, min(folds, len(usable) // 2))[: max(_DIMS_CUBED_IN_ALL_FOLDS // dims**3, 1)]:
         held_out, plda = fold[:_FOLD_SPEAKERS], None
+        normaliser, classes = _without(utterances, speakers, held_out, rewhiten)
         if not cosine:
-            classes = _without(utterances, speakers, held_out)
             limit = min(rank, len(classes.counts) - 1) or None
             plda = train_plda(classes, iterations=_FOLD_ITERATIONS, rank=limit)[0].smoothed(smoothing)
-        rows = np.concatenate(
-            [rng.permutation(np.flatnonzero(speakers == one))[:_SPEAKER_UTTERANCES] for one in held_out]
-        )
-        pairs, is_target = _sampled_pairs(speakers[rows], rng)
-        scores.append(paired_products(*trial_factors(plda, vectors[rows], np.ones(len(rows)), vectors[rows]), pairs))
+        spoken = [rng.permutation(np.flatnonzero(speakers == speaker))[:_SPEAKER_UTTERANCES] for speaker in held_out]
+        rows = np.concatenate(spoken)
+        vectors, (pairs, is_target) = normaliser(utterances.means[rows]), _sampled_pairs(speakers[rows], rng)
+        scores.append(paired_products(*trial_factors(plda, vectors, np.ones(len(rows)), vectors), pairs))
         labels.append(is_target.astype(int))
         if len(scores) * len(held_out) >= 2 * _FOLD_SPEAKERS:
             break
@@ -71,16 +79,19 @@ def calibrate_trials(
     return fit_calibration(np.concatenate(scores)[:, None], targets, class_balanced(targets, np.ones(len(targets))))
 
 
-def _without(utterances: ClassStats, speakers: np.ndarray, held_out: np.ndarray) -> ClassStats:
-    """Return the statistics of the other speakers. The scatter within utterances is that of augmented copies."""
+def _without(
+    utterances: ClassStats, speakers: np.ndarray, held_out: np.ndarray, rewhiten: bool
+) -> tuple[Normaliser, ClassStats]:
+    """Return a fold's further normalisation, and the statistics of the speakers who are not held out."""
     kept = ~np.isin(speakers, held_out)
-    rest = replace(
-        utterances,
-        counts=utterances.counts[kept],
-        means=utterances.means[kept],
-        scatter=kept.mean() * utterances.scatter,
-    )
-    return rest.merged(np.unique(speakers[kept], return_inverse=True)[1])
+    counts, means = utterances.counts[kept], utterances.means[kept]
+    normaliser = Normaliser(np.zeros(means.shape[1]), np.eye(means.shape[1]))
+    if rewhiten:
+        normaliser = Normaliser(means.mean(axis=0), inverse_root(shrunk(covariance_of(means), WHITENING_SHRINKAGE)))
+    # This scatter within utterances is that of their augmented copies.
+    scatter = kept.mean() * normaliser.whitening @ utterances.scatter @ normaliser.whitening
+    classes = np.unique(speakers[kept], return_inverse=True)[1]
+    return normaliser, ClassStats(counts, normaliser(means), scatter).merged(classes)
 
 
 def _sampled_pairs(speakers: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

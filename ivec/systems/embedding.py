@@ -75,7 +75,9 @@ def train_backend(
 ) -> tuple[Backend, Objectives]:
     entries = data.speech.entries
     by_copy = ClassStats.of(normaliser.load()(mean_frames(data.features, entries)), np.arange(len(entries)))
-    return fit_backend(by_copy, data.sessions_of(entries), settings, task, estimate_severity, trial_folds)
+    return fit_backend(
+        by_copy, data.sessions_of(entries), settings, task, estimate_severity, trial_folds, rewhiten=True
+    )
 
 
 @dataclass(frozen=True)

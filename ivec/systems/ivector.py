@@ -179,6 +179,8 @@ def fit_backend(
     task: Task,
     estimate_severity: bool,
     trial_folds: int,
+    *,
+    rewhiten: bool = False,
 ) -> tuple[Backend, Objectives]:
     """Fit the back end to the statistics of any normalised vectors. `embedding.py` shares it."""
     by_session, sessions, nuisance = variants.merge_copies(by_copy, session_of_copy, settings.copy_weight)
@@ -201,6 +203,7 @@ def fit_backend(
                 cosine=settings.scoring == "cosine",
                 rank=settings.rank,
                 smoothing=settings.smoothing,
+                rewhiten=rewhiten,
             )
         return Backend(plda.smoothed(settings.smoothing), trial_calibration=calibration), objectives
     speaker_aware = None

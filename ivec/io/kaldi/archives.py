@@ -1,6 +1,5 @@
 """Kaldi's ark and scp files of matrices and vectors."""
 
-import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,11 +13,13 @@ import numpy as np
 from ivec.errors import IvecError
 from ivec.io.digests import content_digest
 from ivec.io.files import StoredFile, file_stamp
-from ivec.io.kaldi.objects import ALL, Malformed, encoded, opened, refuse_stream
+from ivec.io.kaldi.objects import ALL, KaldiReader, Malformed, encoded, opened, refuse_stream
 
 _LOCATION = re.compile(r"(?P<file>.+?)(?::(?P<offset>[0-9]{1,18}))?(?:\[(?P<ranges>[^][]*)\])?")
 _RANGE = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
-_FLOAT_VECTOR = re.compile(rb"([^\s\0]{1,4096}) \0BFV \x04(....)", re.DOTALL)
+_VECTOR_HEADER = b"\0BFV \x04"
+_FLOAT_VECTOR = re.compile(rb"([^\s\0]+) " + _VECTOR_HEADER + rb"(....)", re.DOTALL)
+_PROBED_BYTES = 256
 _OVERSHOOT_ROWS = 3  # Kaldi allows this, since it works out ranges from times.
 
 
@@ -140,8 +141,17 @@ class Archive(Mapping[str, np.ndarray]):
 def array_at(file: Path, offset: int) -> np.ndarray:
     """Read the vector or matrix that begins at a byte of an archive."""
     with opened(file, "a Kaldi archive") as reader:
-        reader.start(offset)
-        return reader.array()
+        return _array_at(reader, offset)
+
+
+def _array_at(reader: KaldiReader, offset: int) -> np.ndarray:
+    descriptor, start = reader.file.fileno(), offset + len(_VECTOR_HEADER) + 4
+    if start < reader.size and (header := os.pread(descriptor, start - offset, offset)).startswith(_VECTOR_HEADER):
+        size = 4 * int.from_bytes(header[-4:], "little")
+        if start + size <= reader.size:
+            return np.frombuffer(os.pread(descriptor, size, start), "<f4")
+    reader.start(offset)
+    return reader.array()
 
 
 def read_entries(path: Path) -> Iterator[tuple[str, np.ndarray, str, int]]:
@@ -158,21 +168,21 @@ def read_entries(path: Path) -> Iterator[tuple[str, np.ndarray, str, int]]:
             for key, entry in entries:
                 if (entry.rows, entry.columns) != (ALL, ALL):
                     raise IvecError(f"{path} gives {key} a range. List whole vectors.")
-                reader.start(entry.offset)
-                yield key, reader.array(), name, entry.offset
+                yield key, _array_at(reader, entry.offset), name, entry.offset
 
 
 def _read_ark(ark: Path) -> Iterator[tuple[str, np.ndarray, str, int]]:
     name = str(ark)
     with opened(ark, "a Kaldi archive of matrices or vectors") as reader:
-        content = mmap.mmap(reader.file.fileno(), 0, access=mmap.ACCESS_READ) if reader.size else b""
-        position = 0
-        while match := _FLOAT_VECTOR.match(content, position):  # Nearly all archives of vectors hold nothing else.
-            if (end := match.end() + 4 * int.from_bytes(match[2], "little")) > reader.size:
+        descriptor, position = reader.file.fileno(), 0
+        # Nearly all archives of vectors hold binary floats alone. `KaldiReader` reads any other, a byte at a time.
+        while match := _FLOAT_VECTOR.match(os.pread(descriptor, _PROBED_BYTES, position)):
+            start, size = position + match.end(), 4 * int.from_bytes(match[2], "little")
+            if start + size > reader.size:
                 break
-            vector = np.frombuffer(content[match.end() : end], "<f4")
-            yield match[1].decode(errors="replace"), vector, name, match.end(1) + 1
-            position = end
+            vector = np.frombuffer(os.pread(descriptor, size, start), "<f4")
+            yield match[1].decode(errors="replace"), vector, name, position + match.end(1) + 1
+            position = start + size
         reader.file.seek(position)
         while key := reader.word():
             reader.start(offset := reader.file.tell())
