@@ -80,7 +80,8 @@ def evaluate(
     """
     with reporting(quiet):
         if isinstance(model, Experiment):
-            model, frontend = model.path / MODEL_FILE, frontend or model.own_frontends()
+            frontend = frontend or model.own_frontends()
+            model = model.path / MODEL_FILE
         path, table = as_path(model, "The model"), table_in(corpus, root)
         if corpus is None:
             raise IvecError("Give the study on which to judge the model.")
