@@ -125,7 +125,7 @@ def _box_around_labels(figure: Figure, canvas: FigureCanvasAgg) -> Bbox | None:
             place = axis.label.get_transform().transform(axis.label.get_position())
             axis.set_label_coords(*axes.transAxes.inverted().transform(place))
         axes.set_title(axes.get_title("left"), y=1)
-    is_inside = (drawn.min >= page.min).all() and (drawn.max <= page.max).all()
+    is_inside = page.contains(*drawn.min) and page.contains(*drawn.max)
     return None if is_inside else Bbox.union([page, drawn.padded(0.06)])
 
 

@@ -51,7 +51,7 @@ def latex_text(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and accents and set(accents) <= _ACCENTS.keys():
         for accent in accents:
             letter = f"{{\\{_ACCENTS[accent]}{{{letter}}}}}"

@@ -224,6 +224,8 @@ def _evaluation(study: Study, results: Results, context: Context) -> Iterator[st
             "Paired bootstrap differences compared the system with controls that do not hear the voice: "
             f"{in_prose(controls, 'and')}."
         )
+    if first["controls_learned_on"] == "scored":
+        yield "The controls were learned by cross-validation on the evaluated sessions."
     if first.get("visits", {}).get("people"):
         yield (
             "Change was measured from each speaker's first visit, and test-retest reliability between the first two "

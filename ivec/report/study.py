@@ -1,5 +1,6 @@
 """Who took part in a study, and how much a model was trained on."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -105,8 +106,14 @@ def participants_table(study: Study) -> Table:
         and len(values := sorted(set(categories_of(everybody, column)) - {""}, key=natural_order)) <= MOST_SITES
     }
     unit = _unit(statistics.fmean(study.speech_of(everybody) or [0]))
+    scores = [session.score for session in everybody if session.score is not None] or [0]
+    digits = max(1, 1 - math.floor(math.log10(max(scores) - min(scores) or 1)))
     described = [
-        [*_people_rows(sessions, age, sites), *_session_rows(sessions, target), *_speech_rows(study, sessions, unit)]
+        [
+            *_people_rows(sessions, age, sites),
+            *_session_rows(sessions, target, digits),
+            *_speech_rows(study, sessions, unit),
+        ]
         for sessions in groups.values()
     ]
     rows = [[cells[0][0], *(cell for _, cell in cells)] for cells in zip(*described, strict=True)]
@@ -135,7 +142,7 @@ def _people_rows(sessions: Sequence[Session], age: str, sites: Mapping[str, Sequ
     yield from _spread_rows("age", [statistics.fmean(years) for years in ages.values()], people)
 
 
-def _session_rows(sessions: Sequence[Session], target: Target) -> Iterator[Row]:
+def _session_rows(sessions: Sequence[Session], target: Target, digits: int) -> Iterator[Row]:
     yield "sessions", f"{len(sessions):,}"
     labelled = sum(session.label is not None for session in sessions)
     has_repeats = _people(sessions) < len(sessions)
@@ -146,7 +153,7 @@ def _session_rows(sessions: Sequence[Session], target: Target) -> Iterator[Row]:
     lacking = len(sessions) - labelled
     yield "  no label", _share(lacking, len(sessions)) if labelled and lacking else ABSENT
     scores = [session.score for session in sessions if session.score is not None]
-    yield from _spread_rows(target.score_name, scores, len(sessions))
+    yield from _spread_rows(target.score_name, scores, len(sessions), digits)
 
 
 def _speech_rows(study: Study, sessions: Sequence[Session], unit: tuple[int, str]) -> Iterator[Row]:
@@ -159,8 +166,7 @@ def _share(count: int, total: int) -> str:
     return f"{count:,} ({count / total:.0%})"
 
 
-def _spread_rows(name: str, values: Sequence[float], expected: int) -> Iterator[Row]:
-    digits = 1 if not values or max(values) - min(values) >= 5 else 2
+def _spread_rows(name: str, values: Sequence[float], expected: int, digits: int = 1) -> Iterator[Row]:
     mean = number(statistics.fmean(values), digits) if values else ABSENT
     yield f"{name}, mean ± SD", f"{mean} ± {number(statistics.stdev(values), digits)}" if len(values) > 1 else mean
     yield "  range", f"{round(min(values), digits):zg} to {round(max(values), digits):zg}" if values else ABSENT

@@ -166,6 +166,8 @@ def _extractor(system: System) -> Iterator[str]:
             "A total-variability matrix T was initialised by a randomised singular value decomposition, and trained "
             f"by {counted(flat['tv.iterations'], 'EM iteration')} on {sample} stretches of training speech."
         )
+    if (step := flat["tv.frame_step"]) > 1:
+        yield f"The statistics of the training speech were gathered from one frame in {step}."
     yield (
         f"An i-vector of {flat['tv.rank']} dimensions {cite(works.IVECTOR)} was extracted from each "
         f"{_stretch(system)}, and was centred, whitened and length-normalised {cite(works.LENGTH_NORMALISATION)}."
@@ -237,8 +239,8 @@ def _summaries(system: System) -> Iterator[str]:
 
 def _tuning(system: System, folds: int, grids: dict[str, Iterable[Any]]) -> Iterator[str]:
     listed = {name: [str(value) for value in values] for name, values in grids.items()}
-    if fixed := [f"{name} {values[0]}" for name, values in listed.items() if len(values) == 1]:
-        yield f"It had {in_prose(fixed, 'and')}."
+    if fixed := [f"its {name} was {values[0]}" for name, values in listed.items() if len(values) == 1]:
+        yield f"Without tuning, {in_prose(fixed, 'and')}."
     tuned = [f"the {name} ({', '.join(values)})" for name, values in listed.items() if len(values) > 1]
     if len(system.settings.as_flat()["summary.selected"]) > 1:
         tuned.append("the number of dimensions")
