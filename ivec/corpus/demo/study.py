@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterable, Sequence
-from itertools import cycle
 from os import PathLike
 from pathlib import Path
 
@@ -18,7 +17,7 @@ _HEADER = ("session", "audio", "transcript", "speaker", "gender", "site", "diagn
 _SITES = ("north", "south", "west")
 _GRADES = ("mild", "moderate", "severe")
 _HIGHEST_RATING, _CUTOFF, _RATING_ERROR = 20, 12, 4
-_QUESTION_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS = 2.5, 5, 0.5
+_PHRASE_SECONDS, _PAUSE_SECONDS = 2.3, 0.4
 _SNR_RANGE = (18, 28)
 _NEW_RECORDING, _NEW_SECONDS = "new-interview.m4a", 30
 
@@ -78,17 +77,21 @@ def write_demo_study(folder: str | PathLike[str], *, people: int = 48, seconds: 
 def _interview(
     interviewer: Voice, participant: Voice, seconds: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[Turn]]:
-    """Return questions and answers over noise, whose level says nothing about the participant."""
-    roles = cycle([("Interviewer", interviewer, _QUESTION_SECONDS), ("Participant", participant, _ANSWER_SECONDS)])
+    """Return questions and answers over noise, whose level and colour say nothing about the participant.
+
+    An answer has a pause in it, as real ones do. The recording control hears the background there.
+    """
     pause = np.zeros(round(_PAUSE_SECONDS * RATE), np.float32)
     parts, turns = [pause], []
-    for _ in range(2 * max(round(seconds / _ANSWER_SECONDS), 1)):
-        name, voice, length = next(roles)
-        speech, start = 0.4 * voice.speak(length * rng.uniform(0.8, 1.2), rng), sum(map(len, parts))
-        turns.append((round(start / RATE, 3), round((start + len(speech)) / RATE, 3), name))
-        parts += [speech, pause]
+    answers = max(round(seconds / (2 * _PHRASE_SECONDS + _PAUSE_SECONDS)), 1)
+    for name, voice, phrases in [("Interviewer", interviewer, 1), ("Participant", participant, 2)] * answers:
+        start = sum(map(len, parts))
+        for _ in range(phrases):
+            parts += [0.4 * voice.speak(_PHRASE_SECONDS * rng.uniform(0.8, 1.2), rng), pause]
+        turns.append((round(start / RATE, 3), round(sum(map(len, parts[:-1])) / RATE, 3), name))
     samples = np.concatenate(parts)
-    noise = rng.normal(0, samples.std() * 10 ** (-rng.uniform(*_SNR_RANGE) / 20), len(samples))
+    noise = np.convolve(rng.standard_normal(len(samples)), [1, rng.uniform(-0.3, 0.9)], "same")
+    noise *= samples.std() / noise.std() * 10 ** (-rng.uniform(*_SNR_RANGE) / 20)
     return (samples + noise).astype(np.float32), turns
 
 
