@@ -141,7 +141,7 @@ class Normaliser:
             variances, axes = roots**2, axes.T
         else:
             variances, axes = (part[..., ::-1] for part in np.linalg.eigh(standardised.T @ standardised))
-        dims = min(dims, np.count_nonzero(variances > 1e-8 * variances[0]))
+        dims = min(dims, int(np.sum(variances > 1e-8 * variances[0])))
         if dims < 1:
             raise IvecError("All the training vectors are the same. Check how they were computed.")
         return cls(mean, scales[:, None] * axes[:, :dims] / np.sqrt(variances[:dims]))

@@ -55,7 +55,7 @@ def calibrate_trials(
         The PLDA's settings. A rank of 0 is no limit.
     rewhiten : bool
         Whether each fold is left out of the whitening too. That suits an extractor which has heard none of these
-        speakers. T has heard them, and without their share of the whitening they would stand out as no new speaker does.
+        speakers. T has heard them, and without their share of the whitening they would look too distinct.
     """
     rng, dims = np.random.default_rng(0), utterances.means.shape[1]
     usable = rng.permutation(np.flatnonzero(np.bincount(speakers) > 1))
