@@ -10,12 +10,12 @@ SYSTEMS = {
     "ivector": "ivec.systems.ivector:IVectorSystem",
     "face-ivector": "ivec.systems.baselines.face_ivector:FaceIVectorSystem",
     "extractor": "ivec.systems.ivector:ExtractorSystem",
-    "embedding": "ivec.systems.embedding:EmbeddingSystem",
     "window-svm": "ivec.systems.baselines.svms:WindowSvmSystem",
     "session-svm": "ivec.systems.baselines.svms:SessionSvmSystem",
     "face-svm": "ivec.systems.baselines.svms:FaceSvmSystem",
     "forest": "ivec.systems.baselines.forest:ForestSystem",
     "multitask": "ivec.systems.baselines.multitask.system:MultitaskSystem",
+    "embedding": "ivec.systems.embedding:EmbeddingSystem",
     "fusion": "ivec.systems.baselines.fusion:FusionSystem",
 }
 
