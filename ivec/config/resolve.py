@@ -71,7 +71,7 @@ def _clip_defaults(training: Sequence[Session], sustained: bool, decided: FlatSe
         if not decided.keys() & {"frontend.name", "frontend.options", "frontend.vtln"}:
             defaults["frontend.name"] = "mfcc+prosody"
         defaults["tv.iterations"] = 3
-        if not any(name.startswith("augment.") for name in decided):
+        if not sustained and not any(name.startswith("augment.") for name in decided):
             defaults["augment.enabled"] = False
         if sustained:  # Further Gaussians would tell speakers apart, since there are no phones to tell apart.
             defaults["ubm.num_gauss"] = 2 if decided.get("ubm.per_class") else 1

@@ -81,7 +81,7 @@ def _class_names(cells: Sequence[str], column: str) -> tuple[str, ...]:
     names = sorted((counts.most_common(1)[0][0] for counts in spellings.values()), key=natural_order)
     if len(names) > MAX_CLASSES:
         raise IvecError(
-            f"The column {column or 'label'} has {len(names)} different values, and the limit is {MAX_CLASSES} classes. "
+            f"The column {column or 'label'} has {len(names)} values, and the limit is {MAX_CLASSES} classes. "
             "To predict a number, give --set task=regression with --target."
         )
     if len(names) > 1 and column and all(map(is_binary, names)):

@@ -47,7 +47,7 @@ class CorpusSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
             return Target(score_range=limits, column=self.target)
         if len(self.class_names) < 2:
             raise IvecError(
-                f"task = {task} needs two classes or more, and there is {''.join(map(repr, self.class_names)) or 'none'}"
+                f"task = {task} needs two classes or more, and has {''.join(map(repr, self.class_names)) or 'none'}"
                 ". Check the labels and corpus.class_names, or predict a number with --set task=regression."
             )
         if task == "classification":

@@ -225,7 +225,8 @@ class Plan:
             target = self.settings.target
             if unlabelled := [session.name for session in self.sessions if not target.is_known_for(session)]:
                 raise IvecError(
-                    f"Training sessions without a {'score' if target.is_regression else 'label'}: {listed(unlabelled)}. "
+                    f"Training sessions without a {'score' if target.is_regression else 'label'}: "
+                    f"{listed(unlabelled)}. "
                     "Give them one, or use --exclude."
                 )
             self.check_enough_speakers({"train": self.sessions} if cross_validated else self.data.splits)

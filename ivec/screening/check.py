@@ -17,11 +17,11 @@ from ivec.corpus.survey import Survey
 from ivec.corpus.tables.columns import COLUMNS
 from ivec.corpus.tables.feature_files import attach_tables, is_expected
 from ivec.corpus.tables.matrices import is_empty
+from ivec.corpus.target import DEFAULT_FOLDS, Target, Task, check_enough_speakers
 from ivec.errors import IvecError, listed
 from ivec.parallel import thread_map
 from ivec.screening.screen import screen
 from ivec.screening.warnings import study_warnings
-from ivec.corpus.target import DEFAULT_FOLDS, Target, Task, check_enough_speakers
 
 _GENDER_NAMES = {"f": "female", "m": "male", None: "not given"}
 

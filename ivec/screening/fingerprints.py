@@ -45,7 +45,7 @@ class Fingerprints:
 
     def split(self) -> list[Fingerprint]:
         edges = np.cumsum(self.counts)[:-1]
-        return list(map(Fingerprint, np.split(self.bits, edges), np.split(self.frames, edges)))
+        return list(map(Fingerprint, np.split(self.bits, edges), np.split(self.frames, edges), strict=True))
 
 
 def joined(collections: Iterable[Fingerprints | None]) -> Fingerprints | None:

@@ -27,7 +27,7 @@ _SESSIONS_PER_TASK = 16
 
 @dataclass(frozen=True)
 class Screening:
-    """What was heard in a study's recordings. No label has a part in it. The mappings are by session unless they say."""
+    """What was heard in a study's recordings. No label has a part in it. Most mappings are by session."""
 
     hashes: dict[str, str] = field(default_factory=dict)
     qualities: dict[str, Quality] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ivec.audio.quality import Quality, SpeechLimits
+from ivec.audio.quality import MIN_VARIATION_DB, Quality, SpeechLimits
 from ivec.corpus.leakage import Splits, linked_groups
 from ivec.corpus.problems import Problem, say_once
 from ivec.corpus.session import Session
@@ -18,6 +18,7 @@ _SIGNIFICANT_Z = 2.8  # This is a two-sided p of 0.005, since several properties
 _LEAST_AUC = 0.65
 _LEAST_DIFFERENCE = {"bandwidth": 250.0, "level": 1.0, "background level": 3.0}
 _LEAST_RELATIVE_DIFFERENCE = 0.02
+_LEAST_VOWEL_STEADINESS = 0.05
 _MANY_CLIPS = 50
 
 
@@ -67,7 +68,9 @@ def _poor_audio(qualities: Mapping[str, Quality]) -> list[str]:
     limits, warnings = SpeechLimits.of(list(qualities.values())), []
     for name, quality in qualities.items():
         try:
-            quality.check(f"Session {name}", limits)
+            # A corpus of held vowels is steady too, but it has harmonics.
+            is_unvoiced = quality.steadiness < _LEAST_VOWEL_STEADINESS
+            quality.check(f"Session {name}", limits._replace(variation=MIN_VARIATION_DB) if is_unvoiced else limits)
         except IvecError as error:
             warnings.append(Problem(str(error), name))
     return say_once(warnings, names=qualities)

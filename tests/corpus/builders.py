@@ -33,7 +33,9 @@ def spans(session):
 
 def bare_session(name, *, speaker=None, **facts):
     """Make a session that has no audio."""
-    return Session(name=name, speaker=speaker or name, audio=AudioSource(), duration=1, segments=(), speech_source="turns", **facts)
+    return Session(
+        name=name, speaker=speaker or name, audio=AudioSource(), duration=1, segments=(), speech_source="turns", **facts
+    )
 
 
 def conversation(turns, seed=0):

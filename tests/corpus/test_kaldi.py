@@ -28,7 +28,7 @@ SOURCES = st.one_of(
         st.sampled_from([None, 0, 1]),
         st.sampled_from([0, 17]),
     ),
-    st.builds(AudioSource, st.sampled_from(["/a b/it's.zip", "/a.tar.gz"]), NAMES, st.just(""), st.none(), st.just(0)),
+    st.builds(lambda archive, name: AudioSource(archive, name), st.sampled_from(["/a b/it's.zip", "/a.tar.gz"]), NAMES),
     st.sampled_from([AudioSource("/ends in |"), AudioSource("/visit at 10:30")]),
 )
 SESSIONS = st.builds(

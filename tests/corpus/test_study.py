@@ -1,6 +1,5 @@
 import os
 
-import msgspec
 import numpy as np
 import pytest
 from corpus.builders import AUDIO, ROWS, by_name, read, sound, spans, wav, write

@@ -46,7 +46,7 @@ def test_a_run_writes_what_the_manual_promises(corpus, trained):
 
 
 def test_the_default_chain_separates_the_classes_of_unheard_speakers(tmp_path):
-    write_demo_corpus(tmp_path / "corpus", train=20, dev=30, test=0, seconds=8, overlap=1)
+    write_demo_corpus(tmp_path / "corpus", train=20, dev=30, test=0, seconds=10, overlap=1)
     train(tmp_path / "corpus", tmp_path / "exp", "--set=augment.enabled=false")
     labels = [int(label) for _, label, *_ in members(tmp_path / "corpus", "dev")]
     scores = np.array(list(llrs(tmp_path / "exp").values()))
@@ -185,7 +185,7 @@ def test_an_edited_data_directory_is_honoured_and_never_overwritten(exp, trained
         (["--set", "frontend.cmn=global"], "sliding, session, speaker, none"),
         (["--set", "tv.iterations"], "gives no value"),
         (["--set", "tv.iterations=-1"], "tv.iterations cannot be -1"),
-        (["--set", "plda.rank=2"], "the limit is 1"),
+        (["--set", "plda.rank=2"], "no more than 1 direction"),
         (["--set", "corpus.cutoff=99"], "corpus.score_range"),
         (["--set", "augment.transforms=[{name='Gian'}]"], "Gain"),
         (["--num-gauss", "2048"], "Use 1024 or fewer"),

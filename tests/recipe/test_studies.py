@@ -190,7 +190,7 @@ def test_a_model_of_held_vowels_keeps_their_spectrum_and_accepts_them(tmp_path):
             soundfile.write(tmp_path / f"{person}{vowel}.wav", 0.3 * samples / np.abs(samples).max(), RATE)
             lines.append([f"{person}{vowel}", f"{person}{vowel}.wav", vowel, person])
     table, exp = write_study(tmp_path / "vowels.csv", "session,audio,label,speaker", lines), tmp_path / "exp"
-    ivec("run", "--corpus", table, "--exp", exp, *QUICK[2:])
+    ivec("run", "--corpus", table, "--exp", exp, *QUICK[3:])
     assert 'cmn = "none"' in (exp / "config.toml").read_text()
     assert metrics(exp)["cv"]["auc"] > 0.9 and not metrics(exp)["cv"]["left_out"]
     assert len(score("--model", exp / "model.h5", "--json", *tmp_path.glob("*.wav")).stdout.splitlines()) == 16

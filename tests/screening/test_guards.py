@@ -68,7 +68,9 @@ def study_of(folder, recordings, labels, splits):
 
 def test_hiss_in_one_class_makes_the_result_unsound(recordings, tmp_path):
     rng, labels = np.random.default_rng(1), [number // 2 % 2 for number in range(len(recordings))]
-    noises = [label * 0.1 * rng.standard_normal(len(samples)) for label, samples in zip(labels, recordings, strict=True)]
+    noises = [
+        label * 0.1 * rng.standard_normal(len(samples)) for label, samples in zip(labels, recordings, strict=True)
+    ]
     noisy = [samples + samples.std() * noise for samples, noise in zip(recordings, noises, strict=True)]
     study = study_of(tmp_path, noisy, labels, 16 * ["train"] + 12 * ["dev"])
     printed = train(study, tmp_path / "exp", "--set=augment.enabled=false").stdout
