@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import batched, chain
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from ivec.audio.quality import Quality
 from ivec.corpus.leakage import Leak, Splits, linked_groups, shared_recordings
-from ivec.corpus.session import Session
+from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_opening, recording_hash
 from ivec.errors import IvecError
@@ -22,7 +23,7 @@ from ivec.screening.fingerprints import Fingerprint, Fingerprints, find_copies
 LONGEST_SECONDS = 900
 """No more of a session's speech than this is screened."""
 STORED_PEAKS = 96
-_SESSIONS_PER_TASK = 16
+_SESSIONS_PER_TASK, _SECONDS_WITH_PAUSES = 16, 120
 
 
 @dataclass(frozen=True)
@@ -108,17 +109,26 @@ def screen(
     counts = Counter(session.speaker for session in sessions)
     audio = msgspec.structs.replace(audio, rate=spectrogram.RATE)
 
+    def with_pauses(session: Session) -> spectrogram.Spectrogram:
+        stretch = Segment(session.segments[0].start, max(segment.stop for segment in session.segments))
+        opening = read_opening(replace(session, segments=(stretch,), needs_vad=False), audio, _SECONDS_WITH_PAUSES)
+        return spectrogram.Spectrogram.of(opening)
+
     def measure(session: Session) -> _Measurement | str:
         try:
-            speech = read_opening(session, audio, LONGEST_SECONDS)
-            recording = recording_hash(session)
+            return measure_readable(session)
         except IvecError as error:
             return str(error)
+
+    def measure_readable(session: Session) -> _Measurement:
+        speech, recording = read_opening(session, audio, LONGEST_SECONDS), recording_hash(session)
         levels, quality = spectrogram.Spectrogram.of(speech), Quality.of(speech.segments, audio.rate)
         return _Measurement(
             recording,
             quality,
-            conditions.measure_conditions(levels, quality.bandwidth, sustained=sustained),
+            conditions.measure_conditions(
+                levels, quality.bandwidth, partial(with_pauses, session), sustained=sustained
+            ),
             peaks.fingerprint_of(levels),
             voices.voice_frames(levels, max(voices.MOST_FRAMES // counts[session.speaker], 20)),
         )

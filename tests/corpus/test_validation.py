@@ -8,7 +8,8 @@ from corpus.builders import AUDIO, RATE, daic, sound, wav, write
 from scipy.stats import mannwhitneyu, norm
 
 from ivec.corpus.settings import CorpusSettings
-from ivec.screening.check import _rank_test, check_corpus
+from ivec.screening.check import check_corpus
+from ivec.screening.warnings import _rank_test
 
 
 def check(path):

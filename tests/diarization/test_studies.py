@@ -152,6 +152,7 @@ def test_one_voice_is_scored_whole_unless_it_is_an_interviewers_or_no_speech(fin
     assert "No speech was found" in score(*scoring, tone.path, status=1).stderr
 
 
+@pytest.mark.long
 def test_unclear_sessions_are_named_and_left_out_until_they_are_too_many(study, exp):
     interview(study, "p12", STRANGER)
     run(study, exp)
@@ -213,6 +214,7 @@ def test_a_model_of_transcribed_interviews_scores_a_raw_recording(recorded, stud
     assert error_rate(recorded[1]["p14"], found.turns, by_name=True) < 0.1
 
 
+@pytest.mark.long
 def test_a_transcript_without_speakers_keeps_the_participants_words(recorded, study, tmp_path):
     words = write_transcript(
         study / "words.csv",
@@ -224,6 +226,7 @@ def test_a_transcript_without_speakers_keeps_the_participants_words(recorded, st
     assert {segment.text for segment in session.segments} - {""} == {"i am the participant here"}
 
 
+@pytest.mark.long
 def test_a_study_of_monologues_gives_the_same_results_as_without_diarization(tmp_path):
     for number, name in enumerate([*TRAIN, *DEV[:4]]):
         record(tmp_path / f"{name}.wav", {"alone": person(number)}, seed=number, seconds=5 + number)

@@ -21,6 +21,7 @@ def test_a_sweep_keeps_the_settings_and_the_results(exp):
     assert (snapshot(exp / "results"), (exp / "config.toml").read_text()) == before
 
 
+@pytest.mark.long
 def test_test_results_stay_until_the_model_changes(exp):
     ivec("run", "--exp", exp, "--evaluate-test")
     ivec("cv", exp, "--folds=2")
@@ -41,6 +42,7 @@ def test_a_default_folder_is_not_taken_from_another_corpus_or_model(corpus, trai
     assert "Name a folder with --out" in refused(*evaluate, exp / "model.h5")
 
 
+@pytest.mark.long
 def test_a_redone_stage_redoes_the_folds_of_a_study_without_dev(corpus, tmp_path):
     lines = [(name, audio(corpus, name), label) for name, label, *_ in members(corpus, "train")]
     study = write_study(tmp_path / "study.csv", "session,audio,label", lines)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from recipe.driver import ROOT, SMALL, audio, ivec, members, refused, rows
+from recipe.driver import ROOT, SMALL, audio, ivec, members, metrics, refused, rows
 
 pytestmark = pytest.mark.slow
 
@@ -56,9 +56,11 @@ def test_with_no_corpus_a_demo_is_made_and_called_synthetic(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     assert "synthetic" in ivec("run", "--set=augment.enabled=false").stdout
     assert len(rows(tmp_path / "exp/demo")) == 16
+    assert metrics(tmp_path / "exp/demo")["dev"]["sound"]  # Its speech has no pauses, in which to hear the room.
     assert "Stage 3: train-ubm is up to date" in ivec("run", "--from=exp/demo", "--exp=fork", "--stop-stage=3").stderr
 
 
+@pytest.mark.long
 def test_a_launcher_gets_one_job_for_each_stage_that_has_work(exp, trained, tmp_path):
     launcher = tmp_path / "run.pl"
     launcher.write_text(LAUNCHER)

@@ -106,6 +106,7 @@ def test_one_site_is_held_out_at_a_time(moods, tmp_path):
 
 @pytest.mark.parametrize("target", [[], ["--target=flatness"]])
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_svms_fusion_sweep_and_compare_follow(study, tmp_path, target):
     tiny = {
         "window-svm": ["--set=svm.alphas=0.1", "--set=svm.runs=2", "--set=svm.penalties=l2", "--set=svm.folds=2"],
@@ -179,7 +180,7 @@ def test_evaluate_lists_what_it_left_out_and_says_that_it_adapted(moods, tmp_pat
 
 def test_a_model_of_held_vowels_keeps_their_spectrum_and_accepts_them(tmp_path):
     rng, lines = np.random.default_rng(0), []
-    for person in range(8):
+    for person in range(20):
         for vowel, formants in {"a": (750, 1200), "i": (300, 2300)}.items():
             samples = np.diff(np.floor(np.arange(int(rng.uniform(1, 1.4) * RATE)) * rng.uniform(100, 220) / RATE))
             samples += rng.normal(0, 0.01, len(samples))
@@ -193,4 +194,4 @@ def test_a_model_of_held_vowels_keeps_their_spectrum_and_accepts_them(tmp_path):
     ivec("run", "--corpus", table, "--exp", exp, *QUICK[3:])
     assert 'cmn = "none"' in (exp / "config.toml").read_text()
     assert metrics(exp)["cv"]["auc"] > 0.9 and not metrics(exp)["cv"]["left_out"]
-    assert len(score("--model", exp / "model.h5", "--json", *tmp_path.glob("*.wav")).stdout.splitlines()) == 16
+    assert len(score("--model", exp / "model.h5", "--json", *tmp_path.glob("*.wav")).stdout.splitlines()) == 40

@@ -64,13 +64,11 @@ class IVectorDefaults(System):
         gaussians = max(min(UbmSettings().num_gauss, power_of_two_within(most_gaussians)), fewest_gaussians)
         gaussians = decided.get("ubm.num_gauss", gaussians)
         has_plenty = settings.task == "verification" and frames > PLENTY_PER_GAUSSIAN * gaussians
-        # With one Gaussian, T is a PCA of the sessions' means, which needs fewer of them.
-        most_rank = splices // (SPLICES_PER_RANK if gaussians > 1 else 3)
         return {
             "frontend.pca": pca,
             "ubm.num_gauss": gaussians,
             "tv.frame_step": 2 if has_plenty else 1,
-            "tv.rank": max(min(TvSettings().rank, most_rank, gaussians * (pca or dims)), 2),
+            "tv.rank": max(min(TvSettings().rank, splices // SPLICES_PER_RANK, gaussians * (pca or dims)), 2),
         }
 
     @property
