@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from ivec.audio.source import AudioSource, Channel
 from ivec.corpus.session import Session
-from ivec.diarization.diarize import diarize
+from ivec.diarization.blocks import cut_blocks
+from ivec.diarization.diarize import diarize, diarize_blocks
 from ivec.diarization.diarizer import Diarizer
+from ivec.diarization.frames import OPENING_SECONDS, read_frames
 from ivec.diarization.interviewers import with_clips
 from ivec.diarization.sessions import session_roles, with_roles
+from ivec.diarization.speech import find_speech
 from ivec.diarization.training import train_diarizer
 from ivec.errors import IvecError
+from ivec.parallel import serial_blas
 from ivec.progress import log
 
 
@@ -42,12 +46,13 @@ def diarize_participant(
 
 
 def other_voice_notes(session: Session, diarizer: Diarizer, channel: Channel) -> list[str]:
-    """Say so if a recording that is scored as one person's seems to hold several voices."""
-    diarization = diarize(diarizer, session.audio, channel=channel)
+    """Say so if a recording that is scored as one person's seems to hold several voices in its first minutes."""
+    frames = read_frames(session.audio, channel, seconds=OPENING_SECONDS)
+    with serial_blas:
+        diarization = diarize_blocks(diarizer, cut_blocks(frames, find_speech(frames)), len(frames.pitch))
     if diarization.num_voices < 2 or diarization.is_doubtful:
         return []
-    others = diarization.seconds.sum() - diarization.seconds.max()
     return [
-        f"A second voice seems to speak for {others:.0f} s in {session.audio}. With --all-speech it is scored as the "
-        "participant's. Leave that option out to score one voice."
+        f"A second voice seems to speak in {session.audio}. With --all-speech it is scored as the participant's. "
+        "Leave that option out to score one voice."
     ]

@@ -84,6 +84,11 @@ def check_cross_validation(plan: Plan) -> None:
                 plan.check_enough_speakers({"train": fold.training.sessions, "dev": fold.held_out.sessions})
             except IvecError as error:
                 raise IvecError(f"{column} {fold.name} and its speakers cannot be held out. {error}") from None
+    if plan.system.trains_ivectors:
+        try:
+            plan.system.check(min((fold.training.sessions for fold in experiment_folds(plan)[0]), key=len))
+        except IvecError as error:
+            raise IvecError(f"A fold of the cross-validation has too little speech to train on. {error}") from None
     plan.check_no_overlap("train")
 
 

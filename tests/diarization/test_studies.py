@@ -139,7 +139,9 @@ def test_an_unknown_interviewer_needs_a_clip_or_a_choice(finished, tmp_path):
         by_clip == score(*scoring, "--participant=Speaker1").stdout != score(*scoring, "--participant=Speaker2").stdout
     )
     assert "none of its voices is Speaker3" in score(*scoring, "--participant=Speaker3", status=1).stderr
-    assert json.loads(score(*scoring, "--all-speech").stdout)["speech_source"] == "unattributed"
+    whole = score(*scoring, "--all-speech")
+    assert json.loads(whole.stdout)["speech_source"] == "unattributed"
+    assert "A second voice" in whole.stderr
 
 
 def test_one_voice_is_scored_whole_unless_it_is_an_interviewers_or_no_speech(finished, tmp_path):

@@ -50,6 +50,13 @@ def test_cross_validation_refits_everything_without_the_held_out_speakers(exp, m
     assert CrossValidation.of(plan).is_done(experiment_folds(plan))
 
 
+def test_a_rank_that_is_too_high_for_the_folds_is_refused_before_any_work(corpus, tmp_path):
+    table = write_study(tmp_path / "sessions.csv", "session,audio,transcript,label", study_lines(corpus))
+    options = (*SMALL, "--ivector-dim=35", "--set=augment.enabled=false", "--set=cv.folds=2")
+    assert "A fold of the cross-validation" in refused("run", "--corpus", table, "--exp", tmp_path / "exp", *options)
+    assert not list(tmp_path.glob("exp/store/features-*"))
+
+
 @pytest.mark.long
 def test_seeds_show_a_spread_on_the_same_folds(exp):
     assert "over 2 training seeds" in ivec("cv", exp, "--seeds=2", "--folds=2").stdout

@@ -36,7 +36,7 @@ class PldaSettings(Section, frozen=True):
     rank: Annotated[int, Meta(ge=0)] = 0
     """0 keeps as many directions as the class means span."""
     smoothing: Annotated[float, Meta(ge=0, le=1)] = 0.4
-    copy_weight: Annotated[float, Meta(ge=1, le=100)] = 4.0
+    copy_weight: Annotated[float, Meta(ge=1, le=100)] = 2.0
     """The back end counts the differences between a session's copies this many times, and so learns to ignore them."""
     speaker_aware: bool = False
     scoring: Literal["plda", "cosine"] = "plda"

@@ -29,7 +29,7 @@ from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
 TRANSFORM_SESSIONS, TRANSFORM_FRAMES = 500, 150_000
 WARP_FACTORS = np.linspace(0.8, 1.2, 21)
-RIDGE_PENALTY = 0.5  # in speakers per dimension
+RIDGE_PENALTY = 1.5  # in speakers per dimension
 FEWEST_RATED_SPEAKERS = 4
 SPEAKER_SHRINKAGE = 0.9  # A hundred speakers say little about a covariance matrix of as many dimensions.
 
