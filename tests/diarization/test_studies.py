@@ -181,6 +181,7 @@ def test_unclear_sessions_are_named_and_left_out_until_they_are_too_many(study, 
         assert rows(exp.with_name("by-clip"))[name]["speech_seconds"] == chosen[name]["speech_seconds"]
 
 
+@pytest.mark.long
 def test_corrected_turns_are_used_and_never_overwritten(exp):
     path = exp / "diarization/p12.rttm"
     corrected = "SPEAKER p12 1 1 20 <NA> <NA> Participant <NA> <NA>\nSPEAKER p12 1 16 9 <NA> <NA> Anna <NA> <NA>\n"
@@ -192,6 +193,7 @@ def test_corrected_turns_are_used_and_never_overwritten(exp):
     assert path.read_text() == corrected
 
 
+@pytest.mark.long
 def test_a_few_transcripts_mark_the_interviewers(recorded, study, tmp_path):
     """Each interviewer is heard in only one training session, so neither recurs there."""
     for number, name in enumerate(TRAIN[2:]):
@@ -241,6 +243,7 @@ def test_a_study_of_monologues_gives_the_same_results_as_without_diarization(tmp
     assert "diarization is off" in refused("run", "--exp", tmp_path / "off")
 
 
+@pytest.mark.long
 def test_the_command_names_roles_where_it_can_and_keeps_corrected_files(recorded, finished, tmp_path):
     (folder, truths), out = recorded, tmp_path / "out"
     ivec("diarize", "--out", out, folder)

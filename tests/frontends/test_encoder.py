@@ -71,6 +71,7 @@ def test_whispers_layers_are_the_librarys_with_its_positions_cut():
 
 
 @pytest.mark.download
+@pytest.mark.long
 def test_wav2vec2s_layer_is_the_librarys():
     model = transformers.AutoModel.from_pretrained(Checkpoint(WAV2VEC2).weights[0].parent, num_hidden_layers=3)
     np.testing.assert_allclose(encoded(WAV2VEC2, 2, SOUND)[0], waveform_layers(model)[2], atol=2e-3)

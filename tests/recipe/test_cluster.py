@@ -20,7 +20,7 @@ def dask_setup(worker):
 
     def accumulate(*arguments):
         calls.append(whole(*arguments))
-        if len(calls) == 2:
+        if len(calls) == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         return calls[-1]
 

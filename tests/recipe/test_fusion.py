@@ -25,6 +25,7 @@ def fuse(folder, *experiments):
     return "run", "--exp", folder / "fused", "--system=fusion", "--members", ",".join(map(str, experiments))
 
 
+@pytest.mark.long
 def test_a_fusion_has_all_that_a_system_has_and_leaves_its_members_alone(corpus, exp, other, tmp_path):
     before, fused = (snapshot(exp), snapshot(other)), tmp_path / "fused"
     ivec(*fuse(tmp_path, exp, other), "--evaluate-test", "--set=calibration.folds=3")

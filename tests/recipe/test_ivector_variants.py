@@ -44,7 +44,8 @@ def test_a_variant_learns_and_its_model_scores_alone(corpus, exp, options, dims,
     before = llrs(exp)
     assert stages_run(ivec("run", "--exp", exp, *options)) == list(range(first_stage, 8))
     assert llrs(exp) != before
-    assert metrics(exp)["dev"]["auc"] > 0.6
+    # Dev has only two positive sessions, both at the cut-off, so its scores say more than its AUC.
+    assert metrics(exp)["dev"]["pearson"] > 0.3
     assert load(exp / "model.h5").scorer.ubm.means.shape == (16, dims)
     assert_scores_as_the_recipe_did(corpus, exp)
 
@@ -99,6 +100,7 @@ def unlabelled(corpus, folder, splits):
     return folder / "big" / "model.h5"
 
 
+@pytest.mark.long
 def test_an_extractor_of_unlabelled_speech_is_reused_as_it_is(corpus, tmp_path):
     extractor, exp = unlabelled(corpus, tmp_path, ["test"]), tmp_path / "small"
     assert "only extracts" in score("--model", extractor, audio(corpus, "9001"), status=1).stderr

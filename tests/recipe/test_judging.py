@@ -147,6 +147,7 @@ def test_a_bad_grid_is_refused_before_any_fold(exp, axis, message):
     assert not (exp / "folds").exists()
 
 
+@pytest.mark.long
 def test_a_comparison_pairs_sessions_and_lists_what_differs(corpus, exp, tmp_path):
     other = tmp_path / "plain"
     ivec("run", "--from", exp, "--exp", other, "--set=augment.enabled=false")

@@ -12,6 +12,7 @@ from ivec.corpus.demo.corpus import write_demo_corpus
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_a_sweep_keeps_the_settings_and_the_results(exp):
     ivec("run", "--exp", exp, "--evaluate-test")
     before = snapshot(exp / "results"), (exp / "config.toml").read_text()

@@ -61,6 +61,7 @@ def test_the_manuals_commands_work(corpus):
     assert "frontend.deltas" in compared.stdout
 
 
+@pytest.mark.long
 def test_edits_redo_the_features_and_a_model_needs_the_same_front_end(corpus, exp, tmp_path):
     (tmp_path / "mine.py").write_text(CLASS)
     (tmp_path / "gain.txt").write_text("0.5")
@@ -83,6 +84,7 @@ def test_edits_redo_the_features_and_a_model_needs_the_same_front_end(corpus, ex
     assert "differ" in score(*command, "--frontend=mine.py:Pooled", status=1).stderr
 
 
+@pytest.mark.long
 def test_a_module_and_an_entry_point_are_found(exp, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "bands-1.dist-info").mkdir()

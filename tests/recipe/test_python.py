@@ -78,6 +78,7 @@ def test_results_join_the_table_and_agree_with_the_metrics(study, table):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_moved_experiment_and_its_fork_need_no_dataframe(study, table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     moved = ivec.Experiment(shutil.copytree(study, "moved"))

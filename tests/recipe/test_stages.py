@@ -54,6 +54,7 @@ def test_the_default_chain_separates_the_classes_of_unheard_speakers(tmp_path):
     assert mannwhitneyu(*by_class, alternative="greater").pvalue < 1e-4  # Chance gets here once in 10,000 runs.
 
 
+@pytest.mark.long
 def test_threads_the_order_of_the_corpus_and_its_place_change_no_score(corpus, trained, tmp_path):
     moved = copy_of(corpus, tmp_path)
     header, *lines = split_file(moved, "train").read_text().split()
