@@ -13,7 +13,7 @@ import msgspec
 from ivec.io import atomic, hdf5
 from ivec.progress import log
 
-STORE_VERSION = 2
+STORE_VERSION = 3
 """This is part of every key. Raise it when a change to the code changes what any step computes or how it is stored."""
 RESULT_FILE = "result.h5"
 

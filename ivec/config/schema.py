@@ -112,6 +112,11 @@ class Settings(Section, frozen=True):
     """For each setting that can name files, what makes its paths absolute, so that they hold from any folder."""
 
     @property
+    def estimates_severity(self) -> bool:
+        """Whether the back end has a regression of its own from a session's vector to its score."""
+        return self.task != "verification" and self.severity.regressor in ("ridge", "raw")
+
+    @property
     def trial_folds(self) -> int:
         """The number of folds that calibrate verification scores, or 0 if there is no such calibration."""
         return self.calibration.folds if self.task == "verification" and self.calibration.enabled else 0

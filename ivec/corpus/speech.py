@@ -9,7 +9,6 @@ import numpy as np
 import soxr
 
 from ivec.audio import vad
-from ivec.audio.quality import is_sustained
 from ivec.audio.reading import Recording, open_recording
 from ivec.audio.source import AudioInfo
 from ivec.corpus.embeddings import embedding_hash
@@ -139,6 +138,8 @@ def holds_sustained_sounds(sessions: Sequence[Session], audio: AudioSettings) ->
         return False
     if not sessions or median(session.seconds for session in sessions) > _LONGEST_BREATH_SECONDS:
         return False
+    from ivec.audio.measuring import is_sustained  # numba is slow to import.
+
     return median(map(is_held, sessions[:: 1 + len(sessions) // _SAMPLED_SESSIONS])) > 0.5
 
 

@@ -78,7 +78,7 @@ def _score(model: Model, channel: int | str | None, sessions: Sequence[Session],
 
     def attempt(session: Session) -> RawRow | str:
         try:
-            return model.raw_row(session, model.compute_features(session, channel, []))
+            return model.raw_row(session, channel)
         except IvecError as error:
             return str(error)
 

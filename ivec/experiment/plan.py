@@ -170,9 +170,16 @@ class Plan:
         members = [member._features(split, store) for member in self.members]
         system, sessions = self.system, self.data.splits[split]
         copies = system.copies_and_excerpts(sessions) if split == "train" else {}
-        judges_audio = self.settings.task != "verification"
         return plan_features(
-            store, sessions, system.pipelines, self.settings.audio, copies, members, measures_quality=judges_audio
+            store,
+            sessions,
+            system.pipelines,
+            self.settings.audio,
+            copies,
+            members,
+            measures_quality=self.settings.task != "verification",
+            # Dev and test must give the scores that `score-session` gives.
+            half_precision=split == "train" and system.trains_on_half_precision,
         )
 
     @cached_property

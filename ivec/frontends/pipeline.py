@@ -167,6 +167,11 @@ class FeaturePipeline:
         return len(self.parts) == 1 and self.parts[0].traits.spectral
 
     @property
+    def is_logarithmic(self) -> bool:
+        """Whether all values are cepstra or log energies, and so of a moderate size."""
+        return all(part.traits.spectral for part in self.parts)
+
+    @property
     def per_utterance(self) -> bool:
         """Whether each frame describes a whole utterance."""
         return all(part.traits.per_utterance for part in self.parts)

@@ -83,7 +83,7 @@ class Features:
         if start == stop:
             return Stream(np.zeros((0, self.pipelines[number].dims), np.float32), np.zeros(0, np.float32))
         frames, times = (hdf5.read_rows(self.path(entry.shard), name, start, stop) for name in _array_names(number))
-        return Stream(frames, times)
+        return Stream(frames.astype(np.float32, copy=False), times)
 
     def streams(self, entry: FeatureIndexEntry) -> list[Stream]:
         return [self.stream(entry, number) for number in range(len(self.pipelines))]
@@ -100,6 +100,7 @@ class _FeatureRequest:
     audio: AudioSettings
     copies: Mapping[str, list[Copy]]
     measures_quality: bool
+    half_precision: bool
 
     @property
     def key(self) -> str:
@@ -116,7 +117,8 @@ class _FeatureRequest:
             for session in self.sessions
         ]
         identities = [pipeline.identity for pipeline in self.pipelines]
-        return digest(identities, self.audio, sources, transform_digests(self.copies), self.measures_quality)
+        options = self.measures_quality, self.half_precision
+        return digest(identities, self.audio, sources, transform_digests(self.copies), options)
 
 
 def plan_features(
@@ -128,12 +130,14 @@ def plan_features(
     members: Sequence[Features] = (),
     *,
     measures_quality: bool = True,
+    half_precision: bool = False,
 ) -> Features:
-    """Plan a stream from each pipeline, for each session and each of its copies."""
-    step = Step(
-        store, "features", compute_features, _FeatureRequest(sessions, pipelines, audio, copies, measures_quality)
-    )
-    return Features(step, sessions, pipelines, members)
+    """Plan a stream from each pipeline, for each session and each of its copies.
+
+    With `half_precision`, cepstra and log energies are stored as float16. Other features may not fit its range.
+    """
+    request = _FeatureRequest(sessions, pipelines, audio, copies, measures_quality, half_precision)
+    return Features(Step(store, "features", compute_features, request), sessions, pipelines, members)
 
 
 class _Shard(NamedTuple):
@@ -200,9 +204,10 @@ def _compute_shard(request: _FeatureRequest, shard: _Shard) -> list[FeatureIndex
                 )
             )
     with hdf5.writing(shard.path) as file:
-        for number in range(len(pipelines) if entries else 0):
+        for number, pipeline in enumerate(pipelines if entries else ()):
             frames, times = _array_names(number)
-            file[frames] = np.concatenate([streams[number].frames for streams in streams_by_entry])
+            precision = np.float16 if request.half_precision and pipeline.is_logarithmic else None
+            file[frames] = np.concatenate([streams[number].frames for streams in streams_by_entry], dtype=precision)
             file[times] = np.concatenate([streams[number].times for streams in streams_by_entry])
         hdf5.put(file, "entries", entries)
     return entries
@@ -219,7 +224,8 @@ def _transform_shard(
 ) -> None:
     (transform, folder), (path, entries) = shared, shard
     if not (folder / path.name).exists():
-        frames = [transform(hdf5.read_rows(path, "frames", entry.start, entry.stop)) for entry in entries]
+        stored = (hdf5.read_rows(path, "frames", entry.start, entry.stop) for entry in entries)
+        frames = [transform(rows.astype(np.float32, copy=False)) for rows in stored]
         hdf5.write_arrays(folder / path.name, frames=np.concatenate(frames), times=hdf5.read_rows(path, "times"))
 
 

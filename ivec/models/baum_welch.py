@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ivec.models._kernels.compiler import kernel
+from ivec.models._kernels.halves import as_float, for_kernels
 from ivec.models.alignment import FramePosteriors
 from ivec.models.sizes import BATCH_SPLICES
 from ivec.parallel import for_slices, map_shards, thread_map
@@ -32,7 +33,12 @@ class Chunk(Protocol):
         """The first frame of each splice and the frame after its last, of shape (splices, 2)."""
 
     def load(self) -> tuple[np.ndarray, FramePosteriors]:
-        """Return the frames that `spans` refers to, and their posteriors."""
+        """Return the frames that `spans` refers to, and their posteriors. Both may be float16."""
+
+
+def _load_for_kernels(chunk: Chunk) -> tuple[np.ndarray, FramePosteriors]:
+    frames, alignment = chunk.load()
+    return for_kernels(frames), alignment._replace(posteriors=for_kernels(alignment.posteriors))
 
 
 class MemoryChunk(NamedTuple):
@@ -72,17 +78,18 @@ def _splice_stats(
     # A frame is padded to whole SIMD vectors. Its last lane is 1, and so sums to the count.
     frame = np.zeros(8 * ceil((dims + 1) / 8), np.float32)
     frame[-1] = 1
-    sums = np.zeros((len(means), len(frame)), np.float32)
+    sums, origin = np.zeros((len(means), len(frame)), np.float32), np.empty(dims, np.float32)
     for splice in range(len(spans)):
         # Sums are taken about the splice's first frame, so that a large offset costs no precision.
-        origin = frames[spans[splice, 0]]
+        for dim in range(dims):
+            origin[dim] = as_float(frames[spans[splice, 0], dim])
         for row in range(spans[splice, 0], spans[splice, 1]):
             if starts[row] == starts[row + 1]:
                 continue
             for dim in range(dims):
-                frame[dim] = frames[np.uintp(row), dim] - origin[dim]
+                frame[dim] = as_float(frames[np.uintp(row), dim]) - origin[dim]
             for entry in range(starts[row], starts[row + 1]):
-                component, posterior = components[np.uintp(entry)], posteriors[np.uintp(entry)]
+                component, posterior = components[np.uintp(entry)], as_float(posteriors[np.uintp(entry)])
                 for dim in range(len(frame)):
                     sums[component, dim] += posterior * frame[dim]
         for component in range(len(means)):
@@ -189,7 +196,7 @@ def batches(chunks: Sequence[Chunk], means: np.ndarray) -> Iterator[BaumWelchSta
 
     def fill(chunk_and_row: tuple[Chunk, int]) -> None:
         chunk, first_row = chunk_and_row
-        _splice_stats(*chunk.load(), chunk.spans, means, first_row, counts, first_order)
+        _splice_stats(*_load_for_kernels(chunk), chunk.spans, means, first_row, counts, first_order)
 
     pending: list[tuple[Chunk, int]] = []
     filled = 0
@@ -232,7 +239,7 @@ def _add_moments(
     for row in range(len(frames)):
         for entry in range(starts[row], starts[row + 1] if splices_per_frame[row] else 0):
             at = ends[components[entry]]
-            rows[at], roots[at] = row, np.sqrt(posteriors[entry] * splices_per_frame[row])
+            rows[at], roots[at] = row, np.sqrt(as_float(posteriors[entry]) * splices_per_frame[row])
             ends[components[entry]] += 1
     start = 0
     for component in range(len(means)):
@@ -240,7 +247,7 @@ def _add_moments(
         for index in range(count):
             row, root = rows[start + index], roots[start + index]
             for dim in range(dims):
-                gathered[index, dim] = (frames[row, dim] - means[component, dim]) * root
+                gathered[index, dim] = (as_float(frames[row, dim]) - means[component, dim]) * root
             gathered[index, dims] = root
         if count:
             product = np.dot(gathered[:count].T, gathered[:count])
@@ -253,7 +260,7 @@ def _add_moments(
 def _chunk_moments(means: np.ndarray, chunks: Sequence[Chunk]) -> np.ndarray:
     moments = np.zeros((len(means), means.shape[1] + 1, means.shape[1] + 1), np.float32)
     for chunk in chunks:
-        frames, alignment = chunk.load()
+        frames, alignment = _load_for_kernels(chunk)
         start, stop = chunk.spans.min(), chunk.spans.max()
         # A frame counts once for each splice that holds it.
         opened = np.bincount(chunk.spans[:, 0] - start, minlength=stop - start + 1)

@@ -150,5 +150,9 @@ class Normaliser:
         """Centre on the vectors of another domain. Each speaker's weights sum to 1, and the old mean counts as two."""
         return Normaliser((weights @ vectors + 2 * self.mean) / (weights.sum() + 2), self.whitening)
 
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
+        """Centre and whiten the vectors, and leave their lengths."""
+        return (vectors - self.mean) @ self.whitening
+
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return length_normalise((vectors - self.mean) @ self.whitening)
+        return length_normalise(self.whiten(vectors))

@@ -215,6 +215,11 @@ class System(ABC):
     def trains_ivectors(self) -> bool:
         return False
 
+    @property
+    def trains_on_half_precision(self) -> bool:
+        """Whether the training features may be rounded, which halves the store."""
+        return True
+
     @cached_property
     def pretrained_recordings(self) -> frozenset[str]:
         """The hashes of the recordings that a pretrained part of the system is known to have been trained on."""

@@ -6,7 +6,7 @@ for i-vectors.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,6 @@ from ivec.config.schema import FlatSettings, Section, Settings
 from ivec.corpus.session import Session
 from ivec.corpus.target import Task
 from ivec.errors import IvecError
-from ivec.frontends.base import Stream
 from ivec.frontends.store import FeatureIndexEntry, Features, group_by_shard
 from ivec.io import hdf5
 from ivec.io.kaldi.trials import Trials
@@ -26,7 +25,9 @@ from ivec.systems.base import SessionInput, System, Training
 from ivec.systems.ivector import Backend, Objectives, adaptation_steps, fit_backend, score_session
 from ivec.systems.ivector_support.settings import PldaSettings
 from ivec.systems.ivector_support.trials import TrialScores, score_trials
+from ivec.systems.ivector_support.variants import train_severity_ridge
 from ivec.systems.scores import RawScore
+from ivec.systems.splices import SpliceVectors
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
@@ -75,9 +76,10 @@ def train_backend(
 ) -> tuple[Backend, Objectives]:
     entries = data.speech.entries
     by_copy = ClassStats.of(normaliser.load()(mean_frames(data.features, entries)), np.arange(len(entries)))
-    return fit_backend(
-        by_copy, data.sessions_of(entries), settings, task, estimate_severity, trial_folds, rewhiten=True
-    )
+    sessions = data.sessions_of(entries)
+    backend, objectives = fit_backend(by_copy, sessions, settings, task, trial_folds, rewhiten=True)
+    ridge = train_severity_ridge(by_copy, sessions, settings.copy_weight) if estimate_severity else None
+    return replace(backend, ridge=ridge), objectives
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,10 @@ class EmbeddingScorer:
             )
         return frames.mean(axis=0, keepdims=True, dtype=np.float64)
 
-    def embed(self, session: SessionInput) -> Stream:
-        return Stream(self.normaliser(self.raw_ivectors(session.streams[0].frames)), _NO_TIMES)
+    def embed(self, session: SessionInput) -> SpliceVectors:
+        return SpliceVectors.of(self.normaliser.whiten(self.raw_ivectors(session.streams[0].frames)), _NO_TIMES)
 
-    def score(self, embedding: Stream) -> RawScore:
+    def score(self, embedding: SpliceVectors) -> RawScore:
         return score_session(self.backend, embedding)._replace(splice_llrs=None)
 
 
@@ -141,7 +143,7 @@ class EmbeddingTraining(Training):
             self.normaliser,
             settings.plda,
             task=settings.task,
-            estimate_severity=settings.severity.regressor in ("ridge", "raw"),
+            estimate_severity=settings.estimates_severity,
             trial_folds=settings.trial_folds,
         )
         self._steps: dict[Stage, list[Step]] = {Stage.EMBED: [self.normaliser], Stage.FIT: [self.backend]}
@@ -159,9 +161,11 @@ class EmbeddingTraining(Training):
     def scorer(self) -> EmbeddingScorer:
         return EmbeddingScorer(self.normaliser.load(), self.backend.load()[0])
 
-    def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
+    def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[SpliceVectors]:
         normaliser = self.normaliser.load()
-        return (Stream(normaliser(vector[None]), _NO_TIMES) for vector in mean_frames(features, entries))
+        return (
+            SpliceVectors.of(normaliser.whiten(vector[None]), _NO_TIMES) for vector in mean_frames(features, entries)
+        )
 
     def raw_scores(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         return list(map(self.scorer().score, self.embeddings(features, entries)))

@@ -30,7 +30,6 @@ from ivec.config.schema import AdaptationSettings
 from ivec.corpus.session import Session
 from ivec.corpus.target import Task
 from ivec.errors import IvecError
-from ivec.frontends.base import Stream
 from ivec.frontends.copies import Copy, plan_copies
 from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.store import FeatureIndexEntry, Features
@@ -54,7 +53,7 @@ from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSett
 from ivec.systems.ivector_support.shards import Splices
 from ivec.systems.ivector_support.trials import TrialScores, score_trials
 from ivec.systems.scores import RawScore
-from ivec.systems.splices import Splicer
+from ivec.systems.splices import Splicer, SpliceVectors
 from ivec.systems.stages import Stage
 from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
@@ -168,8 +167,16 @@ def train_backend(
 
     For speaker verification, the classes are the training speakers. A regression has no classes, and so no G-PLDA.
     """
-    by_copy = shards.ivector_statistics(splices, ivectors, normaliser.load())
-    return fit_backend(by_copy, data.sessions_of(splices.entries), settings, task, estimate_severity, trial_folds)
+    normalise, sessions = normaliser.load(), data.sessions_of(splices.entries)
+    by_copy = shards.ivector_statistics(splices, ivectors, normalise)
+    backend, objectives = fit_backend(by_copy, sessions, settings, task, trial_folds)
+    if estimate_severity:
+        # The i-vectors of speakers whom T has not heard are shorter. Length normalisation would stretch them by a
+        # factor that differs between the calibration folds and the final model, and so spoil the estimate's scale.
+        whitened = shards.ivector_statistics(splices, ivectors, normalise.whiten)
+        ridge = variants.train_severity_ridge(whitened, sessions, settings.copy_weight)
+        backend = replace(backend, ridge=ridge, ridge_reads_whitened=True)
+    return backend, objectives
 
 
 def fit_backend(
@@ -177,18 +184,14 @@ def fit_backend(
     session_of_copy: Sequence[Session],
     settings: PldaSettings,
     task: Task,
-    estimate_severity: bool,
     trial_folds: int,
     *,
     rewhiten: bool = False,
 ) -> tuple[Backend, Objectives]:
-    """Fit the back end to the statistics of any normalised vectors. `embedding.py` shares it."""
-    by_session, sessions, nuisance = variants.merge_copies(by_copy, session_of_copy, settings.copy_weight)
-    ridge = None
-    if estimate_severity and task != "verification":
-        ridge = variants.train_severity_ridge(by_session.means, sessions, nuisance)
+    """Fit G-PLDA to the statistics of any normalised vectors. `embedding.py` shares it."""
     if task == "regression":
-        return Backend(None, ridge=ridge), []
+        return Backend(None), []
+    by_session, sessions, _ = variants.merge_copies(by_copy, session_of_copy, settings.copy_weight)
     labels: list[Any] = [session.speaker if task == "verification" else session.label for session in sessions]
     classes = np.unique(labels, return_inverse=True)[1]
     by_class = by_session.merged(classes)
@@ -209,7 +212,7 @@ def fit_backend(
     speaker_aware = None
     if settings.speaker_aware:
         speaker_aware = variants.train_speaker_aware(by_session, sessions, settings.iterations)
-    return Backend(plda, by_class.counts, by_class.means, speaker_aware, ridge), objectives
+    return Backend(plda, by_class.counts, by_class.means, speaker_aware), objectives
 
 
 @dataclass(frozen=True)
@@ -224,6 +227,8 @@ class Backend:
     """A regression from the session's mean i-vector to its score."""
     trial_calibration: LinearModel | None = None
     """For verification, the line from a trial's score to a calibrated log-likelihood ratio."""
+    ridge_reads_whitened: bool = False
+    """If true, the regression reads the vectors before their length is normalised."""
 
     def splice_llrs(self, ivectors: np.ndarray) -> np.ndarray:
         """Return C(x) = log P(x | y = 1) - log P(x | y = 0) for each splice's i-vector x (section 7.2, equation 3).
@@ -260,13 +265,14 @@ def adaptation_steps(
 # 7. The session sum
 
 
-def score_session(backend: Backend, ivectors: Stream) -> RawScore:
+def score_session(backend: Backend, ivectors: SpliceVectors) -> RawScore:
     """Add up the splices' log-likelihood ratios. The paper decides for the positive class above 0 (section 7.2).
 
     The sum grows with the length of the session, so it is the mean that `calibrator.py` turns into a probability.
     """
     mean_ivector = ivectors.frames.mean(axis=0)
-    severity = float(backend.ridge(mean_ivector)) if backend.ridge else None
+    for_ridge = ivectors.whitened.mean(axis=0) if backend.ridge_reads_whitened else mean_ivector
+    severity = float(backend.ridge(for_ridge)) if backend.ridge else None
     score = RawScore(severity=severity, splice_times=ivectors.times, embedding=mean_ivector)
     if backend.plda is None:
         return score
@@ -318,20 +324,20 @@ class IVectorScorer:
             counts.append(len(spans))
         return np.split(self._inference.ivectors(chunks), np.cumsum(counts)[:-1])
 
-    def embed(self, session: SessionInput) -> Stream:
+    def embed(self, session: SessionInput) -> SpliceVectors:
         """Return the normalised i-vector of each splice, at the time of its middle."""
         return self.embed_together([session])[0]
 
-    def embed_together(self, sessions: Sequence[SessionInput]) -> list[Stream]:
+    def embed_together(self, sessions: Sequence[SessionInput]) -> list[SpliceVectors]:
         """Short sessions are much quicker together, since reading T takes longer than using it on one splice."""
         streams = [session.streams[0] for session in sessions]
         ivectors = self._extract([stream.frames for stream in streams])
         return [
-            Stream(self.normaliser(own), self.splicer.middles(stream.times))
+            SpliceVectors.of(self.normaliser.whiten(own), self.splicer.middles(stream.times))
             for own, stream in zip(ivectors, streams, strict=True)
         ]
 
-    def score(self, embedding: Stream) -> RawScore:
+    def score(self, embedding: SpliceVectors) -> RawScore:
         """Return the session's score from its i-vectors (steps 6 and 7)."""
         if self.backend is None:
             raise IvecError("This model only extracts i-vectors. Train a system on it with --extractor.")
@@ -443,7 +449,7 @@ class IVectorTraining(Training):
                 self.normaliser,
                 settings.plda,
                 task=settings.task,
-                estimate_severity=settings.severity.regressor in ("ridge", "raw"),
+                estimate_severity=settings.estimates_severity,
                 trial_folds=settings.trial_folds,
             )
         self._before_adaptation: list[Step] = []
@@ -487,7 +493,7 @@ class IVectorTraining(Training):
             return SharedWithFolds(self.transform)
         return SharedWithFolds(self.transform, self.ubm, self.components)
 
-    def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[Stream]:
+    def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[SpliceVectors]:
         ivectors: Iterable[np.ndarray]
         splices = Splices(self._transformed(features), None, self.splicer)
         if features.key == self.data.features.key:  # These may be held out of a fold, which has not extracted them.
@@ -495,7 +501,7 @@ class IVectorTraining(Training):
         else:
             ivectors = shards.stored_ivectors(splices, self._extraction_steps(features)[-1], entries)
         times = shards.splice_times(features, entries, self.splicer)
-        return map(Stream, map(self.normaliser.load(), ivectors), times, strict=True)
+        return map(SpliceVectors.of, map(self.normaliser.load().whiten, ivectors), times, strict=True)
 
     def raw_scores(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> list[RawScore]:
         assert self.backend

@@ -8,11 +8,11 @@ import numpy as np
 
 from ivec.corpus.session import Session
 from ivec.errors import NotSpeechError
-from ivec.frontends.base import Stream
 from ivec.frontends.copies import stretch_of
 from ivec.parallel import serial_blas
 from ivec.systems.base import SessionInput, System
 from ivec.systems.people import RawRow
+from ivec.systems.splices import SpliceVectors
 
 if TYPE_CHECKING:
     from ivec.systems.model import Model
@@ -30,7 +30,7 @@ def is_scored_in_parts(system: System, session: Session) -> bool:
     return is_local and system.pipelines[0].augmentable and settings.splice.seconds > 0
 
 
-def score_in_parts(model: Model, session: Session, channel: int | None, notes: list[str]) -> RawRow:
+def score_in_parts(model: Model, session: Session, channel: int | str | None, notes: list[str]) -> RawRow:
     """Extract the i-vectors of each part, and score them all as one session's. Parts without speech go into `notes`."""
     edges = np.linspace(0, session.seconds, math.ceil(session.seconds / LONGEST_PART_SECONDS) + 1)
     embeddings, seconds, refusals = [], 0.0, []
@@ -48,5 +48,5 @@ def score_in_parts(model: Model, session: Session, channel: int | None, notes: l
         del features
     if not embeddings:
         raise refusals[0]
-    frames, times = zip(*((part.frames, part.times) for part in embeddings), strict=True)
-    return RawRow(session, seconds, model.scorer.score(Stream(np.concatenate(frames), np.concatenate(times))))
+    whitened, times = map(np.concatenate, zip(*((part.whitened, part.times) for part in embeddings), strict=True))
+    return RawRow(session, seconds, model.scorer.score(SpliceVectors.of(whitened, times)))

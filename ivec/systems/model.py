@@ -376,15 +376,17 @@ class Model:
         members = [member.compute_features(session, channel, notes) for member in self.members]
         return SessionFeatures(speech_seconds(reader, pipelines, streams), streams, members)
 
-    def raw_row(self, session: Session, features: SessionFeatures) -> RawRow:
-        """Return the score before calibration."""
-        return self._raw_rows([(session, features)])[0]
+    def raw_row(self, session: Session, channel: int | str | None) -> RawRow:
+        """Read a session, and return its score before calibration."""
+        if is_scored_in_parts(self.system, session):
+            return score_in_parts(self, session, channel, [])
+        return self._raw_rows([(session, self.compute_features(session, channel, []))])[0]
 
     def _raw_rows(self, sessions: Sequence[tuple[Session, SessionFeatures]]) -> list[RawRow]:
         inputs = []
         for session, features in sessions:
             pairs = zip(self.members, features.members, strict=True)
-            member_scores = [member.calibrator.apply(*member.raw_row(session, its)) for member, its in pairs]
+            member_scores = [member.calibrator.apply(*member._raw_rows([(session, its)])[0]) for member, its in pairs]
             inputs.append(SessionInput(features.streams, member_scores))
         with serial_blas:
             embed_together = getattr(self.scorer, "embed_together", partial(map, self.scorer.embed))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ivec.config.schema import SpliceSettings
+from ivec.frontends.base import Stream
+from ivec.models.vectors import length_normalise
 
 
 @dataclass(frozen=True)
@@ -37,3 +39,15 @@ class Splicer:
     def middles(self, times: np.ndarray) -> np.ndarray:
         """Return the time of each splice's middle frame, given the time of every frame."""
         return times[self.spans(len(times)).sum(axis=1) // 2]
+
+
+@dataclass(frozen=True)
+class SpliceVectors(Stream):
+    """A session's length-normalised vectors, such as the i-vector of each splice, and the times of their middles."""
+
+    whitened: np.ndarray
+    """The same vectors before their length was normalised."""
+
+    @classmethod
+    def of(cls, whitened: np.ndarray, times: np.ndarray) -> SpliceVectors:
+        return cls(length_normalise(whitened), times, whitened)

@@ -14,7 +14,7 @@ from ivec.systems.ivector_support.pretrained import PretrainedExtractor, open_ex
 from ivec.systems.ivector_support.settings import IVectorSettings, TvSettings, UbmSettings
 from ivec.systems.stages import Stage
 
-FRAMES_PER_GAUSSIAN = 400
+FRAMES_PER_GAUSSIAN, FRAMES_PER_GAUSSIAN_TO_VERIFY = 1500, 400
 SAMPLED_FRAMES_PER_GAUSSIAN = 50
 PLENTY_PER_GAUSSIAN = 4000  # With this many frames, every second frame trains T as well as all of them.
 SPLICES_PER_RANK = 5
@@ -30,6 +30,10 @@ class IVectorDefaults(System):
     @property
     def trains_ivectors(self) -> bool:
         return True
+
+    @property
+    def trains_on_half_precision(self) -> bool:
+        return not self.pretrained  # Its i-vectors are to be those that its own toolkit extracts.
 
     @cached_property
     def pretrained(self) -> PretrainedExtractor | None:
@@ -57,7 +61,8 @@ class IVectorDefaults(System):
         splices = sum(map(self.estimated_splices, training))
 
         pca = decided.get("frontend.pca", PROJECTED_DIMS if dims > WIDEST_UNPROJECTED else 0)
-        most_gaussians = min(frames // FRAMES_PER_GAUSSIAN, settings.ubm.frames // SAMPLED_FRAMES_PER_GAUSSIAN)
+        frames_each = FRAMES_PER_GAUSSIAN_TO_VERIFY if settings.task == "verification" else FRAMES_PER_GAUSSIAN
+        most_gaussians = min(frames // frames_each, settings.ubm.frames // SAMPLED_FRAMES_PER_GAUSSIAN)
         if settings.task != "verification" and are_short_clips(training):
             most_gaussians = min(most_gaussians, GAUSSIANS_FOR_CLIPS)
         fewest_gaussians = 2 if settings.ubm.per_class else 1

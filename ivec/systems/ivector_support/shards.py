@@ -15,7 +15,7 @@ from ivec.io import hdf5
 from ivec.models.alignment import FramePosteriors
 from ivec.models.baum_welch import cut_spans
 from ivec.models.extractor import Extractor, Inference
-from ivec.models.vectors import ClassStats, Normaliser
+from ivec.models.vectors import ClassStats
 from ivec.parallel import map_shards, sum_shards
 from ivec.progress import track
 from ivec.systems.splices import Splicer
@@ -46,7 +46,7 @@ def sample_frames(speech: TrainingSpeech, count: int) -> np.ndarray:
 
 def _read_frames(_: None, wanted: tuple[Path, np.ndarray]) -> np.ndarray:
     path, rows = wanted
-    return hdf5.mapped(path, "frames")[0].take(rows, axis=0)
+    return hdf5.mapped(path, "frames")[0].take(rows, axis=0).astype(np.float32, copy=False)
 
 
 def write_posteriors(folder: Path, features: Features, align: Align) -> None:
@@ -58,7 +58,12 @@ def write_posteriors(folder: Path, features: Features, align: Align) -> None:
 def _align_shard(shared: tuple[Align, Path], features: Path) -> None:
     align, folder = shared
     if not (folder / features.name).exists():
-        hdf5.write_arrays(folder / features.name, **align(hdf5.read_rows(features, "frames"))._asdict())
+        (frames,) = hdf5.mapped(features, "frames")
+        alignment = align(frames)
+        if frames.dtype == np.float16:  # The posteriors need be no more exact than the frames.
+            starts, components, posteriors = alignment
+            alignment = FramePosteriors(starts.astype(np.uint32), components, posteriors.astype(np.float16))
+        hdf5.write_arrays(folder / features.name, **alignment._asdict())
 
 
 class StoredChunk(NamedTuple):
@@ -155,11 +160,12 @@ def _read_ivectors(splices: Splices, ivectors: Step[None]) -> Iterator[tuple[np.
         yield hdf5.read_rows(ivectors.path(shard), "ivectors"), np.repeat(np.arange(len(entries)), counts)
 
 
-def ivector_statistics(splices: Splices, ivectors: Step[None], normaliser: Normaliser | None = None) -> ClassStats:
+def ivector_statistics(
+    splices: Splices, ivectors: Step[None], transform: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> ClassStats:
     """Return the count and mean of the i-vectors of each original and copy, and the scatter around those means."""
     return ClassStats.joined(
-        ClassStats.of(normaliser(vectors) if normaliser else vectors, places)
-        for vectors, places in _read_ivectors(splices, ivectors)
+        ClassStats.of(transform(vectors), places) for vectors, places in _read_ivectors(splices, ivectors)
     )
 
 

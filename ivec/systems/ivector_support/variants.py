@@ -142,16 +142,18 @@ def train_speaker_aware(by_session: ClassStats, sessions: Sequence[Session], ite
 
 
 def train_severity_ridge(
-    mean_ivectors: np.ndarray, sessions: Sequence[Session], nuisance: np.ndarray
+    by_copy: ClassStats, session_of_copy: Sequence[Session], copy_weight: float
 ) -> LinearModel | None:
     """Fit a ridge regression from a session's mean i-vector to its score, if enough speakers have one."""
+    by_session, sessions, nuisance = merge_copies(by_copy, session_of_copy, copy_weight)
     rated = [index for index, session in enumerate(sessions) if session.score is not None]
     speakers = [sessions[index].speaker for index in rated]
     has_classes = sessions[0].label is not None  # The class scores can then stand in for it.
     if has_classes and len(set(speakers)) < FEWEST_RATED_SPEAKERS:
         return None
     scores = np.array([sessions[index].score for index in rated])
-    return fit_ridge(mean_ivectors[rated], scores, speaker_weights(speakers), RIDGE_PENALTY * len(nuisance), nuisance)
+    penalty = RIDGE_PENALTY * len(nuisance)
+    return fit_ridge(by_session.means[rated], scores, speaker_weights(speakers), penalty, nuisance)
 
 
 def frames_for_ubm(frames: np.ndarray, transform: FrameTransform | None, ubm: Gmm) -> np.ndarray:
