@@ -37,7 +37,8 @@ from ivec.models.extractor import Extractor, Inference
 from ivec.parallel import for_slices, serial_blas, sum_shards
 
 PRIOR_FRAMES = 100.0  # This is τ.
-POWER_ITERATIONS = 2
+POWER_ITERATIONS = 1
+RELEVANCE_FRAMES = 1.0
 START_SPLICES = 16384  # More splices would not improve the initial T.
 
 
@@ -78,7 +79,7 @@ def train_total_variability(
     return run_em(
         "Total variability",
         Extractor,
-        lambda: trainer.initialise(rank, seed, POWER_ITERATIONS if iterations else 1),
+        lambda: trainer.initialise(rank, seed),
         lambda extractor, _iteration: trainer.iterate(extractor),
         iterations,
         checkpoint,
@@ -139,17 +140,20 @@ class TotalVariabilityTrainer:
         return updated, float((stats.gain + log_likelihoods_at_zero.sum()) / self.totals.counts.sum())
 
     def initialise(self, rank: int, seed: int, power_iterations: int = POWER_ITERATIONS) -> Extractor:
-        """Start from a randomised SVD of F / √(N + 1), whose leading directions are nearly those of T."""
+        """Start from a randomised SVD of the splices' MAP-adapted means, F / (N + 1), which nearly equal T w.
+
+        Each Gaussian is weighted by the root of its average count, so that rare ones add little noise.
+        """
         means, all_components = self.totals.means, slice(None)
         precisions = self._precisions(self._scatter(means, all_components), all_components)
         chunk_step = ceil(sum(len(chunk.spans) for chunk in self.chunks) / max(START_SPLICES, 4 * rank))
         numbered_chunks = list(enumerate(self.chunks))[::chunk_step]
         splices = sum(len(chunk.spans) for _, chunk in numbered_chunks)
-        projection = None
+        projection, weights = None, np.sqrt(self.totals.counts / self.totals.splices).astype(np.float32)
         with serial_blas:
             for passes_left in reversed(range(power_iterations + 1)):
-                stats = sum_shards(_power_iteration, _Subspace(means, projection, rank, seed), numbered_chunks)
-                # The coordinates are whitened, so that F / √(N + 1) ≈ N / √(N + 1) T w gives T its scale.
+                stats = sum_shards(_power_iteration, _Subspace(means, weights, projection, rank, seed), numbered_chunks)
+                # The coordinates are whitened, so that F ≈ N T w gives T its scale.
                 values, vectors = np.linalg.eigh(stats.gram / splices)
                 whitening = (vectors / np.sqrt(np.maximum(values, 1e-9 * values[-1] + 1e-30))) @ vectors.T
                 projection = _transform(stats.correlations, whitening / splices, precisions if passes_left else None)
@@ -239,6 +243,7 @@ def _invert_covariances(covariances: np.ndarray) -> np.ndarray:
 
 class _Subspace(NamedTuple):
     means: np.ndarray
+    weights: np.ndarray
     projection: np.ndarray | None
     """This is None in the first pass, which starts from random coordinates."""
     rank: int
@@ -259,7 +264,7 @@ class _SubspaceStats:
 
 def _power_iteration(subspace: _Subspace, numbered_chunks: Sequence[tuple[int, Chunk]]) -> _SubspaceStats:
     """Project the splices onto the subspace, and correlate their statistics with those coordinates."""
-    means, projection, rank, seed = subspace
+    means, weights, projection, rank, seed = subspace
     total = _SubspaceStats(np.zeros((*means.shape, rank), np.float32), np.zeros((rank, rank)), np.zeros(len(means)))
     # Each chunk has its own generator, so that the result does not depend on how chunks are shared among processes.
     random_rows = chain.from_iterable(
@@ -267,7 +272,7 @@ def _power_iteration(subspace: _Subspace, numbered_chunks: Sequence[tuple[int, C
         for number, chunk in numbered_chunks
     )
     for batch in batches([chunk for _, chunk in numbered_chunks], means):
-        batch.scales[:] /= np.sqrt(batch.counts.T + 1)
+        batch.scales[:] *= weights[:, None] / (batch.counts.T + RELEVANCE_FRAMES)
         if projection is None:
             coordinates = np.array(list(islice(random_rows, len(batch.counts))))
         else:

@@ -1,5 +1,8 @@
 """Scoring speaker-verification trials, and calibrating the scores on training speakers who are held out."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
 from ivec.models.calibration import LinearModel, class_balanced, fit_calibration
@@ -10,8 +13,9 @@ from ivec.models.vectors import ClassStats, Normaliser, inverse_root, length_nor
 
 FEWEST_SPEAKERS = 6
 """Calibration needs so many training speakers who have two utterances or more."""
+_SPEAKERS_PER_RESERVED, _MOST_RESERVED = 10, 40
 _FOLD_ITERATIONS = 1
-_FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 10, 1500
+_FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 20, 1500
 _DIMS_CUBED_IN_ALL_FOLDS = 5 * 128**3
 
 
@@ -27,6 +31,18 @@ def trial_factors(
     return plda.factors(means, counts, tests)
 
 
+def reserved_speakers(speakers: Sequence[str], seed: int) -> list[str]:
+    """Choose the speakers whom T must not hear, so that calibration can learn from them. A small corpus spares none.
+
+    `speakers` has the speaker of each utterance.
+    """
+    usable = sorted(speaker for speaker, count in Counter(speakers).items() if count > 1)
+    if len(usable) < 4 * FEWEST_SPEAKERS:
+        return []
+    count = np.clip(len(usable) // _SPEAKERS_PER_RESERVED, FEWEST_SPEAKERS, _MOST_RESERVED)
+    return sorted(usable[place] for place in np.random.default_rng(seed).permutation(len(usable))[:count])
+
+
 def calibrate_trials(
     utterances: ClassStats,
     speakers: np.ndarray,
@@ -36,6 +52,7 @@ def calibrate_trials(
     rank: int,
     smoothing: float,
     rewhiten: bool = False,
+    unheard: Sequence[int] = (),
 ) -> LinearModel | None:
     """Learn the line from scores to log-likelihood ratios, or return None if there are too few speakers.
 
@@ -56,13 +73,16 @@ def calibrate_trials(
     rewhiten : bool
         Whether each fold is left out of the whitening too. That suits an extractor which has heard none of these
         speakers. T has heard them, and without their share of the whitening they would look too distinct.
+    unheard : sequence of int
+        The speakers whom T has not heard. If there are any, they are the only fold.
     """
     rng, dims = np.random.default_rng(0), utterances.means.shape[1]
     usable = rng.permutation(np.flatnonzero(np.bincount(speakers) > 1))
     if len(usable) < FEWEST_SPEAKERS:
         return None
     scores, labels = [], []
-    for fold in np.array_split(usable, min(folds, len(usable) // 2))[: max(_DIMS_CUBED_IN_ALL_FOLDS // dims**3, 1)]:
+    all_folds = [np.array(unheard)] if unheard else np.array_split(usable, min(folds, len(usable) // 2))
+    for fold in all_folds[: max(_DIMS_CUBED_IN_ALL_FOLDS // dims**3, 1)]:
         held_out, plda = fold[:_FOLD_SPEAKERS], None
         normaliser, classes = _without(utterances, speakers, held_out, rewhiten)
         if not cosine:

@@ -20,7 +20,7 @@ detection from speech and facial landmark features", AVEC 2016. Section and equa
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,17 @@ from ivec.models.sizes import check_gaussians, check_rank
 from ivec.models.total_variability import train_total_variability
 from ivec.models.transforms import FrameTransform
 from ivec.models.vectors import ClassStats, Normaliser
-from ivec.models.verification import calibrate_trials
+from ivec.models.verification import calibrate_trials, reserved_speakers
 from ivec.systems.base import SessionInput, Training
 from ivec.systems.ivector_support import adapting, shards, variants
 from ivec.systems.ivector_support.defaults import IVectorDefaults
-from ivec.systems.ivector_support.settings import ExtractorSettings, IVectorSettings, PldaSettings, UbmSettings
+from ivec.systems.ivector_support.settings import (
+    ExtractorSettings,
+    IVectorSettings,
+    PldaSettings,
+    Shortcuts,
+    UbmSettings,
+)
 from ivec.systems.ivector_support.shards import Splices
 from ivec.systems.ivector_support.trials import TrialScores, score_trials
 from ivec.systems.scores import RawScore
@@ -106,10 +112,14 @@ def train_ubm(speech: TrainingSpeech, settings: UbmSettings, seed: int) -> tuple
 # 4. The total-variability matrix
 
 
-def align_frames(features: Features, ubm: Step[tuple[Aligner, Objectives]], frame_step: int) -> None:
+def align_frames(features: Features, ubm: Step[tuple[Aligner, Objectives]]) -> None:
     """Store each frame's posteriors over the UBM's Gaussians, from which the Baum-Welch statistics are summed."""
-    aligner, _ = ubm.load()
-    shards.write_posteriors(step_folder(), features, partial(aligner, step=frame_step))
+    shards.write_posteriors(step_folder(), features, ubm.load()[0])
+
+
+def align_roughly(speech: TrainingSpeech, ubm: Step[tuple[Aligner, Objectives]], shortcuts: Shortcuts) -> None:
+    """Do the same for plentiful training speech, with fewer frames, fewer Gaussians or fewer posteriors."""
+    shards.write_posteriors(step_folder(), speech.features, variants.rough_aligner(speech, ubm.load()[0], shortcuts))
 
 
 def sum_components(splices: Splices, ubm: Step[tuple[Aligner, Objectives]], posteriors: Step[None]) -> ComponentStats:
@@ -162,14 +172,16 @@ def train_backend(
     task: Task,
     estimate_severity: bool,
     trial_folds: int,
+    reserved: Sequence[str],
 ) -> tuple[Backend, Objectives]:
     """Train G-PLDA on the normalised i-vectors. Every splice has the label of its session (sections 4.4 and 6.3).
 
-    For speaker verification, the classes are the training speakers. A regression has no classes, and so no G-PLDA.
+    For speaker verification, the classes are the training speakers, and the scores are calibrated on the `reserved`
+    ones, whom T has not heard. A regression has no classes, and so no G-PLDA.
     """
     normalise, sessions = normaliser.load(), data.sessions_of(splices.entries)
     by_copy = shards.ivector_statistics(splices, ivectors, normalise)
-    backend, objectives = fit_backend(by_copy, sessions, settings, task, trial_folds)
+    backend, objectives = fit_backend(by_copy, sessions, settings, task, trial_folds, reserved=reserved)
     if estimate_severity:
         # The i-vectors of speakers whom T has not heard are shorter. Length normalisation would stretch them by a
         # factor that differs between the calibration folds and the final model, and so spoil the estimate's scale.
@@ -187,13 +199,14 @@ def fit_backend(
     trial_folds: int,
     *,
     rewhiten: bool = False,
+    reserved: Sequence[str] = (),
 ) -> tuple[Backend, Objectives]:
     """Fit G-PLDA to the statistics of any normalised vectors. `embedding.py` shares it."""
     if task == "regression":
         return Backend(None), []
     by_session, sessions, _ = variants.merge_copies(by_copy, session_of_copy, settings.copy_weight)
     labels: list[Any] = [session.speaker if task == "verification" else session.label for session in sessions]
-    classes = np.unique(labels, return_inverse=True)[1]
+    names, classes = np.unique(labels, return_inverse=True)
     by_class = by_session.merged(classes)
     plda, objectives = train_plda(by_class, iterations=settings.iterations, rank=settings.rank or None)
     if task == "verification":
@@ -207,6 +220,7 @@ def fit_backend(
                 rank=settings.rank,
                 smoothing=settings.smoothing,
                 rewhiten=rewhiten,
+                unheard=np.flatnonzero(np.isin(names, reserved)).tolist(),
             )
         return Backend(plda.smoothed(settings.smoothing), trial_calibration=calibration), objectives
     speaker_aware = None
@@ -357,6 +371,7 @@ class SharedWithFolds:
 
     transform: Step[FrameTransform] | None
     ubm: Step[tuple[Aligner, Objectives]] | None = None
+    posteriors: Step[None] | None = None
     components: Step[ComponentStats] | None = None
 
 
@@ -413,11 +428,20 @@ class IVectorTraining(Training):
         if self.components:
             iterations, limit, back_end_limit = 0, max(FOLD_SPLICES, 4 * rank), max(FOLD_SPLICES, 5 * rank)
 
-        self.posteriors = Step(store, "alignment", align_frames, speech.features, self.ubm, settings.tv.frame_step)
+        if shared and shared.posteriors:
+            self.posteriors = shared.posteriors
+        elif settings.tv.shortcuts == Shortcuts():
+            self.posteriors = Step(store, "alignment", align_frames, speech.features, self.ubm)
+        else:
+            self.posteriors = Step(store, "alignment", align_roughly, speech, self.ubm, settings.tv.shortcuts)
+        reserved = []
         if pretrained:
             self.extractor = pretrained.extractor_step(store)
         else:
-            sample = Splices(speech.features, speech, splicer, limit)
+            if settings.task == "verification" and settings.trial_folds and with_backend:
+                reserved = reserved_speakers([session.speaker for session in data.sessions], settings.seed)
+            heard = replace(speech, names=[one.name for one in data.sessions if one.speaker not in reserved])
+            sample = Splices(speech.features, heard, splicer, limit)
             self.components = self.components or Step(
                 store, "components", sum_components, sample, self.ubm, self.posteriors
             )
@@ -451,6 +475,7 @@ class IVectorTraining(Training):
                 task=settings.task,
                 estimate_severity=settings.estimates_severity,
                 trial_folds=settings.trial_folds,
+                reserved=reserved,
             )
         self._before_adaptation: list[Step] = []
         if self.backend and data.unlabelled:
@@ -472,7 +497,7 @@ class IVectorTraining(Training):
         if features.key == self.data.features.key:
             return [self.ivectors]
         frames, store = self._transformed(features), self.data.store
-        posteriors = Step(store, "alignment", align_frames, frames, self.ubm, 1)
+        posteriors = Step(store, "alignment", align_frames, frames, self.ubm)
         splices = Splices(frames, None, self.splicer)
         ivectors = Step(store, "ivectors", extract_ivectors, splices, posteriors, self.extractor)
         return [frames.step, posteriors, ivectors] if self.transform else [posteriors, ivectors]
@@ -491,7 +516,7 @@ class IVectorTraining(Training):
         # UBMs for each class have seen labels, so a fold trains its own.
         if self.system.settings.ubm.per_class:
             return SharedWithFolds(self.transform)
-        return SharedWithFolds(self.transform, self.ubm, self.components)
+        return SharedWithFolds(self.transform, self.ubm, self.posteriors, self.components)
 
     def embeddings(self, features: Features, entries: Sequence[FeatureIndexEntry]) -> Iterator[SpliceVectors]:
         ivectors: Iterable[np.ndarray]

@@ -17,6 +17,8 @@ from ivec.systems.stages import Stage
 FRAMES_PER_GAUSSIAN, FRAMES_PER_GAUSSIAN_TO_VERIFY = 1500, 400
 SAMPLED_FRAMES_PER_GAUSSIAN = 50
 PLENTY_PER_GAUSSIAN = 4000  # With this many frames, every second frame trains T as well as all of them.
+ENOUGH_PER_GAUSSIAN = 500  # With this many, a rough alignment trains T as well as an exact one.
+GAUSSIANS_FOR_SHORTLISTS, GAUSSIANS_PER_SHORTLISTED, ROUGH_MIN_POSTERIOR = 1024, 8, 0.1
 SPLICES_PER_RANK = 5
 GAUSSIANS_FOR_CLIPS = 64  # A clip has too few frames to say anything about more.
 WIDEST_UNPROJECTED, PROJECTED_DIMS = 120, 64
@@ -68,11 +70,14 @@ class IVectorDefaults(System):
         fewest_gaussians = 2 if settings.ubm.per_class else 1
         gaussians = max(min(UbmSettings().num_gauss, power_of_two_within(most_gaussians)), fewest_gaussians)
         gaussians = decided.get("ubm.num_gauss", gaussians)
-        has_plenty = settings.task == "verification" and frames > PLENTY_PER_GAUSSIAN * gaussians
+        frames_to_verify = frames / gaussians if settings.task == "verification" else 0
+        is_large = frames_to_verify > ENOUGH_PER_GAUSSIAN and gaussians >= GAUSSIANS_FOR_SHORTLISTS
         return {
             "frontend.pca": pca,
             "ubm.num_gauss": gaussians,
-            "tv.frame_step": 2 if has_plenty else 1,
+            "tv.frame_step": 2 if frames_to_verify > PLENTY_PER_GAUSSIAN else 1,
+            "tv.shortlist": gaussians // GAUSSIANS_PER_SHORTLISTED if is_large else 0,
+            "tv.min_posterior": ROUGH_MIN_POSTERIOR if frames_to_verify > ENOUGH_PER_GAUSSIAN else 0.0,
             "tv.rank": max(min(TvSettings().rank, splices // SPLICES_PER_RANK, gaussians * (pca or dims)), 2),
         }
 

@@ -1,7 +1,7 @@
 """The [ubm], [tv] and [plda] sections of the settings. docs/settings.md explains them."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -20,6 +20,14 @@ class UbmSettings(Section, frozen=True):
     per_class: bool = False
 
 
+class Shortcuts(NamedTuple):
+    """The settings of [tv] that make the alignment of training speech quicker. These defaults take no shortcut."""
+
+    frame_step: int = 1
+    shortlist: int = 0
+    min_posterior: float = 0.0
+
+
 class TvSettings(Section, frozen=True):
     rank: _Count = 200
     iterations: _Iterations = 1
@@ -27,8 +35,16 @@ class TvSettings(Section, frozen=True):
     """T is trained on an even sample of so many splices, or of eight for each dimension if that is more. 0 is all."""
     frame_step: Annotated[int, Meta(ge=1, le=10)] = 1
     """Training speech is aligned at every nth frame, which then counts n times."""
+    shortlist: Annotated[int, Meta(ge=0)] = 0
+    """A frame of training speech is scored by only so many Gaussians, which are likely in its region. 0 is all."""
+    min_posterior: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """Training speech is pruned at this, where it exceeds `ubm.min_posterior`."""
     extractor: str = ""
     """The path of a model whose UBM and T are used as they are."""
+
+    @property
+    def shortcuts(self) -> Shortcuts:
+        return Shortcuts(self.frame_step, self.shortlist, self.min_posterior)
 
 
 class PldaSettings(Section, frozen=True):

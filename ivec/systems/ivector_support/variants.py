@@ -1,8 +1,9 @@
-"""Optional parts of the i-vector system: PCA and VTLN, a UBM for each class, three-level PLDA, and severity."""
+"""Optional parts of the i-vector system: PCA, VTLN, class UBMs, rough alignment, three-level PLDA and severity."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,13 +18,14 @@ from ivec.models.extractor import Extractor
 from ivec.models.folds import speaker_weights
 from ivec.models.gmm import Gmm, train_gmm
 from ivec.models.plda import TwoCovariancePlda, as_llrs, train_plda
+from ivec.models.shortlists import SAMPLED_FRAMES, ShortlistedGmm
 from ivec.models.sizes import check_gaussians
 from ivec.models.transforms import FrameTransform, Pca, Vtln
 from ivec.models.vectors import ClassStats, Normaliser, shrunk
 from ivec.parallel import thread_map
 from ivec.systems.ivector_support import shards
 from ivec.systems.ivector_support.defaults import IVectorDefaults
-from ivec.systems.ivector_support.settings import UbmSettings
+from ivec.systems.ivector_support.settings import Shortcuts, UbmSettings
 from ivec.systems.splices import Splicer
 from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
@@ -88,6 +90,15 @@ def train_class_ubms(
         np.concatenate([ubm.variances for ubm in ubms]),
     )
     return Aligner(joined, settings.min_posterior, class_ubms=2), np.mean(objectives, axis=0).tolist()
+
+
+def rough_aligner(speech: TrainingSpeech, aligner: Aligner, shortcuts: Shortcuts) -> shards.Align:
+    """Return the function that aligns training speech with these shortcuts."""
+    aligner = replace(aligner, min_posterior=max(aligner.min_posterior, shortcuts.min_posterior))
+    if aligner.class_ubms > 1 or aligner.full_ubm or not 0 < shortcuts.shortlist < len(aligner.ubm.weights):
+        return partial(aligner, step=shortcuts.frame_step)
+    shortlisted = ShortlistedGmm.fit(aligner.ubm, shards.sample_frames(speech, SAMPLED_FRAMES), shortcuts.shortlist)
+    return partial(shortlisted.align, min_posterior=aligner.min_posterior, step=shortcuts.frame_step)
 
 
 @dataclass(frozen=True)
