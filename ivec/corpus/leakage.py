@@ -9,12 +9,11 @@ from typing import NamedTuple
 from ivec.corpus.session import Session
 from ivec.corpus.speech import recording_hash
 from ivec.errors import IvecError, listed
-from ivec.parallel import thread_map
+from ivec.parallel.processes import map_recordings
 
 Splits = Mapping[str, Sequence[Session]]
 
 _LEADING_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)")
-_HASHES_PER_TASK = 16  # A short clip is hashed in less time than it takes to hand it to a thread.
 
 
 class Leak(NamedTuple):
@@ -32,9 +31,8 @@ class Leak(NamedTuple):
 
 def hash_recordings(sessions: Sequence[Session]) -> dict[str, str]:
     """Map each session's name to a hash of its recording's samples."""
-    batches = [sessions[start : start + _HASHES_PER_TASK] for start in range(0, len(sessions), _HASHES_PER_TASK)]
-    hashes = thread_map(lambda batch: [recording_hash(session) for session in batch], batches)
-    return dict(zip((session.name for session in sessions), chain.from_iterable(hashes), strict=True))
+    hashes = map_recordings(recording_hash, sessions, seconds=0)  # Only a few samples of each are read.
+    return dict(zip((session.name for session in sessions), hashes, strict=True))
 
 
 def shared_speakers(splits: Splits) -> list[Leak]:

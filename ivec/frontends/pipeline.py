@@ -172,6 +172,11 @@ class FeaturePipeline:
         return all(part.traits.spectral for part in self.parts)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is signal processing of ivec's own, with no network, outside program or user's code."""
+        return all(part.traits.spectral or part.traits.joins_spectral for part in self.parts)
+
+    @property
     def per_utterance(self) -> bool:
         """Whether each frame describes a whole utterance."""
         return all(part.traits.per_utterance for part in self.parts)

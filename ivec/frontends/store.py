@@ -21,7 +21,8 @@ from ivec.frontends.copies import ORIGINAL, Copy, transform_digests
 from ivec.frontends.pipeline import FeaturePipeline, speech_seconds
 from ivec.io import hdf5
 from ivec.notes import Note, describe_counts
-from ivec.parallel import map_shards
+from ivec.parallel import map_shards, thread_map
+from ivec.parallel.processes import are_many_clips, process_map
 from ivec.progress import track
 
 SHARD_SECONDS = 1200
@@ -158,7 +159,10 @@ def compute_features(request: _FeatureRequest) -> list[FeatureIndexEntry]:
                 seconds = 0
             shards[-1].contents.append((session, copy))
             seconds += copy.seconds_of(session)
-    by_shard = map_shards(_compute_shard, replace(request, sessions=(), copies={}), shards)
+    has_clips = are_many_clips(len(request.sessions), sum(session.seconds for session in request.sessions))
+    forks = has_clips and all(pipeline.is_plain for pipeline in request.pipelines)
+    shared = replace(request, sessions=(), copies={})
+    by_shard = map_shards(_compute_shard, shared, shards, process_map if forks else thread_map)
     return [entry for entries in track(by_shard, "Features", len(shards)) for entry in entries]
 
 

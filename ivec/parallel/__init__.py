@@ -38,6 +38,11 @@ def allowed_cores() -> int:
     return os.cpu_count() or 1
 
 
+def thread_count() -> int:
+    """Return the number of threads that parallel work may use here."""
+    return _threads.get() or allowed_cores()
+
+
 @contextmanager
 def using(threads: int | None, cluster: Cluster | None = None) -> Iterator[None]:
     """Choose where the block's parallel work runs.
@@ -103,7 +108,7 @@ def thread_map[Shard, Result](function: Callable[[Shard], Result], items: Iterab
     Only a few results are held at a time. A map inside a mapped function runs serially.
     """
     items = list(items)
-    threads = min(_threads.get() or allowed_cores(), len(items))
+    threads = min(thread_count(), len(items))
     with serial_blas:
         if threads <= 1:
             yield from map(function, items)
@@ -129,7 +134,10 @@ def for_slices(function: Callable[[slice], object], length: int, step: int) -> N
 
 
 def map_shards[Shared, Shard, Result](
-    function: Callable[[Shared, Shard], Result], shared: Shared, shards: Sequence[Shard]
+    function: Callable[[Shared, Shard], Result],
+    shared: Shared,
+    shards: Sequence[Shard],
+    local_map: Callable[..., Iterator[Result]] = thread_map,
 ) -> Iterator[Result]:
     """Yield `function(shared, shard)` for each shard, in order, computed on the cluster or on threads.
 
@@ -141,10 +149,12 @@ def map_shards[Shared, Shard, Result](
         What all shards need, such as a model. It is sent to each worker once.
     shards : sequence
         The pieces of work.
+    local_map : callable
+        This runs them where there is no cluster.
     """
     if cluster := _cluster.get():
         return cluster.map(function, shared, shards)
-    return thread_map(lambda shard: function(shared, shard), shards)
+    return local_map(lambda shard: function(shared, shard), shards)
 
 
 def sum_shards[Shared, Shard, Result](

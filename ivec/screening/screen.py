@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import batched, chain
 from typing import NamedTuple
 
 import msgspec
@@ -16,14 +15,15 @@ from ivec.corpus.session import Segment, Session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_opening, recording_hash
 from ivec.errors import IvecError
-from ivec.parallel import serial_blas, thread_map
+from ivec.parallel import serial_blas
+from ivec.parallel.processes import map_recordings
 from ivec.progress import track
 from ivec.screening.fingerprints import Fingerprint, Fingerprints, find_copies
 
 LONGEST_SECONDS = 900
 """No more of a session's speech than this is screened."""
 STORED_PEAKS = 96
-_SESSIONS_PER_TASK, _SECONDS_WITH_PAUSES = 16, 120
+_SECONDS_WITH_PAUSES = 120
 
 
 @dataclass(frozen=True)
@@ -133,11 +133,8 @@ def screen(
             voices.voice_frames(levels, max(voices.MOST_FRAMES // counts[session.speaker], 20)),
         )
 
-    # A short clip is measured in little more time than it takes to hand it to a thread.
-    size = _SESSIONS_PER_TASK if sum(session.seconds for session in sessions) < 20 * len(sessions) else 1
-    batches = list(batched(sessions, size, strict=False))
-    by_batch = track(thread_map(lambda batch: list(map(measure, batch)), batches), "Checks", len(batches))
-    outcomes = dict(zip((session.name for session in sessions), chain.from_iterable(by_batch), strict=True))
+    in_order = map_recordings(measure, sessions, sum(session.seconds for session in sessions))
+    outcomes = dict(zip((session.name for session in sessions), track(in_order, "Checks", len(sessions)), strict=True))
     measured = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, _Measurement)}
     names, matches = list(measured), voices.VoiceMatches([], {})
     if compares_voices and splits.get("train") and not sustained:
