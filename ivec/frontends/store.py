@@ -172,6 +172,8 @@ def _array_names(number: int) -> tuple[str, str]:
 
 
 def _compute_shard(request: _FeatureRequest, shard: _Shard) -> list[FeatureIndexEntry]:
+    from ivec.models._kernels.halves import to_halves  # numba is slow to import.
+
     pipelines, audio = request.pipelines, request.audio
     if shard.path.exists():
         with hdf5.reading(shard.path) as file:
@@ -210,8 +212,8 @@ def _compute_shard(request: _FeatureRequest, shard: _Shard) -> list[FeatureIndex
     with hdf5.writing(shard.path) as file:
         for number, pipeline in enumerate(pipelines if entries else ()):
             frames, times = _array_names(number)
-            precision = np.float16 if request.half_precision and pipeline.is_logarithmic else None
-            file[frames] = np.concatenate([streams[number].frames for streams in streams_by_entry], dtype=precision)
+            joined = np.concatenate([streams[number].frames for streams in streams_by_entry])
+            file[frames] = to_halves(joined) if request.half_precision and pipeline.is_logarithmic else joined
             file[times] = np.concatenate([streams[number].times for streams in streams_by_entry])
         hdf5.put(file, "entries", entries)
     return entries

@@ -17,7 +17,7 @@ IEEE Transactions on Audio, Speech, and Language Processing 19, 2011.
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,9 @@ from ivec.parallel import for_slices, serial_blas
 
 SPLICES_PER_TASK = 16
 LOW_MEMORY_COMPONENTS = 256
+
+Covariance = Literal["full", "diagonal"]
+"""The form of an i-vector's posterior covariance in E[w wᵀ]. The diagonal one, 1 / diag(L), saves inverting L."""
 
 _terms_lock = threading.Lock()
 
@@ -81,22 +84,30 @@ def _quadratic_terms(
 
 
 @kernel
-def _solve(stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int, stop: int, moments: bool) -> None:
+def _solve(
+    stack: np.ndarray, vectors: np.ndarray, gains: np.ndarray, start: int, stop: int, moments: bool, inverts: bool
+) -> None:
     """Turn each b into its i-vector and, with `moments`, each L - I into E[w wᵀ]."""
     rank = vectors.shape[1]
-    matrix = np.empty((rank, rank), np.float32)
+    matrix, diagonal = np.empty((rank, rank), np.float32), np.empty(rank, np.float32)
     for splice in range(start, stop):
         unpack(stack, splice, matrix)
         for row in range(rank):
             matrix[row, row] += 1
+            diagonal[row] = matrix[row, row]
         lapack.cholesky(matrix)
         vector, linear = vectors[splice], vectors[splice].copy()
         lapack.solve_rows(matrix, vectors[splice : splice + 1])
         gains[splice] = 0
         for row in range(rank):
             gains[splice] += 0.5 * linear[row] * vector[row] - np.log(matrix[row, row])
-        if moments:
+        if inverts:
             lapack.invert(matrix)
+        elif moments:
+            matrix.fill(0)
+            for row in range(rank):
+                matrix[row, row] = 1 / diagonal[row]
+        if moments:
             for row in range(rank):
                 for column in range(row + 1):
                     matrix[row, column] += vector[row] * vector[column]
@@ -159,7 +170,7 @@ class Inference:
                 self._cached_terms = list(_derive_terms(self.extractor, len(self.extractor.means)))
             return self._cached_terms
 
-    def _posteriors(self, batch: BaumWelchStats, buffer: np.ndarray, moments: bool) -> IVectorPosteriors:
+    def _posteriors(self, batch: BaumWelchStats, buffer: np.ndarray, moments: Covariance | None) -> IVectorPosteriors:
         shape = stack_shape(len(batch.counts), self.extractor.rank)
         stack = buffer[: np.prod(shape)].reshape(shape)
         for_slices(lambda tiles: stack[tiles].fill(0), len(stack), 256)
@@ -169,11 +180,13 @@ class Inference:
             add_weighted_sums(stats.counts, quadratic, stack)  # This sums L - I.
             stats.project(weighted, onto=vectors)  # This sums b.
         for_slices(
-            lambda part: _solve(stack, vectors, gains, part.start, part.stop, moments), len(gains), SPLICES_PER_TASK
+            lambda part: _solve(stack, vectors, gains, part.start, part.stop, bool(moments), moments == "full"),
+            len(gains),
+            SPLICES_PER_TASK,
         )
         return IVectorPosteriors(batch, vectors, gains, stack)
 
-    def posteriors(self, chunks: Sequence[Chunk], *, moments: bool = False) -> Iterator[IVectorPosteriors]:
+    def posteriors(self, chunks: Sequence[Chunk], *, moments: Covariance | None = None) -> Iterator[IVectorPosteriors]:
         """Yield the posteriors batch by batch. Each overwrites the statistics and moments of the one before."""
         splices = min(BATCH_SPLICES, sum(len(chunk.spans) for chunk in chunks))
         buffer = zero_stack(splices, self.extractor.rank).ravel()

@@ -45,7 +45,7 @@ NARROW_VARIANCE = 1e-4  # Below this, float32 cannot resolve a Gaussian that lie
 TRAINING_BEAM = 9.0  # The E-step ignores Gaussians that are more nats than this below a frame's best.
 WEAK_COUNT = 3.0  # A Gaussian with fewer frames is replaced.
 GROWTH_STEPS = 8
-LARGE_SIZE = 512  # Beyond this, a split only refines what is there, and half as many steps will do.
+LARGE_SIZE = 512  # Beyond this, a split only refines what is there, and a quarter of the steps will do.
 GROWTH_FRAMES_PER_GAUSSIAN = 48
 KMEANS_FRAMES_PER_GAUSSIAN = 8
 KMEANS_MARGIN = 0.01  # The k-means start must be better by this many nats per frame.
@@ -255,7 +255,7 @@ class GmmTrainer:
         """Yield the batches of frames on which a GMM of this size is trained while it grows."""
         length = min(len(self.frames), max(2 * SHARD_FRAMES, GROWTH_FRAMES_PER_GAUSSIAN * size))
         start, positions = rng.integers(len(self.frames)), len(self.frames) - length + 1
-        for step in range(GROWTH_STEPS if size <= LARGE_SIZE else GROWTH_STEPS // 2):
+        for step in range(GROWTH_STEPS if size <= LARGE_SIZE else GROWTH_STEPS // 4):
             first = (start + step * length) % positions
             yield self.frames[first : first + length]
 

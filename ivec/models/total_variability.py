@@ -20,6 +20,7 @@ IEEE Transactions on Audio, Speech, and Language Processing 19, 2011.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from math import ceil
 from pathlib import Path
@@ -33,7 +34,7 @@ from ivec.models._kernels.compiler import kernel
 from ivec.models._kernels.tiles import add_weighted_sums, unpack, zero_stack
 from ivec.models.baum_welch import COMPONENTS_PER_TASK, Chunk, ComponentStats, batches, component_stats
 from ivec.models.em import run_em
-from ivec.models.extractor import Extractor, Inference
+from ivec.models.extractor import Covariance, Extractor, Inference
 from ivec.parallel import for_slices, serial_blas, sum_shards
 
 PRIOR_FRAMES = 100.0  # This is τ.
@@ -51,6 +52,7 @@ def train_total_variability(
     seed: int,
     checkpoint: Path | None = None,
     totals: ComponentStats | None = None,
+    covariance: Covariance = "full",
 ) -> tuple[Extractor, list[float]]:
     """Initialise T by a randomised SVD, and train it by EM.
 
@@ -68,6 +70,9 @@ def train_total_variability(
     totals : ComponentStats, optional
         Each Gaussian's mean and scatter, if they are known. EM needs those of the very same splices, while the start
         alone can take those of others.
+    covariance : {"full", "diagonal"}
+        The i-vectors' posterior covariance in the E-step. With "diagonal" this is mean-field variational EM, which is
+        quicker at a high rank, and no longer sure to raise the objective.
 
     Returns
     -------
@@ -75,7 +80,7 @@ def train_total_variability(
     objectives : list of float
         The objective per frame before each iteration.
     """
-    trainer = TotalVariabilityTrainer(chunks, ubm_means, totals)
+    trainer = TotalVariabilityTrainer(chunks, ubm_means, totals, covariance)
     return run_em(
         "Total variability",
         Extractor,
@@ -89,8 +94,14 @@ def train_total_variability(
 class TotalVariabilityTrainer:
     """The state of `train_total_variability`: the splices, and the statistics that do not change between iterations."""
 
-    def __init__(self, chunks: Sequence[Chunk], ubm_means: np.ndarray, totals: ComponentStats | None = None) -> None:
-        self.chunks = chunks
+    def __init__(
+        self,
+        chunks: Sequence[Chunk],
+        ubm_means: np.ndarray,
+        totals: ComponentStats | None = None,
+        covariance: Covariance = "full",
+    ) -> None:
+        self.chunks, self.covariance = chunks, covariance
         self.totals = totals or component_stats(chunks, ubm_means)
         pooled = self.totals.scatter.sum(axis=0) / self.totals.counts.sum()
         # The ridge keeps Σ₀ invertible where a dimension is constant or repeats another.
@@ -104,7 +115,7 @@ class TotalVariabilityTrainer:
 
     def e_step(self, extractor: Extractor) -> TotalVariabilityStats:
         """Sum A and C over all splices, on this machine or on a cluster."""
-        return sum_shards(accumulate, extractor, self.chunks)
+        return sum_shards(partial(accumulate, covariance=self.covariance), extractor, self.chunks)
 
     def m_step(self, extractor: Extractor, stats: TotalVariabilityStats) -> tuple[Extractor, float]:
         """Return the new model, and the objective of `extractor`, which needs the same scatter matrices.
@@ -194,14 +205,14 @@ class TotalVariabilityStats:
         )
 
 
-def accumulate(extractor: Extractor, chunks: Sequence[Chunk]) -> TotalVariabilityStats:
+def accumulate(extractor: Extractor, chunks: Sequence[Chunk], covariance: Covariance = "full") -> TotalVariabilityStats:
     """Do one process's share of the E-step."""
     stats = TotalVariabilityStats(
         zero_stack(len(extractor.means) + 1, extractor.rank),
         np.zeros(extractor.loadings.shape, np.float32),
         np.zeros(extractor.rank),
     )
-    for batch, ivectors, gains, second_moments in Inference(extractor).posteriors(chunks, moments=True):
+    for batch, ivectors, gains, second_moments in Inference(extractor).posteriors(chunks, moments=covariance):
         weights = np.vstack([batch.counts.T, np.ones(len(gains), np.float32)])
         add_weighted_sums(weights, second_moments, stats.weighted_moments)
         batch.correlate(ivectors, stats.correlations)

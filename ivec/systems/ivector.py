@@ -37,7 +37,7 @@ from ivec.io.kaldi.trials import Trials
 from ivec.models.aligner import Aligner
 from ivec.models.baum_welch import ComponentStats, component_stats, memory_chunks
 from ivec.models.calibration import LinearModel
-from ivec.models.extractor import Extractor, Inference
+from ivec.models.extractor import Covariance, Extractor, Inference
 from ivec.models.full_gmm import FullGmm
 from ivec.models.gmm import Gmm, train_gmm
 from ivec.models.plda import TwoCovariancePlda, as_llrs, train_plda
@@ -128,7 +128,13 @@ def sum_components(splices: Splices, ubm: Step[tuple[Aligner, Objectives]], post
 
 
 def train_extractor(
-    splices: Splices, posteriors: Step[None], components: Step[ComponentStats], rank: int, iterations: int, seed: int
+    splices: Splices,
+    posteriors: Step[None],
+    components: Step[ComponentStats],
+    rank: int,
+    iterations: int,
+    covariance: Covariance,
+    seed: int,
 ) -> tuple[Extractor, Objectives]:
     """Train T in M = m + T v by EM, on the Baum-Welch statistics of training splices (section 4.5, equation 2).
 
@@ -138,7 +144,14 @@ def train_extractor(
     chunks, totals = splices.sample(posteriors), components.load()
     check_rank(rank, sum(len(chunk.spans) for chunk in chunks), totals.means.size, "tv.rank")
     return train_total_variability(
-        chunks, totals.means, rank, iterations=iterations, seed=seed, checkpoint=step_checkpoint(), totals=totals
+        chunks,
+        totals.means,
+        rank,
+        iterations=iterations,
+        seed=seed,
+        checkpoint=step_checkpoint(),
+        totals=totals,
+        covariance=covariance,
     )
 
 
@@ -454,6 +467,7 @@ class IVectorTraining(Training):
                 self.components,
                 rank,
                 iterations,
+                settings.tv.posterior_covariance,
                 settings.seed,
             )
 

@@ -6,7 +6,25 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from ivec.models._kernels.compiler import kernel
+
 _EXPONENT_SHIFT = np.float32(2.0**112)  # float32's exponent has a bias of 127, and float16's of 15.
+
+
+def to_halves(values: np.ndarray) -> np.ndarray:
+    """Round finite float32 within float16's range, as `astype` does, which is five times slower."""
+    return _half_bits(values.ravel()).view(np.float16).reshape(values.shape)
+
+
+@kernel
+def _half_bits(values: np.ndarray) -> np.ndarray:
+    halves = np.empty(len(values), np.uint16)
+    for index in range(len(values)):
+        bits = np.float32(values[index] / _EXPONENT_SHIFT).view(np.uint32)
+        to_nearest_even = np.uint32(0xFFF) + (bits >> np.uint32(13) & np.uint32(1))
+        size = (bits + to_nearest_even) >> np.uint32(13) & np.uint32(0x7FFF)
+        halves[index] = bits >> np.uint32(16) & np.uint32(0x8000) | size
+    return halves
 
 
 def for_kernels(array: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ from math import ceil
 import numpy as np
 
 from ivec.models._kernels.compiler import kernel
-from ivec.models._kernels.simd import load, splat, store
+from ivec.models._kernels.simd import LANES, load, splat, store
 from ivec.parallel import for_slices
 
-HEAD, TAIL = 64, 32  # A tile is two vectors, since the width of each must be a power of two.
+HEAD, TAIL = 4 * LANES, 32  # A tile is two vectors, since the width of each must be a power of two.
 TILE = HEAD + TAIL
-BLOCK = 64  # The tiles of this many matrices fit the first-level cache.
+BLOCK = 64 if LANES == 16 else 112  # The tiles of this many matrices fit the first-level cache.
 TILES_PER_TASK = 16
 
 

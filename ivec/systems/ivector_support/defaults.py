@@ -18,7 +18,7 @@ FRAMES_PER_GAUSSIAN, FRAMES_PER_GAUSSIAN_TO_VERIFY = 1500, 400
 SAMPLED_FRAMES_PER_GAUSSIAN = 50
 PLENTY_PER_GAUSSIAN = 4000  # With this many frames, every second frame trains T as well as all of them.
 ENOUGH_PER_GAUSSIAN = 500  # With this many, a rough alignment trains T as well as an exact one.
-GAUSSIANS_FOR_SHORTLISTS, GAUSSIANS_PER_SHORTLISTED, ROUGH_MIN_POSTERIOR = 1024, 8, 0.1
+GAUSSIANS_OF_LARGE_UBM, GAUSSIANS_PER_SHORTLISTED = 1024, 8
 SPLICES_PER_RANK = 5
 GAUSSIANS_FOR_CLIPS = 64  # A clip has too few frames to say anything about more.
 WIDEST_UNPROJECTED, PROJECTED_DIMS = 120, 64
@@ -70,16 +70,11 @@ class IVectorDefaults(System):
         fewest_gaussians = 2 if settings.ubm.per_class else 1
         gaussians = max(min(UbmSettings().num_gauss, power_of_two_within(most_gaussians)), fewest_gaussians)
         gaussians = decided.get("ubm.num_gauss", gaussians)
-        frames_to_verify = frames / gaussians if settings.task == "verification" else 0
-        is_large = frames_to_verify > ENOUGH_PER_GAUSSIAN and gaussians >= GAUSSIANS_FOR_SHORTLISTS
         return {
             "frontend.pca": pca,
             "ubm.num_gauss": gaussians,
-            "tv.frame_step": 2 if frames_to_verify > PLENTY_PER_GAUSSIAN else 1,
-            "tv.shortlist": gaussians // GAUSSIANS_PER_SHORTLISTED if is_large else 0,
-            "tv.min_posterior": ROUGH_MIN_POSTERIOR if frames_to_verify > ENOUGH_PER_GAUSSIAN else 0.0,
             "tv.rank": max(min(TvSettings().rank, splices // SPLICES_PER_RANK, gaussians * (pca or dims)), 2),
-        }
+        } | (_shortcuts_for_verification(frames, gaussians) if settings.task == "verification" else {})
 
     @property
     def _ubm_dims(self) -> int:
@@ -142,3 +137,17 @@ class IVectorDefaults(System):
         if settings.frontend.pca:
             lines.insert(0, f"PCA from {self.pipelines[0].dims} to {settings.frontend.pca} dimensions")
         return lines
+
+
+def _shortcuts_for_verification(frames: int, gaussians: int) -> FlatSettings:
+    """Return the approximations in training T that so much speech makes up for. docs/performance.md has their cost."""
+    if frames <= ENOUGH_PER_GAUSSIAN * gaussians:
+        return {}
+    shortcuts = {"tv.frame_step": 2 if frames > PLENTY_PER_GAUSSIAN * gaussians else 1, "tv.min_posterior": 0.1}
+    if gaussians < GAUSSIANS_OF_LARGE_UBM:
+        return shortcuts
+    return shortcuts | {
+        "tv.min_posterior": 0.15,
+        "tv.shortlist": gaussians // GAUSSIANS_PER_SHORTLISTED,
+        "tv.posterior_covariance": "diagonal",
+    }

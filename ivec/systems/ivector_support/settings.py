@@ -39,6 +39,7 @@ class TvSettings(Section, frozen=True):
     """A frame of training speech is scored by only so many Gaussians, which are likely in its region. 0 is all."""
     min_posterior: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """Training speech is pruned at this, where it exceeds `ubm.min_posterior`."""
+    posterior_covariance: Literal["full", "diagonal"] = "full"
     extractor: str = ""
     """The path of a model whose UBM and T are used as they are."""
 
