@@ -127,7 +127,7 @@ def _percentile(values: np.ndarray, percent: int) -> float:
             up_to += values[index] <= value
         below = min(below, value) if up_to > rank else below
         above = min(above, value) if up_to > min(rank + 1, len(values) - 1) else above
-    return below + (place - rank) * (above - below)
+    return float(below + (place - rank) * (above - below))
 
 
 @kernel

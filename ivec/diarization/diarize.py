@@ -8,17 +8,20 @@
 5. Join the blocks into turns, and mark the overlap at changes of speaker (`turns.py`).
 """
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
+from ivec.audio.reading import probe
 from ivec.audio.source import AudioSource, Channel
 from ivec.diarization import SHORTEST_SECONDS
 from ivec.diarization.blocks import Blocks, cut_blocks
 from ivec.diarization.channels import distinct_channels, speech_by_channel
 from ivec.diarization.diarizer import Diarizer
 from ivec.diarization.frames import FRAMES_PER_SECOND, Frames, opening_frames, read_frames
+from ivec.diarization.joining import join_parts
 from ivec.diarization.profiles import Profile, distances
 from ivec.diarization.speech import covered, find_speech
 from ivec.diarization.turns import Diarization, turns_of_blocks
@@ -26,6 +29,8 @@ from ivec.diarization.voices import FEWEST_BLOCKS, Division, Evidence, refine, s
 from ivec.parallel import serial_blas
 
 MOST_VOICES = 8
+LONGEST_PART_SECONDS = 3 * 3600
+"""A longer recording is diarized in equal parts, so that memory does not grow with its length."""
 
 # These are values of d′, the separation of two voices.
 DOUBTFUL_SEPARATION = 2.0
@@ -56,16 +61,31 @@ def diarize(diarizer: Diarizer, recording: AudioSource, *, channel: Channel = "m
     -------
     Diarization
     """
+    duration = probe(recording, channel).duration
+    count = math.ceil(duration / LONGEST_PART_SECONDS)
     with serial_blas:
-        if channel == "mix" and recording.channel is None and speakers != 1:
-            channels = [read_frames(recording, number) for number in distinct_channels(recording)]
-            speech = speech_by_channel(channels)
-            if speech and speakers in (0, len(speech)):
-                return _one_voice_per_channel(diarizer, channels, speech)
-        frames = read_frames(recording, channel)
-        blocks, length = cut_blocks(frames, find_speech(frames)), len(frames.pitch)
-        del frames  # Three hours of them take 170 MB.
-        return diarize_blocks(diarizer, blocks, length, speakers)
+        if count == 1:
+            return _diarize_part(diarizer, recording, channel, speakers, 0, math.inf)
+        seconds = math.ceil(duration / count)
+        # Not everybody need speak in every part, so each part counts its own voices.
+        in_part = 1 if speakers == 1 else 0
+        starts = range(0, count * seconds, seconds)
+        parts = [(start, _diarize_part(diarizer, recording, channel, in_part, start, seconds)) for start in starts]
+        return join_parts(parts, speakers)
+
+
+def _diarize_part(
+    diarizer: Diarizer, recording: AudioSource, channel: Channel, speakers: int, start: float, seconds: float
+) -> Diarization:
+    if channel == "mix" and recording.channel is None and speakers != 1:
+        channels = [read_frames(recording, one, start=start, seconds=seconds) for one in distinct_channels(recording)]
+        speech = speech_by_channel(channels)
+        if speech and speakers in (0, len(speech)):
+            return _one_voice_per_channel(diarizer, channels, speech)
+    frames = read_frames(recording, channel, start=start, seconds=seconds)
+    blocks, length = cut_blocks(frames, find_speech(frames)), len(frames.pitch)
+    del frames  # Three hours of them take 170 MB.
+    return diarize_blocks(diarizer, blocks, length, speakers)
 
 
 def diarize_blocks(diarizer: Diarizer, blocks: Blocks, length: int, speakers: int = 0) -> Diarization:

@@ -39,11 +39,11 @@ def measure(samples: np.ndarray) -> Frames:
     return Frames(np.ascontiguousarray(log_mel), np.log2(hertz).astype(np.float32))
 
 
-def read_frames(source: AudioSource, channel: Channel = "mix", *, seconds: float = np.inf) -> Frames:
-    """Return the frames of one channel of a recording, or of its first `seconds`."""
+def read_frames(source: AudioSource, channel: Channel = "mix", *, start: float = 0, seconds: float = np.inf) -> Frames:
+    """Return the frames of one channel of a recording, or of so many `seconds` of it from `start`."""
     parts, pending = [], np.zeros(0, np.float32)
     with open_recording(source, channel) as recording:
-        for samples in _resampled(recording, seconds):
+        for samples in _resampled(recording, start, seconds):
             pending = np.concatenate([pending, samples])
             parts.append(measure(pending))
             pending = pending[frame_count(len(pending), RATE) * BANK.hop_length :]
@@ -62,10 +62,10 @@ def _cached_opening(source: AudioSource, channel: Channel, _stamp: str) -> Frame
     return read_frames(source, channel, seconds=OPENING_SECONDS)
 
 
-def _resampled(recording: Recording, seconds: float) -> Iterator[np.ndarray]:
+def _resampled(recording: Recording, start: float, seconds: float) -> Iterator[np.ndarray]:
     rate = recording.info.rate
-    length, step = int(min(recording.info.length, seconds * rate)), _READ_SECONDS * rate
+    end, step = int(min(recording.info.length, (start + seconds) * rate)), _READ_SECONDS * rate
     resampler = soxr.ResampleStream(rate, RATE, 1, quality="MQ")
-    for start in range(0, length, step):
-        samples = recording.read(start, min(start + step, length))
-        yield samples if rate == RATE else resampler.resample_chunk(samples, last=start + step >= length)
+    for first in range(int(start * rate), end, step):
+        samples = recording.read(first, min(first + step, end))
+        yield samples if rate == RATE else resampler.resample_chunk(samples, last=first + step >= end)

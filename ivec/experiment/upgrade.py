@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 _ALWAYS_AUTOMATIC = {
     *("splice.seconds", "augment.enabled", "tv.iterations", "frontend.deltas", "frontend.cmn"),
     *("frontend.pca", "ubm.num_gauss", "tv.frame_step", "tv.rank"),
+    *("tv.shortlist", "tv.min_posterior", "tv.posterior_covariance"),
 }
-"""Unless the user had chosen them, these settings were always listed as automatic."""
+"""Unless the user had chosen them, these settings were always listed as automatic, or did not exist yet."""
 _CHANGED_DEFAULTS = (
-    *("tv.iterations", "tv.rank", "ubm.num_gauss", "splice.seconds", "splice.shift"),
+    *("tv.iterations", "tv.rank", "tv.frame_step", "ubm.num_gauss", "splice.seconds", "splice.shift"),
     *("frontend.name", "frontend.cmn", "augment.enabled"),
 )
 

@@ -1,7 +1,7 @@
 """The features of a split's sessions and their copies, stored in HDF5 shards."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -58,6 +58,8 @@ class Features:
     pipelines: Sequence[FeaturePipeline]
     members: Sequence[Features] = ()
     """For a system that combines others, each member's features of the same sessions."""
+    half_precision: bool = False
+    """Whether these features, and the posteriors that follow from them, may be stored as float16."""
 
     @cached_property
     def key(self) -> str:
@@ -138,7 +140,7 @@ def plan_features(
     With `half_precision`, cepstra and log energies are stored as float16. Other features may not fit its range.
     """
     request = _FeatureRequest(sessions, pipelines, audio, copies, measures_quality, half_precision)
-    return Features(Step(store, "features", compute_features, request), sessions, pipelines, members)
+    return Features(Step(store, "features", compute_features, request), sessions, pipelines, members, half_precision)
 
 
 class _Shard(NamedTuple):
@@ -160,9 +162,11 @@ def compute_features(request: _FeatureRequest) -> list[FeatureIndexEntry]:
             shards[-1].contents.append((session, copy))
             seconds += copy.seconds_of(session)
     has_clips = are_many_clips(len(request.sessions), sum(session.seconds for session in request.sessions))
-    forks = has_clips and all(pipeline.is_plain for pipeline in request.pipelines)
     shared = replace(request, sessions=(), copies={})
-    by_shard = map_shards(_compute_shard, shared, shards, process_map if forks else thread_map)
+    local_map: Callable[..., Iterator[list[FeatureIndexEntry]]] = thread_map
+    if has_clips and all(pipeline.is_plain for pipeline in request.pipelines):
+        local_map = process_map
+    by_shard = map_shards(_compute_shard, shared, shards, local_map)
     return [entry for entries in track(by_shard, "Features", len(shards)) for entry in entries]
 
 

@@ -13,7 +13,7 @@ from ivec.models.vectors import ClassStats, Normaliser, inverse_root, length_nor
 
 FEWEST_SPEAKERS = 6
 """Calibration needs so many training speakers who have two utterances or more."""
-_SPEAKERS_PER_RESERVED, _MOST_RESERVED = 10, 40
+FEWEST_TO_RESERVE, _SPEAKERS_PER_RESERVED, _MOST_RESERVED = 24, 10, 40
 _FOLD_ITERATIONS = 1
 _FOLD_SPEAKERS, _SPEAKER_UTTERANCES, _FOLD_TRIALS = 100, 20, 1500
 _DIMS_CUBED_IN_ALL_FOLDS = 5 * 128**3
@@ -37,7 +37,7 @@ def reserved_speakers(speakers: Sequence[str], seed: int) -> list[str]:
     `speakers` has the speaker of each utterance.
     """
     usable = sorted(speaker for speaker, count in Counter(speakers).items() if count > 1)
-    if len(usable) < 4 * FEWEST_SPEAKERS:
+    if len(usable) < FEWEST_TO_RESERVE:
         return []
     count = np.clip(len(usable) // _SPEAKERS_PER_RESERVED, FEWEST_SPEAKERS, _MOST_RESERVED)
     return sorted(usable[place] for place in np.random.default_rng(seed).permutation(len(usable))[:count])

@@ -125,8 +125,8 @@ def _calibration(study: Study, results: Results) -> Iterator[str]:
     if not system.scores_sessions:
         if has("cllr"):
             yield (
-                f"The scores were calibrated by logistic regression on trials among held-out training speakers, with "
-                f"the back end refitted in up to {settings.calibration.folds} folds."
+                "The scores were calibrated by logistic regression on trials among held-out training speakers, with "
+                "the back end refitted without them."
             )
         return
     regressor = settings.severity.regressor

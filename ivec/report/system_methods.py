@@ -8,6 +8,7 @@ from ivec.evaluation.labels import counted, in_prose
 from ivec.frontends import specs
 from ivec.frontends.pipeline import FeaturePipeline
 from ivec.frontends.registry import FACE_TABLES
+from ivec.models.verification import FEWEST_TO_RESERVE
 from ivec.report import references as works
 from ivec.report.references import cite
 from ivec.systems.base import System
@@ -166,6 +167,14 @@ def _extractor(system: System) -> Iterator[str]:
             "A total-variability matrix T was initialised by a randomised singular value decomposition, and trained "
             f"by {counted(flat['tv.iterations'], 'EM iteration')} on {sample} stretches of training speech."
         )
+        if flat["tv.posterior_covariance"] == "diagonal":
+            yield "Its E-step took the i-vectors' posterior covariances to be diagonal."
+        if flat["task"] == "verification" and flat["calibration.enabled"]:
+            yield (f"Given {FEWEST_TO_RESERVE} training speakers or more, T left some out, for the calibration.")
+    if flat["tv.shortlist"]:
+        yield f"Each frame of the training speech was aligned to a shortlist of {flat['tv.shortlist']} Gaussians."
+    if flat["tv.min_posterior"] > flat["ubm.min_posterior"]:
+        yield f"Posteriors below {flat['tv.min_posterior']:g} were dropped from the training speech."
     if (step := flat["tv.frame_step"]) > 1:
         yield f"The statistics of the training speech were gathered from one frame in {step}."
     yield (

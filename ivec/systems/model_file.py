@@ -35,6 +35,9 @@ BEFORE_FORMAT_4 = {
     "augment.mp3_kbps": (),
     "augment.share": 1.0,
     "tv.splices": 0,
+    "tv.shortlist": 0,
+    "tv.min_posterior": 0.0,
+    "tv.posterior_covariance": "full",
     "plda.copy_weight": 1.0,
 }
 """These settings are newer than formats 1 to 3, whose models were trained as with these values."""

@@ -123,3 +123,15 @@ def test_the_posteriors_are_sums_over_all_paths(seed):
         steps = changes[1:] / 3 + (1 - changes[1:]) * (path[1:] == path[:-1])
         expected[np.arange(6), path] += np.exp(scores[np.arange(6), path].sum()) * steps.prod()
     np.testing.assert_allclose(forward_backward(scores, changes), expected / expected[0].sum(), atol=2e-6)
+
+
+@pytest.mark.parametrize("speakers", [0, 2])
+@pytest.mark.parametrize("stereo", [False, True])
+def test_a_very_long_recording_keeps_its_voices_from_part_to_part(tmp_path, monkeypatch, speakers, stereo):
+    tracks, truth = converse(PAIR, seconds=118)
+    tracks = np.pad(tracks, ((0, 0), (0, 40 * RATE)))  # Nobody speaks in the last part.
+    recording = save(tmp_path / "talk.wav", tracks.T if stereo else tracks.sum(axis=0))
+    monkeypatch.setattr("ivec.diarization.diarize.LONGEST_PART_SECONDS", 41)
+    found = alone(recording, speakers=speakers)
+    assert (found.num_voices, sorted(found.channels)) == (2, [0, 1] if stereo else [])
+    assert error_rate(truth, found.turns) < 0.03

@@ -7,9 +7,10 @@ from sklearn.pipeline import make_pipeline
 
 import ivec
 from ivec import parallel
-from ivec.models._kernels import tiles
-from ivec.models.baum_welch import component_stats
+from ivec.models._kernels import halves, tiles
+from ivec.models.baum_welch import component_stats, memory_chunks
 from ivec.models.extractor import Extractor, Inference
+from ivec.models.shortlists import ShortlistedGmm
 from ivec.models.sizes import check_memory
 from ivec.models.total_variability import PRIOR_FRAMES, TotalVariabilityTrainer
 
@@ -65,15 +66,42 @@ def test_component_stats_count_a_frame_once_for_each_splice_that_holds_it():
         np.testing.assert_allclose(actual.scatter[component] / weights.sum(), covariance, atol=1e-4)
 
 
-def test_one_iteration_follows_the_formula():
+def test_halves_round_as_numpy_does_and_give_the_statistics_of_their_values():
+    values = (np.random.default_rng(0).normal(size=5000) * np.geomspace(1e-3, 1e4, 5000)).astype(np.float32)
+    np.testing.assert_allclose(halves.to_halves(values), values.astype(np.float16), rtol=0, atol=1e-7)
+    gmm, extractor, frames, spans, _ = problem(6, 4, 3, 20)
+    frames, alignment = frames.astype(np.float16), gmm.align(frames, 0.025)
+    stored, widened = (
+        memory_chunks(frames.astype(kind), alignment._replace(posteriors=rounded.astype(kind)), spans)
+        for rounded in [alignment.posteriors.astype(np.float16)]
+        for kind in (np.float16, np.float32)
+    )
+    np.testing.assert_allclose(*map(Inference(extractor).ivectors, (stored, widened)), atol=1e-5)
+    scatters = [component_stats(chunks, gmm.means).scatter for chunks in (stored, widened)]
+    np.testing.assert_allclose(*scatters, atol=1e-3)
+
+
+@pytest.mark.parametrize(("length", "step", "most_moved"), [(40, 1, 1e-5), (40, 3, 1e-5), (8, 1, 0.03)])
+def test_shortlists_keep_nearly_all_of_the_posteriors(length, step, most_moved):
+    gmm, _, frames, _, _ = problem(40, 5, 2, 200)
+    shortlisted = ShortlistedGmm.fit(gmm, frames[::2], length)
+    exact, rough = (dense(model.align(frames, 0.025, step), 40) for model in (gmm, shortlisted))
+    np.testing.assert_allclose(rough.sum(axis=1), exact.sum(axis=1), atol=1e-5)
+    assert np.abs(rough - exact).sum() / 2 / exact.sum() < most_moved
+
+
+@pytest.mark.parametrize("form", ["full", "diagonal"])
+def test_one_iteration_follows_the_formula(form):
     gmm, old, frames, spans, _ = problem(6, 4, 3, 550)
     old = Extractor(old.means + 0.2, 1.5 * old.loadings, old.precisions)
-    trainer = TotalVariabilityTrainer(chunks_of(gmm, frames, spans), gmm.means)
+    trainer = TotalVariabilityTrainer(chunks_of(gmm, frames, spans), gmm.means, covariance=form)
     new, objective = trainer.iterate(old)
 
     weights = dense(gmm.align(frames, 0.025), 6)
     parts = [posterior(old, frames[a:b], weights[a:b]) for a, b in spans]
     counts, first_order, means, covariances, gains = map(np.array, zip(*parts, strict=True))
+    if form == "diagonal":
+        covariances = np.eye(3) / np.linalg.inv(covariances).diagonal(axis1=1, axis2=2)[:, None]
     moments = covariances + means[:, :, None] * means[:, None, :]
     correlations = np.einsum("ucd,ur->cdr", first_order, means)
     loadings = correlations @ np.linalg.inv(np.einsum("uc,urs->crs", counts, moments))

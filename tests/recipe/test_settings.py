@@ -37,7 +37,7 @@ def test_the_order_of_the_sources(trained, choices, has_trials, name, expected):
 
 def test_the_corpus_shrinks_a_model_unless_an_extractor_fixes_its_size(trained):
     sessions = plan_of(trained).sessions
-    assert 16 < resolve_config({}, sessions).ubm.num_gauss < 512
+    assert resolve_config({}, sessions).ubm.num_gauss == 8  # Each has 15 s of the demo's three minutes.
     settings = resolve_config({"tv.extractor": str(trained / "model.h5")}, sessions)
     assert (settings.ubm.num_gauss, settings.tv.rank) == (16, 8)
 

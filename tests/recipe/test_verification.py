@@ -1,3 +1,4 @@
+import functools
 import itertools
 import subprocess
 
@@ -9,6 +10,8 @@ from recipe.driver import ROOT, audio, ivec, members, metrics, refused, score
 from ivec.corpus.session_files import open_session
 from ivec.corpus.settings import AudioSettings
 from ivec.corpus.speech import read_speech
+from ivec.models import verification
+from ivec.systems import ivector
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +54,29 @@ def test_the_recipe_scores_every_trial_in_order(clips, tmp_path):
     assert metrics(exp)["eer"] < 30
     assert max(abs(float(row[2])) for row in scores(exp)) <= 1
     assert "verifies speakers" in score("--model", exp / "model.h5", next(clips.glob("*.wav")), status=1).stderr
+
+
+def test_scores_are_calibrated_on_speakers_whom_t_has_not_heard(clips, tmp_path, monkeypatch):
+    train_extractor, calibrate_trials, seen = ivector.train_extractor, ivector.calibrate_trials, {}
+
+    @functools.wraps(train_extractor)
+    def spy_on_t(splices, *inputs):
+        seen["by T"] = {name[:-2] for name in splices.speech.names}
+        return train_extractor(splices, *inputs)
+
+    def spy_on_calibration(*inputs, **named):
+        seen["in calibration"] = named["unheard"]
+        return calibrate_trials(*inputs, **named)
+
+    monkeypatch.setattr(verification, "FEWEST_TO_RESERVE", 12)
+    monkeypatch.setattr(ivector, "train_extractor", spy_on_t)
+    monkeypatch.setattr(ivector, "calibrate_trials", spy_on_calibration)
+    shortcuts = "tv.shortlist=8", "tv.min_posterior=0.1", "tv.posterior_covariance=diagonal"
+    ivec("run", "--corpus", clips, "--exp", tmp_path / "exp", *SIZES, *(f"--set={one}" for one in shortcuts))
+    speakers = sorted(set((clips / "train/utt2spk").read_text().split()[1::2]))
+    assert {speakers[number] for number in seen["in calibration"]} == set(speakers) - seen["by T"] != set()
+    assert metrics(tmp_path / "exp")["eer"] < 25
+    assert metrics(tmp_path / "exp")["cllr"] < 1
 
 
 def test_a_speaker_can_be_enrolled_with_several_utterances(clips, tmp_path):

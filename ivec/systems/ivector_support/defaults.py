@@ -14,7 +14,8 @@ from ivec.systems.ivector_support.pretrained import PretrainedExtractor, open_ex
 from ivec.systems.ivector_support.settings import IVectorSettings, TvSettings, UbmSettings
 from ivec.systems.stages import Stage
 
-FRAMES_PER_GAUSSIAN, FRAMES_PER_GAUSSIAN_TO_VERIFY = 1500, 400
+FRAMES_PER_GAUSSIAN = 400
+FRAMES_PER_GAUSSIAN_OF_INTERVIEWS = 1500  # On the stand-in, more Gaussians than this only cost time.
 SAMPLED_FRAMES_PER_GAUSSIAN = 50
 PLENTY_PER_GAUSSIAN = 4000  # With this many frames, every second frame trains T as well as all of them.
 ENOUGH_PER_GAUSSIAN = 500  # With this many, a rough alignment trains T as well as an exact one.
@@ -63,18 +64,19 @@ class IVectorDefaults(System):
         splices = sum(map(self.estimated_splices, training))
 
         pca = decided.get("frontend.pca", PROJECTED_DIMS if dims > WIDEST_UNPROJECTED else 0)
-        frames_each = FRAMES_PER_GAUSSIAN_TO_VERIFY if settings.task == "verification" else FRAMES_PER_GAUSSIAN
-        most_gaussians = min(frames // frames_each, settings.ubm.frames // SAMPLED_FRAMES_PER_GAUSSIAN)
-        if settings.task != "verification" and are_short_clips(training):
-            most_gaussians = min(most_gaussians, GAUSSIANS_FOR_CLIPS)
+        most_gaussians = min(frames // FRAMES_PER_GAUSSIAN, settings.ubm.frames // SAMPLED_FRAMES_PER_GAUSSIAN)
+        if settings.task != "verification":
+            limit = GAUSSIANS_FOR_CLIPS if are_short_clips(training) else frames // FRAMES_PER_GAUSSIAN_OF_INTERVIEWS
+            most_gaussians = min(most_gaussians, limit)
         fewest_gaussians = 2 if settings.ubm.per_class else 1
         gaussians = max(min(UbmSettings().num_gauss, power_of_two_within(most_gaussians)), fewest_gaussians)
         gaussians = decided.get("ubm.num_gauss", gaussians)
+        takes_shortcuts = settings.task == "verification" and not self.pretrained
         return {
             "frontend.pca": pca,
             "ubm.num_gauss": gaussians,
             "tv.rank": max(min(TvSettings().rank, splices // SPLICES_PER_RANK, gaussians * (pca or dims)), 2),
-        } | (_shortcuts_for_verification(frames, gaussians) if settings.task == "verification" else {})
+        } | (_shortcuts_for_verification(frames, gaussians) if takes_shortcuts else {})
 
     @property
     def _ubm_dims(self) -> int:

@@ -50,17 +50,17 @@ def _read_frames(_: None, wanted: tuple[Path, np.ndarray]) -> np.ndarray:
 
 
 def write_posteriors(folder: Path, features: Features, align: Align) -> None:
-    """Write a file of frame posteriors for each shard of the features."""
+    """Write a file of frame posteriors for each shard of the features, in their precision."""
     paths = [features.path(shard) for shard in group_by_shard(features.entries)]
-    list(track(map_shards(_align_shard, (align, folder), paths), "Posteriors", len(paths)))
+    list(track(map_shards(_align_shard, (align, folder, features.half_precision), paths), "Posteriors", len(paths)))
 
 
-def _align_shard(shared: tuple[Align, Path], features: Path) -> None:
-    align, folder = shared
+def _align_shard(shared: tuple[Align, Path, bool], features: Path) -> None:
+    align, folder, half_precision = shared
     if not (folder / features.name).exists():
         (frames,) = hdf5.mapped(features, "frames")
         alignment = align(frames)
-        if frames.dtype == np.float16:  # The posteriors need be no more exact than the frames.
+        if half_precision:
             starts, components, posteriors = alignment
             alignment = FramePosteriors(starts.astype(np.uint32), components, posteriors.astype(np.float16))
         hdf5.write_arrays(folder / features.name, **alignment._asdict())
