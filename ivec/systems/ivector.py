@@ -183,7 +183,7 @@ def train_backend(
     settings: PldaSettings,
     *,
     task: Task,
-    estimate_severity: bool,
+    ridge_reads: variants.RidgeInput | None,
     trial_folds: int,
     reserved: Sequence[str],
 ) -> tuple[Backend, Objectives]:
@@ -195,12 +195,11 @@ def train_backend(
     normalise, sessions = normaliser.load(), data.sessions_of(splices.entries)
     by_copy = shards.ivector_statistics(splices, ivectors, normalise)
     backend, objectives = fit_backend(by_copy, sessions, settings, task, trial_folds, reserved=reserved)
-    if estimate_severity:
-        # The i-vectors of speakers whom T has not heard are shorter. Length normalisation would stretch them by a
-        # factor that differs between the calibration folds and the final model, and so spoil the estimate's scale.
-        whitened = shards.ivector_statistics(splices, ivectors, normalise.whiten)
-        ridge = variants.train_severity_ridge(whitened, sessions, settings.copy_weight)
-        backend = replace(backend, ridge=ridge, ridge_reads_whitened=True)
+    if ridge_reads == "whitened":
+        by_copy = shards.ivector_statistics(splices, ivectors, normalise.whiten)
+    if ridge_reads:
+        ridge = variants.train_severity_ridge(by_copy, sessions, settings.copy_weight)
+        backend = replace(backend, ridge=ridge, ridge_reads_whitened=ridge_reads == "whitened")
     return backend, objectives
 
 
@@ -487,7 +486,7 @@ class IVectorTraining(Training):
                 self.normaliser,
                 settings.plda,
                 task=settings.task,
-                estimate_severity=settings.estimates_severity,
+                ridge_reads=variants.ridge_input(settings, data.features.sessions),
                 trial_folds=settings.trial_folds,
                 reserved=reserved,
             )

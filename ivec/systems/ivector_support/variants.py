@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from ivec.cache import Step, step_checkpoint
+from ivec.config.schema import Settings
 from ivec.corpus.session import Session
 from ivec.errors import IvecError
+from ivec.frontends.copies import are_short_clips
 from ivec.frontends.store import FeatureIndexEntry
 from ivec.models.aligner import Aligner
 from ivec.models.calibration import LinearModel, fit_ridge
@@ -34,6 +36,8 @@ WARP_FACTORS = np.linspace(0.8, 1.2, 21)
 RIDGE_PENALTY = 1.5  # in speakers per dimension
 FEWEST_RATED_SPEAKERS = 4
 SPEAKER_SHRINKAGE = 0.9  # A hundred speakers say little about a covariance matrix of as many dimensions.
+
+RidgeInput = Literal["whitened", "length-normalised"]
 
 
 def transform_step(system: IVectorDefaults, data: TrainingSet) -> Step[FrameTransform] | None:
@@ -150,6 +154,18 @@ def train_speaker_aware(by_session: ClassStats, sessions: Sequence[Session], ite
     labels = np.zeros(speakers.max() + 1, int)
     labels[speakers] = [session.label for session in sessions]
     return SpeakerAware.fit(by_session.merged(speakers), labels, iterations)
+
+
+def ridge_input(settings: Settings, training: Sequence[Session]) -> RidgeInput | None:
+    """Say which i-vectors the regression of the score reads, if there is such a regression.
+
+    Those of speakers whom T has not heard are shorter. Length normalisation stretches them by a factor that differs
+    between the calibration folds and the final model, and so spoils the rescaling. It stays where nothing is rescaled,
+    and for short clips, whose i-vectors vary too much in length.
+    """
+    if not settings.estimates_severity:
+        return None
+    return "length-normalised" if settings.severity.regressor == "raw" or are_short_clips(training) else "whitened"
 
 
 def train_severity_ridge(
