@@ -16,6 +16,7 @@ from ivec.metrics import cllr
 
 # Uninformative scores get this slope per standard deviation, so that they keep their order but carry no weight.
 MIN_SLOPE = 1e-3
+BLEND_PENALTY = 0.06  # In bits of Cllr. Among a hundred speakers, a smaller gain is mostly chance.
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,16 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray)
 def fit_blended_calibration(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> LinearModel:
     """Calibrate the best of a few blends of two columns, in both of which higher values stand for the label 1.
 
-    A few dozen speakers could not fix a free weight for each of two such similar scores.
+    A few dozen speakers could not fix a free weight for each of two such similar scores. The second column is
+    trusted more: the first gets a share only where that lowers the cost by more than its share of `BLEND_PENALTY`.
     """
     candidates = []
     for share in np.linspace(0, 1, 5):
         blend = np.array([1 - share, share]) / (scores.std(axis=0) + 1e-12)
         line = fit_calibration((scores @ blend)[:, None], labels, weights)
-        candidates.append(LinearModel(blend * line.slopes, line.offset))
-    return min(candidates, key=lambda line: round(float(cllr(labels, line(scores), weights)), 9))
+        blended = LinearModel(blend * line.slopes, line.offset)
+        candidates.append((float(cllr(labels, blended(scores), weights)) + BLEND_PENALTY * (1 - share), blended))
+    return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def log_softmax(values: np.ndarray) -> np.ndarray:
