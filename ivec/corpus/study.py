@@ -124,7 +124,8 @@ def _refuse_misnamed_columns(table: Table, outcomes: set[str]) -> None:
 def _located(table: Table, cell: str) -> str:
     """Return the path that a cell names. Windows writes backslashes, and macOS spells accents in another way."""
     spellings = [cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    paths = [str(Path(table.file.path).parent / os.path.expanduser(spelling)) for spelling in spellings]  # noqa: PTH111
+    folder = Path(table.file.path).parent
+    paths = [str(folder / os.path.expanduser(spelling)) for spelling in dict.fromkeys(spellings)]  # noqa: PTH111
     return next(filter(os.path.exists, paths), paths[0])
 
 
