@@ -65,7 +65,7 @@ from ivec.systems.training_set import TrainingSet, TrainingSpeech
 
 Objectives = list[float]
 """The objective of EM before each iteration."""
-FOLD_SPLICES = 600
+FOLD_SPLICES, SMALL_FOLD_SPLICES = 600, 400
 
 
 # 1. Augment
@@ -378,7 +378,8 @@ class SharedWithFolds:
     """A calibration fold reuses the PCA, the UBM and its Gaussians' moments, which do not overfit to speakers.
 
     T does, so each fold trains its own. A fold only has to give its scores the right scale, and for that the SVD start
-    of T on a few hundred splices is enough. With `tv.splices = 0`, a fold is trained in full.
+    of T on a few hundred splices is enough. A small fold, whose start would be too unlike the final T, is trained in
+    full, as is every fold with `tv.splices = 0`.
     """
 
     transform: Step[FrameTransform] | None
@@ -436,7 +437,8 @@ class IVectorTraining(Training):
 
         rank, iterations, back_end_limit = settings.tv.rank, settings.tv.iterations, 0
         limit = settings.tv.splices and max(settings.tv.splices, 8 * rank)
-        self.components = shared.components if shared and with_backend and limit else None
+        is_large = sum(map(system.estimated_splices, data.sessions)) > SMALL_FOLD_SPLICES
+        self.components = shared.components if shared and with_backend and limit and is_large else None
         if self.components:
             iterations, limit, back_end_limit = 0, max(FOLD_SPLICES, 4 * rank), max(FOLD_SPLICES, 5 * rank)
 

@@ -81,7 +81,9 @@ def test_a_persons_recordings_are_pooled(moods):
 
 
 def test_another_target_reuses_the_ivectors_and_needs_no_cutoff(study, moods, tmp_path):
-    assert stages_run(ivec("run", "--from", moods, "--exp", tmp_path, "--target=Flatness")) == [0, 1, 6, 7]
+    # Two folds would learn the scale from models of four people, and R² would then range from 0.4 to 0.7 by seed.
+    options = "--target=Flatness", "--set=calibration.folds=4"
+    assert stages_run(ivec("run", "--from", moods, "--exp", tmp_path, *options)) == [0, 1, 6, 7]
     result, found = metrics(tmp_path)["cv"], list(rows(tmp_path, "cv").values())
     truth, estimates = (np.array([float(row[field]) for row in found]) for field in ("score", "severity"))
     assert truth.min() < 0 and truth.max() > 800
