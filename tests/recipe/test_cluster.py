@@ -18,8 +18,8 @@ from ivec.models import total_variability
 def dask_setup(worker):
     whole, calls = total_variability.accumulate, []
 
-    def accumulate(*arguments):
-        calls.append(whole(*arguments))
+    def accumulate(*arguments, **named):
+        calls.append(whole(*arguments, **named))
         if len(calls) == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         return calls[-1]

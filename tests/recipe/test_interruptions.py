@@ -32,7 +32,7 @@ def test_a_killed_run_goes_on_and_ends_as_an_unbroken_one(corpus, tmp_path):
 
 @pytest.mark.long
 def test_a_full_disk_is_named_and_the_run_goes_on_later(corpus, tmp_path):
-    for harmed, _ in harmed_runs(corpus, tmp_path, "limit_files_to", [10, 60000, 1500000]):
+    for harmed, _ in harmed_runs(corpus, tmp_path, "limit_files_to", [10, 60000, 750000]):
         assert harmed["status"] == 1
         assert "Free some space" in harmed["output"]
         assert "Traceback" not in harmed["output"]

@@ -127,7 +127,7 @@ def test_a_repeated_recording_stays_in_one_fold(corpus, tmp_path):
 def test_a_sweep_shares_stages_ranks_on_the_training_set_and_nests(exp, monkeypatch):
     trained_ubms = spy_on_training(monkeypatch, "train_ubm")
     before = (exp / "config.toml").read_text(), rows(exp)
-    assert "optimistic" in ivec("sweep", exp, "tv.rank=2,8", "plda.speaker_aware=true,false", "--rank-by=cllr").stdout
+    assert "optimistic" in ivec("sweep", exp, "tv.rank=2,8", "plda.copy_weight=1,4", "--rank-by=cllr").stdout
     assert len(trained_ubms) == 3
     points = metrics(exp, "sweep")["points"]
     assert len({point["cllr"] for point in points}) == 4
