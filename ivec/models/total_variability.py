@@ -150,7 +150,7 @@ class TotalVariabilityTrainer:
             for_slices(update, components, COMPONENTS_PER_TASK)
         return updated, float((stats.gain + log_likelihoods_at_zero.sum()) / self.totals.counts.sum())
 
-    def initialise(self, rank: int, seed: int, power_iterations: int = POWER_ITERATIONS) -> Extractor:
+    def initialise(self, rank: int, seed: int) -> Extractor:
         """Start from a randomised SVD of the splices' MAP-adapted means, F / (N + 1), which nearly equal T w.
 
         Each Gaussian is weighted by the root of its average count, so that rare ones add little noise.
@@ -162,7 +162,7 @@ class TotalVariabilityTrainer:
         splices = sum(len(chunk.spans) for _, chunk in numbered_chunks)
         projection, weights = None, np.sqrt(self.totals.counts / self.totals.splices).astype(np.float32)
         with serial_blas:
-            for passes_left in reversed(range(power_iterations + 1)):
+            for passes_left in reversed(range(POWER_ITERATIONS + 1)):
                 stats = sum_shards(_power_iteration, _Subspace(means, weights, projection, rank, seed), numbered_chunks)
                 # The coordinates are whitened, so that F ≈ N T w gives T its scale.
                 values, vectors = np.linalg.eigh(stats.gram / splices)

@@ -452,7 +452,7 @@ class IVectorTraining(Training):
         if pretrained:
             self.extractor = pretrained.extractor_step(store)
         else:
-            if settings.task == "verification" and settings.trial_folds and with_backend:
+            if settings.trial_folds and with_backend:
                 reserved = reserved_speakers([session.speaker for session in data.sessions], settings.seed)
             heard = replace(speech, names=[one.name for one in data.sessions if one.speaker not in reserved])
             sample = Splices(speech.features, heard, splicer, limit)
